@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint docs bench bench-quick clean
+
+demo: $(VENV)/.has-plot
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: $(VENV)/.has-docs
+	$(BIN)/python -m sphinx -q -W --keep-going -b html docs build/html
+
+# ONLY=cvar or ONLY=cvar.california picks workloads. WRITE=1 puts the tables in docs/performance.md.
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m asv_benches._report $(ONLY) $(if $(WRITE),--write) $(if $(PATIENCE),--patience $(PATIENCE))
+
+# Every asv benchmark once, at tiny sizes and without peers.
+bench-quick: $(VENV)/.has-dev
+	$(BIN)/asv machine --yes > /dev/null
+	NBOPT_BENCH_QUICK=1 $(BIN)/asv run --python=same --quick --show-stderr
+
+clean:
+	rm -rf build .asv docs/gallery docs/generated
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,1 @@
+"""What every module shares: compilation, threads, checks, random streams, results and progress."""

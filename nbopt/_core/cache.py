@@ -1,0 +1,42 @@
+"""A digest of the sources that a kernel is compiled from.
+
+Numba checks only a kernel's own file, so it would keep running an old callee after an edit or an
+upgrade. With this digest in the kernel's name, a change in any file it imports is a cache miss,
+and a change elsewhere is not.
+"""
+
+import ast
+import hashlib
+from functools import cache
+from pathlib import Path
+
+_ROOT = Path(__file__).parents[2]
+
+
+@cache
+def source_digest(modules: frozenset[str]) -> str:
+    """Digest these nbopt modules and all the nbopt modules that they import, directly or not."""
+    sources: dict[str, bytes] = {}
+    pending = list(modules)
+    while pending:
+        module = pending.pop()
+        if module not in sources:
+            sources[module], imported = _read(module)
+            pending += imported
+    return hashlib.sha256(b"".join(sources[module] for module in sorted(sources))).hexdigest()[:12]
+
+
+@cache
+def _read(module: str) -> tuple[bytes, list[str]]:
+    """Return a module's source and the nbopt names that it imports."""
+    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    if not path.is_file():  # a package, or a name inside a module
+        return b"", []
+    source = path.read_bytes()
+    names = []
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return source, [name for name in names if name.startswith("nbopt.")]

@@ -1,0 +1,170 @@
+"""Input checks. Each returns the value in the one form that kernels take, or names what is wrong."""
+
+import math
+import os
+import sys
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from nbopt.kernels._types import Array, Floats
+
+
+def number(
+    value: Any,
+    name: str,
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    at_most: float | None = None,
+) -> float:
+    """Return a finite real number within the limits."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number; got {value!r}")
+    real = float(value)
+    limits = {"above": above, "at least": at_least, "at most": at_most}
+    if not (
+        math.isfinite(real)
+        and (above is None or real > above)
+        and (at_least is None or real >= at_least)
+        and (at_most is None or real <= at_most)
+    ):
+        wanted = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if limit is not None)
+        raise ValueError(f"{name} must be a finite number {wanted}".rstrip() + f"; got {value}")
+    return real
+
+
+def integer(value: Any, name: str, *, at_least: int = 0, at_most: int = 2**62) -> int:
+    """Return an integer within the limits."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer; got {value!r}")
+    if int(value) < at_least:
+        raise ValueError(f"{name} must be at least {at_least}; got {value}")
+    if int(value) > at_most:
+        raise ValueError(f"{name} must be at most {at_most}; got {value}")
+    return int(value)
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {value!r}")
+    return bool(value)
+
+
+def option(value: Any, name: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return value
+
+
+def real_array(
+    value: Any,
+    name: str,
+    *,
+    shape: tuple[int | None, ...] | None = None,
+    allow_empty: bool = False,
+    allow_infinity: bool = False,
+) -> Floats:
+    """Return a finite, C-ordered, read-only float64 array, without copying one that is so already.
+
+    In `shape`, ``None`` stands for any length.
+    """
+    array = numeric_array(value, name)
+    if array.dtype.kind == "c":
+        raise TypeError(f"{name} must be real; got complex numbers")
+    if shape is not None:
+        require_shape(array, name, shape)
+    if array.size == 0 and not allow_empty:
+        raise ValueError(f"{name} is empty; its shape is {array.shape}")
+    if array.dtype != np.float64 or not array.flags.c_contiguous:
+        require_memory(8 * array.size, f"A float64 copy of {name}", "Pass a part of it at a time.")
+    array = np.require(array, np.float64, ["C", "A"])
+    require_finite(array, name, allow_infinity=allow_infinity)
+    return read_only(array)
+
+
+def numeric_array(value: Any, name: str) -> Array:
+    """Return an array of real or complex numbers, in whatever dtype and order it came."""
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse and sparse.issparse(value):
+        raise TypeError(f"{name} must be dense; convert it with .toarray()")
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; drop or fill them")
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:  # nullable pandas columns, fractions, None
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"{name} must hold numbers; got dtype {array.dtype}")
+    return array
+
+
+def require_shape(array: Array, name: str, shape: tuple[int | None, ...]) -> None:
+    if array.ndim != len(shape):
+        raise ValueError(f"{name} must be {len(shape)}-dimensional; got shape {array.shape}")
+    wanted = tuple(have if want is None else want for have, want in zip(array.shape, shape, strict=True))
+    if array.shape != wanted:
+        raise ValueError(f"{name} must have shape {wanted}; got {array.shape}")
+
+
+def require_finite(array: Array, name: str, *, allow_infinity: bool = False) -> None:
+    with np.errstate(all="ignore"):
+        if np.isfinite(array.sum()):  # one pass, and no array of flags
+            return
+    bad = np.isnan(array) if allow_infinity else ~np.isfinite(array)
+    if bad.any():
+        where = tuple(int(index) for index in np.unravel_index(bad.argmax(), bad.shape))
+        what = "NaN" if np.isnan(array[where]) else "infinity"
+        raise ValueError(f"{name} contains {what}" + (f" at index {list(where)}" if where else ""))
+
+
+def read_only(array: Array) -> Array:
+    """Return a view that cannot be written.
+
+    It protects the caller's data, and writable and read-only input share one compiled kernel.
+    """
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def sample_weights(value: Any, n_rows: int, name: str = "sample_weight") -> Floats:
+    """Return nonnegative weights, not all zero. ``None`` gives ones."""
+    if value is None:
+        return read_only(np.ones(n_rows))
+    weights = real_array(value, name)
+    if weights.ndim == 0:
+        weights = read_only(np.full(n_rows, weights))
+    require_shape(weights, name, (n_rows,))
+    if weights.min() < 0:
+        raise ValueError(f"{name} must not be negative; got {weights.min():g} at index {weights.argmin()}")
+    if weights.max() == 0:
+        raise ValueError(f"{name} is all zero; at least one weight must be positive")
+    return weights
+
+
+def shares(weights: Floats) -> Floats:
+    """Scale weights to sum to 1, without overflow."""
+    scaled = weights / weights.max()
+    scaled /= scaled.sum()
+    return scaled
+
+
+def memory_size() -> float:
+    """The machine's memory in bytes, or infinity where the system does not say."""
+    if not hasattr(os, "sysconf"):
+        return math.inf
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def require_memory(n_bytes: float, what: str, way_out: str) -> None:
+    """Refuse work that cannot fit in memory, before any of it is allocated."""
+    if n_bytes > memory_size():
+        need, have = n_bytes / 1e9, memory_size() / 1e9
+        raise ValueError(f"{what} needs {need:,.1f} GB of memory; this machine has {have:,.1f} GB. {way_out}")

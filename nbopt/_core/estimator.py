@@ -1,0 +1,69 @@
+"""What nbopt's scikit-learn estimators share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from nbopt._core.checks import read_only, require_memory
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
+    """Keep the arguments of ``__init__``, from its ``locals()``, unchanged as scikit-learn requires."""
+    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
+
+
+def all_or_nothing(fit: F) -> F:
+    """Leave the estimator as it was if `fit` raises or is interrupted.
+
+    `fit` must rebind attributes, and never change their values in place.
+    """
+
+    @wraps(fit)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(F, guarded)
+
+
+def check_table(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Return X as a read-only, C-ordered float64 array or a canonical CSR array.
+
+    With `reset` the estimator records the columns; without, they must be the recorded ones.
+    """
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked entries; drop or fill them")
+    if isinstance(X, np.ndarray):
+        require_memory(8 * X.size, "X as float64", "Use partial_fit, or predict, on a part of it at a time.")
+    X = _named(validate_data, estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+    if not sparse.issparse(X):
+        return read_only(np.require(X, requirements="A"))
+    X = sparse.csr_array(X)
+    try:
+        X.check_format()  # kernels trust the indices
+    except ValueError as error:
+        raise ValueError(f"X is not a valid sparse matrix: {error}") from None
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _named(validate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Many of scikit-learn's messages do not say which argument they are about."""
+    try:
+        return validate(*args, **kwargs)
+    except ValueError as error:
+        if "X" in str(error).split():
+            raise
+        raise ValueError(f"X is not a usable table. {error}") from None

@@ -1,0 +1,129 @@
+"""How nbopt compiles: the one place that calls ``numba.njit``.
+
+``@jit`` marks a kernel that Python calls, ``@jit.helper`` a routine that only kernels call, and
+``@jit.generic`` a kernel that takes an objective, which may be a user's.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from nbopt._core.cache import source_digest
+from nbopt._core.methods import OPTIONS, has_methods, optional_method, register, with_methods
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Jit:
+    methods = staticmethod(with_methods)
+    optional_method = staticmethod(optional_method)
+
+    def __call__(self, function: F) -> F:
+        """Compile on first use, without the GIL, and keep the result on disk."""
+        return cast(F, _compile(function, frozenset({function.__module__})))
+
+    def helper(self, function: F) -> F:
+        """Compile into the kernels that call it. Called from Python, it stays Python."""
+        return _expose(function, function)
+
+    def inline(self, function: F) -> F:
+        """A helper that is always inlined, so that the caller's loop can vectorise."""
+        return _expose(function, function, forceinline=True)
+
+    def strict(self, function: F) -> F:
+        """A helper whose arithmetic is never reordered, as compensated sums need."""
+        return _expose(function, function, fastmath=False)
+
+    def generic(self, function: F) -> F:
+        """Compile a kernel that takes objectives.
+
+        Only built-in objectives are cached on disk. A cached user class would hide edits to its
+        methods, and would break the cache for everyone once its module is gone.
+        """
+
+        @cache
+        def compiled(modules: frozenset[str]) -> Any:
+            return _compile(function, modules)
+
+        @wraps(function)
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            modules = {function.__module__}
+            _collect_modules((*args, *kwargs.values()), modules)
+            return compiled(frozenset(modules))(*args, **kwargs)
+
+        return _expose(cast(F, launch), function)
+
+
+jit = _Jit()
+
+
+@cache
+def parallel_twin(kernel: Any) -> Callable[..., None]:
+    """Return a ``prange`` loop that calls ``kernel(block, *args)`` for a range of blocks."""
+    loop = FunctionType(_over_blocks.__code__, {**globals(), "kernel": kernel})
+    loop.__qualname__ = f"{kernel.__module__}.{kernel.__name__}.parallel".replace(".", "_")
+    return _compile(loop, frozenset({kernel.__module__}), parallel=True)
+
+
+def _over_blocks(first: int, last: int, *args: Any) -> None:
+    shared = _address_of(args)  # prange cannot capture a tuple inside a tuple, but a pointer will do
+    for block in numba.prange(first, last):
+        kernel(numba.int64(block), *_value_at(shared))  # type: ignore[name-defined]  # noqa: F821
+
+
+@intrinsic
+def _address_of(context: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packed = context.data_model_manager[value].as_data(builder, values[0])
+        return cgutils.alloca_once_value(builder, packed)
+
+    return numba.types.CPointer(value)(value), generate
+
+
+@intrinsic
+def _value_at(context: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = context.data_model_manager[pointer.dtype].load_from_data_pointer(builder, values[0])
+        context.nrt.incref(builder, pointer.dtype, value)
+        return value
+
+    return pointer.dtype(pointer), generate
+
+
+def _compile(function: Any, modules: frozenset[str], **options: Any) -> Any:
+    twin = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__doc__ = function.__doc__
+    twin.__qualname__ = f"{function.__qualname__}_{source_digest(modules)}"
+    dispatcher = numba.njit(twin, nogil=True, no_cfunc_wrapper=True, **OPTIONS, **options)
+    dispatcher.__qualname__ = function.__qualname__
+    if all(module.startswith("nbopt.") for module in modules):
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:  # nowhere to write: a read-only install and a read-only home
+            return dispatcher
+    return dispatcher
+
+
+def _expose(handle: F, body: Any, **options: Any) -> F:
+    """Make nopython calls of `handle` compile `body`."""
+    overload(handle, strict=False, jit_options={**OPTIONS, **options})(lambda *args, **kwargs: body)
+    return handle
+
+
+def _collect_modules(values: tuple[Any, ...], modules: set[str]) -> None:
+    """Add the modules that define the objectives among `values`, at any depth."""
+    for value in values:
+        if isinstance(value, tuple):
+            cls = type(value)
+            if has_methods(cls):
+                register(cls)
+            if cls is not tuple:
+                modules.add(cls.__module__)
+            _collect_modules(value, modules)

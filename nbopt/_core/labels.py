@@ -1,0 +1,71 @@
+"""Labels of pandas and xarray input: matching other arguments to them, and putting them on results."""
+
+import sys
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from nbopt.kernels._types import Array
+
+
+def is_pandas(value: object) -> bool:
+    pandas = sys.modules.get("pandas")  # not yet imported means that the value is not from it
+    return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
+
+
+def is_xarray(value: object) -> bool:
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(value, xarray.DataArray)
+
+
+class Axis(NamedTuple):
+    """One axis of an input: its library, its name and its labels, each ``None`` if it has none."""
+
+    library: str | None = None
+    name: Hashable = None
+    index: Any = None
+
+    @classmethod
+    def of(cls, value: Any, axis: int) -> "Axis":
+        if is_pandas(value):
+            return cls("pandas", value.axes[axis].name, value.axes[axis])
+        if is_xarray(value):
+            return cls("xarray", value.dims[axis], value.indexes.get(value.dims[axis]))
+        return cls()
+
+    def label(self, values: Array, name: str, *, front: str | None = None) -> Any:
+        """Label `values`, whose last axis is this one. `front` names one more axis before it."""
+        if self.library == "pandas":
+            import pandas
+
+            if front is None:
+                return pandas.Series(values, self.index, name=name)
+            return pandas.DataFrame(values, columns=self.index).rename_axis(front)
+        if self.library == "xarray":
+            import xarray
+
+            dims = [self.name] if front is None else [front, self.name]
+            coords = {} if self.index is None else {self.name: self.index}
+            return xarray.DataArray(values, coords, dims, name=name)
+        return values
+
+    def align(self, value: Any, name: str, *, axis: int = 0) -> Any:
+        """Put a labelled argument or a mapping in this axis's order. Anything else goes by position."""
+        if isinstance(value, Mapping):
+            if self.index is None:
+                raise TypeError(f"{name} is a mapping, but the data has no labels; pass a sequence")
+            self._require_all(value, name)
+            return [value[label] for label in self.index]
+        other = Axis.of(value, axis).index if getattr(value, "ndim", 0) else None
+        if self.index is None or other is None or other.equals(self.index):
+            return value
+        if not other.is_unique:
+            raise ValueError(f"{name} has repeated labels, so it cannot be matched to the data")
+        self._require_all(other, name)
+        return value.to_numpy().take(other.get_indexer(self.index), axis)
+
+    def _require_all(self, labels: Any, name: str) -> None:
+        missing = [label for label in self.index if label not in labels]
+        if missing:
+            raise ValueError(
+                f"{name} has no entry for {missing[:5]}; label it like the data, or pass a plain array"
+            )

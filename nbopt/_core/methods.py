@@ -1,0 +1,99 @@
+"""Methods on named tuples, callable from nopython code.
+
+This is how a loss, a cost or a table of rows reaches a kernel: the call costs nothing, and unlike a
+jitted function or a jitclass, the argument's type is the same in the next process.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from inspect import isfunction
+from typing import Any, TypeVar
+
+from numba import types
+from numba.core.typing.templates import infer_getattr, make_overload_method_template
+from numba.extending import overload
+
+C = TypeVar("C", bound=type)
+
+# These flags let sums vectorise. Full fastmath would also assume that NaN and infinity never occur.
+OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_INLINED = {**OPTIONS, "forceinline": True}
+_MARK = "_nbopt_has_methods"
+
+
+def with_methods(cls: C) -> C:
+    """Let nopython code call the methods of this ``NamedTuple`` class."""
+    setattr(cls, _MARK, True)
+    register(cls)
+    return cls
+
+
+def has_methods(cls: type) -> bool:
+    return getattr(cls, _MARK, False)
+
+
+def methods_of(cls: type) -> list[str]:
+    inherited = ("_asdict", "_replace")
+    return [
+        name
+        for base in cls.__mro__
+        for name, value in vars(base).items()
+        if isfunction(value) and not name.startswith("__") and name not in inherited
+    ]
+
+
+@cache
+def register(cls: type) -> None:
+    """Teach Numba a marked class's method names. A class that was unpickled needs this again."""
+    for name in methods_of(cls):
+        _register_name(name)
+
+
+@cache
+def _register_name(name: str) -> None:
+    def choose(self: Any, *args: Any) -> Any:
+        method = _jitable(getattr(self.instance_class, name))
+        return lambda self, *args: method(self, *args)
+
+    # A plain overload_method would claim the name on every named tuple, and break other people's
+    # tuples that have a field of that name.
+    plain: Any = make_overload_method_template(types.BaseNamedTuple, name, choose, inline="never")
+
+    class OnMarkedClasses(plain):
+        def _resolve(self, tuple_type: Any, attribute: str) -> Any:
+            cls = tuple_type.instance_class
+            if has_methods(cls) and isfunction(getattr(cls, name, None)):
+                return super()._resolve(tuple_type, attribute)
+            return None
+
+    infer_getattr(OnMarkedClasses)
+    overload(choose, strict=False, jit_options=_INLINED)(choose)
+
+
+@cache
+def _jitable(method: Any) -> Any:
+    overload(method, strict=False, jit_options=_INLINED)(lambda *args, **kwargs: method)
+    return method
+
+
+def optional_method(name: str) -> Callable[[Any, Any], bool]:
+    """Return ``call(objective, argument)``, which runs the method if there is one and says so."""
+
+    def call(objective: Any, argument: Any) -> bool:
+        if hasattr(objective, name):
+            getattr(objective, name)(argument)
+        return hasattr(objective, name)
+
+    @overload(call, strict=False, jit_options=_INLINED)
+    def choose(objective: Any, argument: Any) -> Any:
+        if not hasattr(objective.instance_class, name):
+            return lambda objective, argument: False
+        method = _jitable(getattr(objective.instance_class, name))
+
+        def run(objective: Any, argument: Any) -> bool:
+            method(objective, argument)
+            return True
+
+        return run
+
+    return call

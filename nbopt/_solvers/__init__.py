@@ -1,0 +1,1 @@
+"""Python drivers. They take checked arrays and run kernels in slices."""

@@ -1,0 +1,124 @@
+"""One linear fit from checked arrays: choosing the solver, running it, and judging its answer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbopt._core.checks import require_memory
+from nbopt._core.progress import progress_bar
+from nbopt._solvers.cvar.design import Basis
+from nbopt._solvers.cvar.exact import count_terms, solve_exact
+from nbopt._solvers.cvar.problem import Problem, Risk, Solution
+from nbopt._solvers.cvar.sgd import Published, solve_published, solve_sgd
+from nbopt._solvers.cvar.smooth import solve_smooth
+from nbopt._solvers.cvar.whitening import Moments, whiten, worth_decorrelating
+from nbopt.kernels._types import Floats
+
+SOLVERS = ("auto", "exact", "smooth", "sgd", "published")
+STOCHASTIC = ("sgd", "published")
+MOST_EXACT_COLUMNS = 4096
+
+
+class Settings(NamedTuple):
+    """How to solve."""
+
+    solver: str
+    tol: float
+    max_iter: int
+    max_epochs: int | None
+    published: Published
+    intercept: bool
+    seed: int
+    progress: bool
+
+
+class Fit(NamedTuple):
+    """A fitted model, in the user's units."""
+
+    coef: Floats
+    intercept: Floats
+    objective: float
+    gap: float
+    converged: bool
+    collapsed: bool
+    n_iter: int
+    solver: str
+
+
+def prepare_basis(X: Any, shares: Floats, n_outputs: int, settings: Settings) -> tuple[Basis, Moments]:
+    """Whiten X as far as the solver needs, after refusing what it cannot do."""
+    n_rows, n_columns = X.shape
+    n_bytes = 8 * 16 * n_outputs * (n_rows + n_columns)
+    require_memory(n_bytes, f"A model of {n_outputs} x {n_columns} weights", "Use fewer columns or classes.")
+    if settings.solver == "exact":
+        if n_outputs > 1:
+            raise ValueError("solver='exact' fits two classes; for more use solver='smooth' or 'auto'")
+        if min(X.shape) > MOST_EXACT_COLUMNS:
+            raise ValueError(
+                f"solver='exact' factors a dense matrix, and X has more than {MOST_EXACT_COLUMNS} rows and "
+                f"columns ({n_rows} x {n_columns}). Use solver='smooth' or 'sgd'."
+            )
+        require_memory(32 * min(X.shape) * n_columns, "solver='exact'", "Use solver='smooth' or 'sgd'.")
+    return whiten(X, shares, settings.intercept, settings.solver == "exact" or worth_decorrelating(X))
+
+
+def solve(problem: Problem, settings: Settings) -> tuple[Fit, Floats]:
+    """Return the fit, and its weights in the problem's coordinates."""
+    solver, tol, max_iter = settings.solver, settings.tol, settings.max_iter
+    if solver == "auto":
+        solver = "exact" if _suits_exact(problem) else "smooth"
+    n_visits = problem.design.n_rows * settings.max_epochs if settings.max_epochs else None
+    total, unit = (n_visits, "rows") if solver in STOCHASTIC else (None, "iterations")
+    with progress_bar(settings.progress, total, unit) as advance:
+        if solver == "sgd":
+            found = solve_sgd(problem, settings.max_epochs, tol, settings.seed, advance)
+        elif solver == "published":
+            found = solve_published(
+                problem, settings.max_epochs, settings.published, tol, settings.seed, advance
+            )
+        elif solver == "smooth":
+            found = solve_smooth(problem, problem.start, tol, max_iter, advance)
+        else:
+            found = solve_exact(problem, tol, max_iter, advance)
+            if not problem.within(tol, found.objective, found.bound) and found.n_iter < max_iter:
+                # The interior point has no line search, and a strongly curved loss can defeat it.
+                start = min(found.theta, problem.start, key=problem.objective_at)
+                finish = solve_smooth(problem, start, tol, max_iter - found.n_iter, advance)
+                found = finish._replace(
+                    bound=max(found.bound, finish.bound), n_iter=found.n_iter + finish.n_iter
+                )
+    found, collapsed = (found, False) if problem.risk.regression else _check_collapse(problem, found)
+    converged = found.settled or problem.within(tol, found.objective, found.bound)
+    coef, intercept = problem.coefficients(found.theta)
+    # The margin covers the rounding in both numbers, and in predictions from the user's coefficients.
+    gap = max(found.objective - found.bound, 0) + 1e-12 * found.objective
+    objective, gap = found.objective * problem.unit, gap * problem.unit
+    return Fit(coef, intercept, objective, gap, bool(converged), collapsed, found.n_iter, solver), found.theta
+
+
+def _suits_exact(problem: Problem) -> bool:
+    """The interior point wins while its terms are few for each weight; Newton's steps, when they are many."""
+    size = problem.design.size
+    if problem.risk.n_outputs > 1 or problem.design.basis.matrix is None:
+        return False
+    return count_terms(problem) <= max(10_000, 100 * size) and count_terms(problem) * size <= 2e7
+
+
+def _check_collapse(problem: Problem, found: Solution) -> tuple[Solution, bool]:
+    """Replace a classifier that does no better than a constant by that constant."""
+    constant = np.zeros_like(found.theta)
+    constant[:, -1] = found.theta[:, -1] * problem.design.basis.bias
+    for theta in (0 * constant, constant):
+        objective = problem.objective(theta, np.tile(theta[:, -1], (problem.design.n_rows, 1)))
+        if objective <= found.objective * (1 + 1e-9):
+            return found._replace(theta=theta, objective=objective), True
+    return found, False
+
+
+def fit_rows(
+    X: Any, y: Floats, shares: Floats, risk: Risk, settings: Settings
+) -> tuple[Fit, Problem, Floats, Moments]:
+    basis, moments = prepare_basis(X, shares, risk.n_outputs, settings)
+    problem = Problem.standardised(X, y, shares, risk, basis)
+    fit, theta = solve(problem, settings)
+    return fit, problem, theta, moments

@@ -1,0 +1,69 @@
+"""Tails of given losses, along an axis, and the losses of any fitted model."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from nbopt._core import checks
+from nbopt._core.labels import Axis, is_pandas, is_xarray
+from nbopt._core.progress import slices
+from nbopt._solvers.cvar.problem import REGRESSION_LOSSES, evaluate_losses
+from nbopt.kernels._cvar_losses import HINGE
+from nbopt.kernels._cvar_smooth import Loss
+from nbopt.kernels._select import upper_tails
+from nbopt.kernels._types import Floats
+
+
+def tail_along(
+    losses: Any, tail: float, sample_weight: Any, axis: int | None, dim: Hashable
+) -> tuple[Any, Any]:
+    """Return the value at risk and the CVaR, with the labels of the axes that remain."""
+    values = checks.real_array(losses, "losses")
+    if dim is not None:
+        dims = losses.dims if is_xarray(losses) else ()
+        if dim not in dims:
+            raise ValueError(f"dim={dim!r} is not a dimension of losses; an xarray input names them {dims}")
+        axis = dims.index(dim)
+    if axis is None or values.ndim == 0:
+        sample_weight = None if sample_weight is None else np.ravel(sample_weight)
+        values, axis, losses = values.ravel(), 0, None
+    axis = checks.integer(axis, "axis", at_least=-values.ndim, at_most=values.ndim - 1) % values.ndim
+    rows = np.moveaxis(values, axis, -1)
+    shape, length = rows.shape[:-1], rows.shape[-1]
+    rows = checks.read_only(np.ascontiguousarray(rows).reshape(-1, length))
+    weights, mass = None, max(tail * length, 1.0)
+    if sample_weight is not None:
+        given = checks.sample_weights(Axis.of(losses, axis).align(sample_weight, "sample_weight"), length)
+        weights = given / given.max()
+        mass = max(tail * weights.sum(), 1e-300)
+    out = np.empty((2, len(rows)))
+    for start, stop in slices(len(rows), first=max(2**16 // length, 1)):
+        upper_tails(rows, weights, mass, start, stop, out)
+    if is_xarray(losses):
+        template = losses.isel({losses.dims[axis]: 0}, drop=True)
+        return template.copy(data=out[0].reshape(shape)), template.copy(data=out[1].reshape(shape))
+    if not shape:
+        return float(out[0, 0]), float(out[1, 0])
+    kept = Axis.of(losses, 1 - axis) if is_pandas(losses) else Axis()
+    return kept.label(out[0].reshape(shape), "value_at_risk"), kept.label(out[1].reshape(shape), "cvar")
+
+
+def model_losses(estimator: Any, X: Any, y: Any, loss: str, huber_threshold: float) -> Floats:
+    """Each row's loss under a fitted estimator."""
+    y = column_or_1d(y)
+    if loss in REGRESSION_LOSSES:
+        z = checks.real_array(column_or_1d(estimator.predict(X)), "the prediction", shape=y.shape)
+        targets = Loss(REGRESSION_LOSSES[loss], huber_threshold, checks.real_array(y, "y").copy())
+        return evaluate_losses(targets, z[:, None].copy()).values
+    own = y[:, None] == np.asarray(estimator.classes_)
+    if not own.any(axis=1).all():
+        raise ValueError(
+            f"y has labels that the estimator does not know: {set(y[~own.any(axis=1)].tolist())}"
+        )
+    if loss == "logistic":
+        return -np.log(np.maximum(estimator.predict_proba(X)[own], np.finfo(float).tiny))
+    z = np.array(estimator.decision_function(X), np.float64, order="C").reshape(len(y), -1)
+    labels = own.argmax(axis=1).astype(float)
+    return evaluate_losses(Loss(HINGE, 1.0, 2 * labels - 1 if z.shape[1] == 1 else labels), z).values

@@ -1,0 +1,220 @@
+"""Stochastic gradient descent for the linear models: the published rule, and one without tuning."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from nbopt._core.progress import Advance, silent, slices
+from nbopt._solvers.cvar.bound import lower_bound
+from nbopt._solvers.cvar.design import rows_of
+from nbopt._solvers.cvar.problem import Problem, Solution
+from nbopt._solvers.cvar.smooth import solve_smooth
+from nbopt._solvers.cvar.whitening import NARROW
+from nbopt.kernels._cvar_linear import MulticlassLoss, ScalarLoss
+from nbopt.kernels._cvar_sgd import (
+    Chart,
+    Plan,
+    State,
+    choose_batch,
+    descend,
+    new_state,
+    published_step_sizes,
+    restart,
+)
+from nbopt.kernels._cvar_smooth import tail_fractions
+from nbopt.kernels._rows import PlainRows, SparseRowsWithOnes
+from nbopt.kernels._select import upper_tail
+from nbopt.kernels._types import Floats
+
+NOTHING, NO_AXES = np.empty(0), np.empty((0, 0))
+FIRST_REACH = 0.3
+_STAGES, _EXTRA_STAGES = 4, 3
+
+
+class Published(NamedTuple):
+    """The published rule's options, in standard units."""
+
+    step_size: float | None
+    radius: float | None
+    batch: int
+
+
+def run(loss: Any, chart: Chart, plan: Plan, state: State, n_visits: int, advance: Advance) -> None:
+    """Descend in slices of whole batches."""
+    for start, stop in slices(n_visits, first=plan.batch * max(2048 // plan.batch, 1)):
+        descend(loss, chart, plan, state, stop - start)
+        advance(stop - start)
+
+
+class Descent:
+    """A shuffled copy of a problem's rows, as a loss for the kernel, with the chart that leads to it."""
+
+    def __init__(self, problem: Problem, theta: Floats, z: Floats, seed: int, ranked: bool) -> None:
+        design, basis, n_outputs = problem.design, problem.design.basis, len(theta)
+        self.order = order = np.random.default_rng(seed).permutation(design.n_rows)
+        targets = problem.loss.targets
+        rows: PlainRows | SparseRowsWithOnes
+        if design.is_sparse and basis.matrix is None:
+            rows = SparseRowsWithOnes(rows_of(design.X[order], basis.centre))
+            scales = np.tile(np.append(basis.scale, basis.bias), n_outputs)
+            self.chart = Chart(np.zeros(theta.size), NO_AXES, scales, basis.centre.copy())
+        else:
+            # Single precision halves the memory traffic. A regression works on the residuals at theta,
+            # so that the rounding is small beside them however close the fit is.
+            rows = PlainRows(design.dense(order, np.float32))
+            origin = np.zeros(theta.size)
+            if problem.risk.regression:
+                targets, origin = targets - z[:, 0], -theta.ravel()
+            self.chart = Chart(origin, NO_AXES, np.ones(theta.size), NOTHING)
+        kind, threshold, outputs = problem.loss.kind, problem.loss.threshold, np.zeros(n_outputs)
+        self.loss: Any = (
+            ScalarLoss(rows, targets[order], kind, threshold, ranked, outputs)
+            if n_outputs == 1
+            else MulticlassLoss(rows, targets[order], kind, ranked, outputs, outputs.copy())
+        )
+        uniform = problem.shares.min() == problem.shares.max()
+        self.plan = Plan(
+            tail=problem.tail,
+            mean_weight=problem.mean_weight,
+            batch=1,
+            horizon=0,
+            step_size=0.0,
+            tau_step_size=0.0,
+            smoothing=0.0,
+            radius=np.inf,
+            anchor=theta.flatten(),
+            lengths=np.ones(theta.size),
+            penalty=np.tile(problem.penalty, n_outputs) if problem.risk.l2 else NOTHING,
+            weights=NOTHING if uniform else problem.shares[order] * len(order),
+        )
+
+
+def solve_sgd(problem: Problem, n_epochs: int | None, tol: float, seed: int, advance: Advance) -> Solution:
+    """Descend in stages. Each starts with tau exact and with coordinates fitted to the current tail."""
+    design, theta = problem.design, problem.start
+    z = design.predict(theta)
+    descent, state = Descent(problem, theta, z, seed, True), new_state(design.n_rows, theta.size, True, seed)
+    rotated = design.basis.matrix is not None and design.size <= NARROW + 1
+    batch, n_steps = _schedule(problem, n_epochs, rotated)
+    n_stages = _STAGES if n_steps >= 10 * _STAGES else 1
+    best = Solution(theta, problem.objective(theta, z), 0.0, 0)
+    best_z, previous, reach, n_visits, objective = z, theta, 4 * FIRST_REACH, 0, np.inf
+    for stage in range(n_stages + (0 if n_epochs else _EXTRA_STAGES)):
+        horizon = n_steps // n_stages * 2 ** max(stage - n_stages + 1, 0)
+        chart, plan = descent.chart, descent.plan._replace(batch=batch, horizon=horizon)
+        if stage == 0 and n_stages > 1 and not problem.risk.regression:
+            plan = plan._replace(mean_weight=1.0)  # at zero all losses tie, and the mean leads the way out
+        scores = problem.scores(z)
+        point, moved = theta, theta - previous
+        if rotated and stage > 0:
+            axes, inverse, penalty = _tail_coordinates(problem, scores)
+            chart, point, moved = chart._replace(axes=axes, scales=NOTHING), theta @ inverse, moved @ inverse
+            plan = plan._replace(penalty=np.tile(penalty, len(theta)) if problem.risk.l2 else NOTHING)
+        reach = max(float(np.linalg.norm(moved)) / 2, reach / 4)
+        restart(state, point.ravel(), *threshold_and_spread(problem, scores), reach)
+        run(descent.loss, chart, plan, state, horizon * batch, advance)
+        n_visits += horizon * batch
+        mean = state.mean.reshape(theta.shape)
+        previous, theta = theta, mean @ chart.axes if len(chart.axes) else mean.copy()
+        z = design.predict(theta)
+        objective, before = problem.objective(theta, z), objective
+        if objective < best.objective:
+            best, best_z = best._replace(theta=theta, objective=objective), z
+        settled = horizon >= 100 and problem.within(tol / 5, max(before, objective), best.objective)
+        if stage >= n_stages - 1 and settled:
+            break
+    return _certified(
+        problem, best._replace(n_iter=-(-n_visits // design.n_rows), settled=settled), best_z, tol
+    )
+
+
+def _schedule(problem: Problem, n_epochs: int | None, rotated: bool) -> tuple[int, int]:
+    """Return the batch size and the number of steps."""
+    design = problem.design
+    n_rows, n_visits = design.n_rows, (n_epochs or 0) * design.n_rows
+    # Uneven weights make a batch as noisy as a smaller one.
+    thinned = problem.tail / (n_rows * (problem.shares @ problem.shares))
+    batch = choose_batch(thinned, n_rows, n_visits, 4.0 * design.size if rotated else 1.0)
+    batch = max(batch, min(rows_per_step(problem), n_rows // 50))
+    return batch, (n_visits or max(40 * n_rows, 2000 * batch)) // batch
+
+
+def rows_per_step(problem: Problem) -> int:
+    """A step touches every weight, so a batch of sparse rows should hold about as many entries."""
+    design = problem.design
+    return int(4 * design.size / design.row_cost) if design.is_sparse and design.basis.matrix is None else 1
+
+
+def threshold_and_spread(problem: Problem, scores: Floats) -> tuple[float, float]:
+    """Tau, just under the quantile so that ties count, and the tail's mean excess over it."""
+    quantile, cvar = upper_tail(scores, problem.shares, problem.tail)
+    spread = cvar - quantile if cvar - quantile > 1e-9 * abs(cvar) else 0.3
+    return quantile - 1e-6 * spread, spread
+
+
+def _tail_coordinates(problem: Problem, scores: Floats) -> tuple[Floats, Floats, Floats]:
+    """Axes that whiten the worst rows, their inverse, and the penalty along them."""
+    design = problem.design
+    tail = min(max(problem.tail, 10 * design.size / design.n_rows), 1.0)
+    index = np.flatnonzero(scores >= upper_tail(scores, problem.shares, tail)[0])
+    index = index[:: max(len(index) // (50 * design.size + 2000), 1)].copy()
+    metric = problem.budget * design.gram(problem.shares[index] / problem.shares[index].sum(), index)
+    metric += np.diag(problem.budget * problem.penalty + problem.mean_weight + 0.01)
+    penalty, axes = scipy.linalg.eigh(np.diag(problem.penalty), metric)
+    return np.ascontiguousarray(axes.T), metric @ axes, np.maximum(penalty, 0)
+
+
+def solve_published(
+    problem: Problem, n_epochs: int | None, options: Published, tol: float, seed: int, advance: Advance
+) -> Solution:
+    """Soma and Yoshida's method: a constant step, projection on a ball, and the mean of the iterates."""
+    design, theta = problem.design, problem.start
+    z = design.predict(theta)
+    descent, state = Descent(problem, theta, z, seed, False), new_state(design.n_rows, theta.size, True, seed)
+    n_visits = n_epochs * design.n_rows if n_epochs else max(40 * design.n_rows, 100_000)
+    n_steps = max(n_visits // options.batch, 1)
+    step_size, tau_step_size, radius, tau = published_settings(problem, z, options, n_steps)
+    plan = descent.plan._replace(
+        batch=options.batch, horizon=n_steps, step_size=step_size, tau_step_size=tau_step_size, radius=radius
+    )
+    restart(state, theta.ravel(), tau, 0.0, 0.0)
+    run(descent.loss, descent.chart, plan, state, n_steps * options.batch, advance)
+    theta = state.mean.reshape(theta.shape).copy()
+    z = design.predict(theta)
+    found = Solution(theta, problem.objective(theta, z), 0.0, -(-n_visits // design.n_rows))
+    return _certified(problem, found, z, tol)
+
+
+def published_settings(
+    problem: Problem, z: Floats, options: Published, n_steps: int
+) -> tuple[float, float, float, float]:
+    """Both step sizes, the radius and a first tau. The paper's constants are estimated at the outputs `z`."""
+    losses = problem.losses(z)
+    tau, cvar = upper_tail(losses.values, problem.shares, problem.tail)
+    in_tail = problem.shares * (losses.values >= tau)
+    gradient_norm = np.sqrt(problem.design.size * in_tail @ np.sum(losses.slopes**2, axis=1) / in_tail.sum())
+    radius, unit = options.radius or (3.0 if problem.risk.regression else 10.0), max(cvar, 1e-9)
+    step_size, tau_step_size = published_step_sizes(problem.tail, n_steps, 2 * radius, unit, gradient_norm)
+    if options.step_size:
+        step_size, tau_step_size = options.step_size, options.step_size * unit**2
+    return float(step_size), float(tau_step_size), radius, tau * (1 - 1e-6)
+
+
+def _certified(problem: Problem, found: Solution, z: Floats, tol: float) -> Solution:
+    """Add a lower bound, from the tail at the solution, whose outputs are `z`.
+
+    Where that is loose, Newton steps look for a better one, at a cost in proportion to the descent's.
+    """
+    losses, fractions, caps = problem.losses(z), np.zeros(len(z)), problem.caps
+    if problem.budget:
+        tau, cvar = upper_tail(losses.values, problem.shares, problem.tail)
+        width = max(0.05 * (cvar - tau), 1e-9 * cvar, 1e-300)
+        tail_fractions(losses.values, fractions + 0.5, caps, problem.budget, width, tau, fractions)
+    bound = lower_bound(problem, found.theta, z, problem.bases + caps * fractions, losses.slopes)
+    if problem.design.basis.matrix is None or found.theta.size > 1000:
+        return found._replace(bound=bound)
+    if not problem.within(tol, found.objective, bound):
+        n_steps = min(found.n_iter // 2, 30) if len(z) > 20_000 else 30
+        bound = max(bound, solve_smooth(problem, found.theta, tol / 4, n_steps, silent).bound)
+    return found._replace(bound=bound, settled=False)

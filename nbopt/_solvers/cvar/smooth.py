@@ -1,0 +1,206 @@
+"""The smoothing solver: Newton's method on a rounded objective, for any loss and any table.
+
+The kinks of CVaR and of the loss are rounded over a width. Each round minimises that function, then
+narrows the width and re-centres the rounding on the tail weights and slopes just found. Re-centring
+makes this the method of multipliers, which reaches the optimum while the width is still finite. X is
+only read, and only rows that carry weight take part in a Newton step.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core.progress import Advance, checkpoint
+from nbopt._solvers.cvar.bound import lower_bound, tangents
+from nbopt._solvers.cvar.linear_algebra import conjugate_gradients, solve_semidefinite
+from nbopt._solvers.cvar.problem import Problem, Solution
+from nbopt.kernels._cvar_losses import HINGE
+from nbopt.kernels._cvar_smooth import Losses, tail_fractions
+from nbopt.kernels._select import upper_tail
+from nbopt.kernels._types import Floats
+
+_NARROWING = 5
+_STEPS_PER_ROUND = 30
+
+
+class _Point(NamedTuple):
+    """The rounded objective's parts at some outputs."""
+
+    losses: Losses
+    fractions: Floats
+    weights: Floats
+
+
+def solve_smooth(problem: Problem, start: Floats, tol: float, max_iter: int, advance: Advance) -> Solution:
+    design, theta = problem.design, start
+    z = design.predict(theta)
+    rounded = _Rounded(problem, z)
+    best = Solution(theta, problem.objective(theta, z), 0.0, 0)
+    point, n_iter, steps_in_round = rounded.at(z), 0, 0
+    while n_iter < max_iter and not problem.within(tol, best.objective, best.bound):
+        checkpoint()
+        gradient, step = _newton_step(problem, rounded, point, theta)
+        decrement = -np.vdot(gradient, step)
+        if decrement > 0:
+            change = design.predict(step)
+            length, point = _line_search(rounded, theta, step, z, change, decrement)
+            theta, z = theta + length * step, z + length * change
+        n_iter, steps_in_round = n_iter + 1, steps_in_round + 1
+        advance(1)
+        objective = problem.objective(theta, z)
+        if objective < best.objective:
+            best = best._replace(theta=theta, objective=objective)
+        level = (
+            point.weights @ tangents(problem, z, point.losses.slopes) + np.sum(problem.penalty * theta**2) / 2
+        )
+        rounding_error, allowed = objective - level, tol * max(objective, problem.smallest_objective)
+        if rounding_error <= allowed / 2 and decrement > 1e-12 * allowed:
+            stationary = decrement <= allowed  # the width will do, and only the gradient has yet to vanish
+            next_round = steps_in_round >= _STEPS_PER_ROUND
+        else:
+            stationary = False
+            next_round = decrement <= max(rounding_error, allowed) or steps_in_round >= _STEPS_PER_ROUND
+        if stationary or n_iter == max_iter or (next_round and rounding_error <= 100 * allowed):
+            bound = lower_bound(problem, theta, z, point.weights, point.losses.slopes)
+            best = best._replace(bound=max(best.bound, bound))
+        if next_round:
+            rounded.recentre(point, narrow=steps_in_round < _STEPS_PER_ROUND and rounding_error > allowed / 2)
+            point, steps_in_round = rounded.at(z), 0
+    return best._replace(n_iter=n_iter)
+
+
+class _Rounded:
+    """The objective with its kinks rounded."""
+
+    def __init__(self, problem: Problem, z: Floats) -> None:
+        self.problem, self.caps = problem, problem.caps
+        self.tau, cvar = upper_tail(problem.losses(z).values, problem.shares, problem.tail)
+        self.width = max(2 * (cvar - self.tau), cvar, 1e-9)
+        self.least_width = 1e-9 * self.width
+        self.fraction_centres = np.full(len(z), min(problem.tail, 0.5))
+        self.slope_centres = np.zeros_like(z) if problem.risk.kinked else None
+
+    def at(self, z: Floats) -> _Point:
+        problem, fractions = self.problem, np.zeros(len(z))
+        losses = problem.losses(z, self.slope_centres, self.width)
+        if problem.budget:
+            self.tau = tail_fractions(
+                losses.values,
+                self.fraction_centres,
+                self.caps,
+                problem.budget,
+                self.width,
+                self.tau,
+                fractions,
+            )
+        weights = self.caps * fractions
+        if problem.mean_weight:
+            weights += problem.bases
+        return _Point(losses, fractions, weights)
+
+    def recentre(self, point: _Point, narrow: bool) -> None:
+        self.fraction_centres = point.fractions
+        if self.slope_centres is not None:
+            self.slope_centres = point.losses.slopes
+        if narrow:
+            self.width = max(self.width / _NARROWING, self.least_width)
+
+
+def _newton_step(problem: Problem, rounded: _Rounded, point: _Point, theta: Floats) -> tuple[Floats, Floats]:
+    """Return the gradient, and Newton's step with a little damping for the flat parts of a loss."""
+    hessian = _Hessian(problem, rounded, point)
+    gradient = problem.design.combine(hessian.weights[:, None] * hessian.slopes, hessian.index)
+    gradient += problem.penalty * theta
+    norm = float(np.linalg.norm(gradient))
+    diagonal = problem.penalty + 0.1 * norm / (1 + np.linalg.norm(theta - problem.start))
+    if hessian.affordable:
+        matrix = hessian.matrix() + np.diag(np.tile(diagonal, len(theta)))
+        return gradient, -solve_semidefinite(matrix, gradient.ravel()).reshape(theta.shape)
+    tol = min(max(np.sqrt(norm), 0.01), 0.1)
+    return gradient, -conjugate_gradients(lambda v: hessian.times(v) + diagonal * v, gradient, tol, 200)
+
+
+class _Hessian:
+    """The second derivative of the rounded risk, from the rows that carry weight.
+
+    In its outputs, a row bends by ``diag(bends) - coupling coupling'`` through its loss. Rows on the
+    tail's rounded edge also bend by ``edges * slopes slopes'``, less what tau absorbs by moving.
+    """
+
+    def __init__(self, problem: Problem, rounded: _Rounded, point: _Point) -> None:
+        self.design = design = problem.design
+        self.index = index = np.flatnonzero(point.weights > 0)
+        self.weights, self.slopes = point.weights[index], point.losses.slopes[index]
+        fractions = point.fractions[index]
+        self.edges = rounded.caps[index] * ((fractions > 0) & (fractions < 1)) / rounded.width
+        self.n_outputs = self.slopes.shape[1]
+        self.coupling = None
+        if self.n_outputs == 1:
+            self.bends = (self.weights * point.losses.curvatures[index])[:, None]
+        else:
+            mass = np.maximum(self.slopes + problem.own_class()[index], 0)
+            if problem.loss.kind == HINGE:
+                mass = (mass > 1e-15) / rounded.width
+            self.bends = self.weights[:, None] * mass
+            self.coupling = self.bends / np.sqrt(self.bends.sum(axis=1, keepdims=True))
+        size = self.n_outputs * design.size
+        self.affordable = design.basis.matrix is not None and (self.n_outputs == 1 or size <= 1500)
+
+    def times(self, step: Floats) -> Floats:
+        change = self.design.predict(step, self.index)
+        rise = np.einsum("ij,ij->i", self.slopes, change)
+        rise -= self.edges @ rise / (self.edges.sum() or 1)
+        factors = self.bends * change + (self.edges * rise)[:, None] * self.slopes
+        if self.coupling is not None:
+            factors -= self.coupling * np.einsum("ij,ij->i", self.coupling, change)[:, None]
+        return self.design.combine(factors, self.index)
+
+    def matrix(self) -> Floats:
+        design, edge = self.design, np.flatnonzero(self.edges)
+        drift = design.combine(self.edges[edge, None] * self.slopes[edge], self.index[edge]).ravel()
+        total = -np.outer(drift, drift) / (self.edges.sum() or 1)
+        if self.coupling is None:
+            weights = self.bends[:, 0] + self.edges * self.slopes[:, 0] ** 2
+            bent = np.flatnonzero(weights)
+            return total + design.gram(weights[bent], self.index[bent])
+        blocks = total.reshape(self.n_outputs, design.size, self.n_outputs, design.size)
+        for part in design.chunks(len(self.index), self.n_outputs):
+            checkpoint()
+            rows, bends, edges = design.dense(self.index[part]), self.bends[part], self.edges[part]
+            bent, edge = np.count_nonzero(bends, axis=1) > 1, edges > 0
+            for k in range(self.n_outputs):
+                blocks[k, :, k] += (rows[bent].T * bends[bent, k]) @ rows[bent]
+            total -= _outer_gram(self.coupling[part][bent], rows[bent])
+            total += _outer_gram(self.slopes[part][edge] * np.sqrt(edges[edge, None]), rows[edge])
+        return total
+
+
+def _outer_gram(factors: Floats, rows: Floats) -> Floats:
+    """The Gram matrix of the rows' outer products with their factors."""
+    outer = (factors[:, :, None] * rows[:, None, :]).reshape(len(rows), factors.shape[1] * rows.shape[1])
+    return outer.T @ outer
+
+
+def _line_search(
+    rounded: _Rounded, theta: Floats, step: Floats, z: Floats, change: Floats, decrement: float
+) -> tuple[float, _Point]:
+    """Find a length at which most of the slope is gone. Slopes stay accurate where values no longer do."""
+    pull = rounded.problem.penalty * step
+    low, low_slope, high, high_slope, length = 0.0, -decrement, np.inf, np.inf, 1.0
+    for _ in range(30):
+        point = rounded.at(z + length * change)
+        slope = np.einsum("i,ij,ij->", point.weights, point.losses.slopes, change)
+        slope += np.vdot(pull, theta + length * step)
+        if -0.4 * decrement <= slope <= 0.1 * decrement or decrement < 1e-24:
+            return length, point
+        if slope < 0:
+            low, low_slope = length, slope
+        else:
+            high, high_slope = length, slope
+        if high == np.inf:
+            length *= 3
+        else:
+            length = low + (high - low) * float(np.clip(low_slope / (low_slope - high_slope), 0.1, 0.9))
+        if length > 1e6:
+            break
+    return low, rounded.at(z + low * change)

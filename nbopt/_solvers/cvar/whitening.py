@@ -1,0 +1,166 @@
+"""Coordinates in which a table's columns are uncorrelated and its penalty is diagonal.
+
+Every linear solver works in them. That is why no result depends on the units of a column, and why
+constant, repeated and collinear columns need no care anywhere else.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nbopt._core.storable import storable
+from nbopt._core.threads import run_blocks
+from nbopt._solvers.cvar.design import Basis, Design, count_blocks
+from nbopt.kernels import _table
+from nbopt.kernels._types import Floats
+
+_EPSILON = np.finfo(float).eps
+# Up to this many columns a table is always decorrelated, and a model keeps its covariance for partial_fit.
+NARROW = 256
+
+
+@storable("cvar.Moments")
+class Moments(NamedTuple):
+    """Columns' centres and spreads, and their correlations if they are known."""
+
+    centre: Floats
+    spread: Floats
+    correlation: Floats | None
+
+    def merged(self, other: "Moments", share: float) -> "Moments":
+        """Pool with `other`, which holds `share` of the weight."""
+        shift = other.centre - self.centre
+        parts = np.sqrt([[1 - share], [share], [share * (1 - share)]]) * [self.spread, other.spread, shift]
+        spread = np.hypot.reduce(parts, axis=0)
+        correlation = None
+        if self.correlation is not None and other.correlation is not None:
+            old, new, between = parts * reciprocal(spread)
+            correlation = np.outer(old, old) * self.correlation + np.outer(new, new) * other.correlation
+            correlation += np.outer(between, between)
+        return Moments(self.centre + share * shift, spread, correlation)
+
+
+def worth_decorrelating(X: Any) -> bool:
+    """Whether dense work that is quadratic in the columns costs less than it saves."""
+    n_rows, n_columns = X.shape
+    rank = min(X.shape)
+    if n_columns <= NARROW or n_rows * n_columns * rank <= 2e9:
+        return rank <= 2048 and (n_columns <= n_rows or n_rows * n_columns <= 2e7)
+    return rank <= 1024 and (not sparse.issparse(X) or X.nnz > 0.1 * n_rows * n_columns)
+
+
+def measure(X: Any, shares: Floats, intercept: bool, correlations: bool) -> Moments:
+    """The weighted moments of the columns: about their means, or about zero without an intercept."""
+    centre, largest = _centre_and_range(X, shares, intercept)
+    if not np.isfinite(largest).all():
+        raise ValueError("X spans more than a float can hold; rescale its columns")
+    # Rounding is all the variation that such a column has.
+    scale = reciprocal(np.where(largest > 4 * _EPSILON * np.abs(centre), largest, 0))
+    if correlations:
+        gram = Design(X, _scaling(centre, scale, True)).gram(shares)[:-1, :-1]
+        spread = np.sqrt(np.diag(gram))
+        return Moments(centre, spread * largest, gram * np.outer(reciprocal(spread), reciprocal(spread)))
+    if sparse.issparse(X):
+        stored = np.repeat(shares, np.diff(X.indptr))
+        deviations = (X.data - centre[X.indices]) * scale[X.indices]
+        absent = 1 - np.bincount(X.indices, stored, len(centre))
+        squares = np.bincount(X.indices, stored * deviations**2, len(centre))
+        squares = squares + np.where(absent > 1e-12, absent, 0) * (centre * scale) ** 2
+    else:
+        squares = _summarise(X, centre, scale, shares)[:, 1].sum(axis=0)
+    return Moments(centre, np.sqrt(squares) * largest, None)
+
+
+def _centre_and_range(X: Any, shares: Floats, intercept: bool) -> tuple[Floats, Floats]:
+    """Each column's centre, and its largest distance from that centre to within a factor of two."""
+    zeros = np.zeros(X.shape[1])
+    if sparse.issparse(X):
+        largest = zeros.copy()
+        np.maximum.at(largest, X.indices, np.abs(X.data))
+        if not intercept:
+            return zeros, largest
+        first = X[[0]].toarray()[0]
+        varies = np.bincount(X.indices, X.data == first[X.indices], X.shape[1]) < X.shape[0]
+        return np.where(varies, shares @ X, first), largest * varies
+    origin = X[0].copy() if intercept else zeros  # from a row, a constant column is exactly zero
+    parts = _summarise(X, origin, zeros + 1, shares)
+    return origin + parts[:, 0].sum(axis=0) if intercept else zeros, parts[:, 2].max(axis=0)
+
+
+def _summarise(X: Floats, origin: Floats, scale: Floats, shares: Floats) -> Floats:
+    parts = np.zeros((count_blocks(4 * X.size, min(64, len(X) / 64)), 3, X.shape[1]))
+    run_blocks(_table.summarise, len(parts), X, origin, scale, shares, parts, work=4 * X.size)
+    return parts
+
+
+def whiten(X: Any, shares: Floats, intercept: bool, decorrelate: bool) -> tuple[Basis, Moments]:
+    """Return a basis for X, without penalty, and the moments that a stream would go on from."""
+    wide = X.shape[1] > max(X.shape[0], NARROW)
+    moments = measure(X, shares, intercept, X.shape[1] <= NARROW or (decorrelate and not wide))
+    basis = _scaling(moments.centre, reciprocal(moments.spread), intercept)
+    if decorrelate and wide:
+        rows = Design(X, basis).dense(np.arange(X.shape[0]))[:, :-1] * np.sqrt(shares)[:, None]
+        _, values, directions = np.linalg.svd(rows, full_matrices=False)
+        basis = _rotation(basis, directions.T, values)
+    elif moments.correlation is not None:
+        variances, directions = np.linalg.eigh(moments.correlation)
+        faint = variances < 1e-7 * variances[-1]
+        if faint.any():  # their variances are lost in rounding, so measure them again on their own
+            again = Design(X, _with_matrix(basis, directions[:, faint] * 1e4)).gram(shares)[:-1, :-1]
+            variances[faint], turn = np.linalg.eigh(again / 1e8)
+            directions[:, faint] = directions[:, faint] @ turn
+        basis = _rotation(basis, directions, np.sqrt(np.abs(variances)))
+    return basis, moments if X.shape[1] <= NARROW else moments._replace(correlation=None)
+
+
+def whiten_moments(moments: Moments, intercept: bool) -> Basis:
+    """Return a basis from moments alone, as a stream must."""
+    basis = _scaling(moments.centre, reciprocal(moments.spread), intercept)
+    if moments.correlation is None:
+        return basis
+    variances, directions = np.linalg.eigh(moments.correlation)
+    return _rotation(basis, directions, np.sqrt(np.where(variances > 1e-13 * len(variances), variances, 0)))
+
+
+def penalise(basis: Basis, l2: float) -> Basis:
+    """Add a penalty on the original coefficients, and make covariance plus penalty the identity."""
+    if l2 == 0:
+        return basis
+    live = basis.scale > 0
+    if basis.matrix is None:
+        lengths = basis.scale * np.sqrt(l2)
+        shrink = 1 / np.hypot(1, lengths)
+        penalty = np.append(np.where(live, (lengths * shrink) ** 2, 1), basis.penalty[-1])
+        return basis._replace(scale=basis.scale * shrink, penalty=penalty)
+    slopes = basis.matrix[live] * basis.scale[live, None]
+    if 0 < slopes.shape[1] < len(slopes):  # of the coefficients that predict alike, take the shortest
+        row_space = np.linalg.qr(basis.matrix[live] / basis.scale[live, None]).Q
+        slopes = row_space @ (row_space.T @ slopes)
+    slopes = slopes @ np.linalg.svd(slopes, full_matrices=False).Vh.T
+    lengths = np.hypot.reduce(slopes, axis=0, initial=0) * np.sqrt(l2)
+    shrink = 1 / np.hypot(1, lengths)
+    matrix = np.zeros_like(basis.matrix)
+    matrix[live] = slopes * shrink / basis.scale[live, None]
+    return basis._replace(matrix=matrix, penalty=np.append((lengths * shrink) ** 2, basis.penalty[-1]))
+
+
+def _scaling(centre: Floats, scale: Floats, intercept: bool) -> Basis:
+    # A weight that meets only zeros gets a penalty, so that no solver's matrix is singular there.
+    return Basis(centre, scale, None, float(intercept), np.append(scale == 0, not intercept).astype(float))
+
+
+def _rotation(basis: Basis, directions: Floats, spreads: Floats) -> Basis:
+    """Scale `directions` to unit spread, and drop those along which the data varies only by rounding."""
+    rounding = 10 * _EPSILON * (np.abs(basis.centre * basis.scale) @ np.abs(directions))
+    kept = spreads > np.maximum(rounding, 1e-10)
+    return _with_matrix(basis, directions[:, kept] / spreads[kept])
+
+
+def _with_matrix(basis: Basis, matrix: Floats) -> Basis:
+    penalty = np.append(np.zeros(matrix.shape[1]), basis.penalty[-1])
+    return basis._replace(matrix=np.ascontiguousarray(matrix), penalty=penalty)
+
+
+def reciprocal(values: Floats) -> Floats:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > 1e-300)

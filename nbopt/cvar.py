@@ -1,0 +1,578 @@
+"""Learning and allocation under conditional value at risk: the mean of the worst losses.
+
+``tail`` is the share of losses that is averaged, so 0.05 is what finance calls 95% CVaR.
+
+References
+----------
+Rockafellar and Uryasev, "Optimization of conditional value-at-risk", Journal of Risk 2, 2000.
+
+Soma and Yoshida, "Statistical learning with conditional value at risk", arXiv:2002.05826.
+"""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import clone
+
+from nbopt._core import checks
+from nbopt._core.errors import warn, warn_unconverged
+from nbopt._core.labels import Axis
+from nbopt._core.progress import progress_bar
+from nbopt._core.random import RandomState, draw_seed
+from nbopt._core.results import Result, over
+from nbopt._core.threads import run_tasks, use_threads
+from nbopt._solvers.cvar import custom
+from nbopt._solvers.cvar.base import check_epochs, check_tail
+from nbopt._solvers.cvar.fit import Fit, prepare_basis, solve
+from nbopt._solvers.cvar.limits import read_limits
+from nbopt._solvers.cvar.linear_models import CVaRClassifier, CVaRRegressor, published_options, warn_about
+from nbopt._solvers.cvar.measures import model_losses, tail_along
+from nbopt._solvers.cvar.mlp_models import CVaRMLPClassifier, CVaRMLPRegressor
+from nbopt._solvers.cvar.portfolio import Market
+from nbopt._solvers.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, Problem
+
+if TYPE_CHECKING:
+    import xarray
+
+__all__ = [
+    "CVaRClassifier",
+    "CVaRMLPClassifier",
+    "CVaRMLPRegressor",
+    "CVaRRegressor",
+    "Minimum",
+    "Portfolio",
+    "cvar",
+    "cvar_scorer",
+    "min_cvar_portfolio",
+    "minimize",
+    "path",
+    "value_at_risk",
+]
+
+
+def cvar(
+    losses: Any, tail: float, *, sample_weight: Any = None, axis: int | None = 0, dim: Hashable = None
+) -> Any:
+    """Return the mean of the worst share `tail` of the losses.
+
+    It is exact: the row on the tail's edge counts in part. A tail of 1 gives the mean, and one that is
+    thinner than a row gives the maximum. The expected time is linear, since nothing is sorted.
+
+    Parameters
+    ----------
+    losses : array-like
+        Larger is worse, so negate returns. Any shape.
+    tail : float
+        In (0, 1].
+    sample_weight : array-like, optional
+        One weight for each position along the axis. They need not sum to 1.
+    axis : int or None, default=0
+        The axis to reduce. ``None`` reduces all of them.
+    dim : hashable, optional
+        The dimension to reduce, for an xarray input, in place of `axis`.
+
+    Returns
+    -------
+    float or array
+        The shape of `losses` without that axis, labelled if the input is.
+
+    Examples
+    --------
+    >>> from nbopt.cvar import cvar
+    >>> round(cvar([0, 1, 2, 3, 4], 0.25), 12)  # all of the 4 and a quarter of the 3
+    3.8
+    """
+    return tail_along(losses, check_tail(tail), sample_weight, axis, dim)[1]
+
+
+def value_at_risk(
+    losses: Any, tail: float, *, sample_weight: Any = None, axis: int | None = 0, dim: Hashable = None
+) -> Any:
+    """Return the least of the losses that at most a share `tail` of them exceed.
+
+    This is the quantile at ``1 - tail``, without interpolation, in expected linear time.
+
+    Parameters
+    ----------
+    losses : array-like
+        Larger is worse, so negate returns. Any shape.
+    tail : float
+        In (0, 1].
+    sample_weight : array-like, optional
+        One weight for each position along the axis. They need not sum to 1.
+    axis : int or None, default=0
+        The axis to reduce. ``None`` reduces all of them.
+    dim : hashable, optional
+        The dimension to reduce, for an xarray input, in place of `axis`.
+
+    Returns
+    -------
+    float or array
+        The shape of `losses` without that axis, labelled if the input is.
+
+    Examples
+    --------
+    >>> from nbopt.cvar import value_at_risk
+    >>> value_at_risk([0, 1, 2, 3, 4], 0.25)
+    3.0
+    """
+    return tail_along(losses, check_tail(tail), sample_weight, axis, dim)[0]
+
+
+def cvar_scorer(tail: float, *, loss: str = "squared", huber_threshold: float = 1.0) -> "_Scorer":
+    """Return a scikit-learn scorer that gives minus the CVaR of a model's losses.
+
+    Scoring costs one prediction and a linear-time selection. Any estimator can be scored.
+
+    Parameters
+    ----------
+    tail : float
+        In (0, 1].
+    loss : {"squared", "absolute", "huber", "logistic", "hinge"}, default="squared"
+        The first three use ``predict``, "logistic" uses ``predict_proba`` and "hinge" uses
+        ``decision_function``.
+    huber_threshold : float, default=1.0
+        In the units of y.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``. Greater is better.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from nbopt.cvar import CVaRRegressor, cvar_scorer
+    >>> search = GridSearchCV(CVaRRegressor(0.1), {"l2": [1e-3, 10.0]}, scoring=cvar_scorer(0.1))
+    >>> search.fit(*load_diabetes(return_X_y=True)).best_params_
+    {'l2': 0.001}
+    """
+    checks.option(loss, "loss", REGRESSION_LOSSES | CLASSIFICATION_LOSSES)
+    return _Scorer(check_tail(tail), loss, checks.number(huber_threshold, "huber_threshold", above=0))
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    tail: float
+    loss: str
+    huber_threshold: float
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        losses = model_losses(estimator, X, y, self.loss, self.huber_threshold)
+        return -cvar(losses, self.tail, sample_weight=sample_weight)
+
+    def __repr__(self) -> str:
+        return f"cvar_scorer({self.tail}, loss={self.loss!r})"
+
+
+def path(
+    estimator: CVaRRegressor | CVaRClassifier,
+    X: Any,
+    y: Any,
+    *,
+    tails: Any = None,
+    l2s: Any = None,
+    sample_weight: Any = None,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> "xarray.Dataset":
+    """Fit a linear model for every pair of a tail and a penalty.
+
+    The data is checked and whitened once, and the fits run side by side on threads. Each is the one
+    that ``fit`` gives, with the same certificate.
+
+    Parameters
+    ----------
+    estimator : CVaRRegressor or CVaRClassifier
+        Supplies the other settings, and is not changed.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows.
+    y : array-like of shape (n_samples,)
+        The targets.
+    tails : array-like, optional
+        By default the estimator's own tail.
+    l2s : array-like, optional
+        By default the estimator's own penalty.
+    sample_weight : array-like of shape (n_samples,), optional
+        A weight of 2 counts as two rows.
+    random_state : int or numpy.random.Generator, optional
+        By default the estimator's.
+    n_jobs : int, optional
+        Threads. By default the estimator's.
+    progress : bool, default=False
+        Whether to show a bar over the fits.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``coef``, ``intercept``, ``objective``, ``gap`` and ``converged`` over ``tail`` and ``l2``. ``coef``
+        is also over ``feature``. With more than two classes, it and ``intercept`` are also over ``class``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from nbopt.cvar import CVaRRegressor, path
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> fits = path(CVaRRegressor(loss="absolute"), X, y, tails=[1.0, 0.5, 0.1])
+    >>> fits.objective.sel(l2=0).values.round(1)
+    array([ 43. ,  68.2, 104.6])
+    """
+    import xarray
+
+    if not isinstance(estimator, CVaRRegressor | CVaRClassifier):
+        raise TypeError(
+            f"estimator must be a CVaRRegressor or CVaRClassifier; got {type(estimator).__name__}"
+        )
+    model = clone(estimator).set_params(progress=False)
+    if random_state is not None:
+        model.set_params(random_state=random_state)
+    settings, data = model._settings(), model._read(X, y, sample_weight, reset=True)
+    risk, shares = model._risk(), checks.shares(data.weights)
+    tails = _grid(risk.tail if tails is None else tails, "tails", above=0, at_most=1)
+    l2s = _grid(risk.l2 if l2s is None else l2s, "l2s", at_least=0)
+    risks = [risk._replace(tail=tail, l2=l2) for tail, l2 in product(tails, l2s)]
+    # The widest tails take longest, so they go first and the threads finish together.
+    order = sorted(range(len(risks)), key=lambda k: -risks[k].tail)
+    found: dict[int, Fit] = {}
+    with (
+        use_threads(model.n_jobs if n_jobs is None else n_jobs),
+        progress_bar(progress, len(risks), "fits") as advance,
+    ):
+        basis, _ = prepare_basis(data.X, shares, risk.n_outputs, settings)
+
+        def fit(k: int) -> Fit:
+            return solve(Problem.standardised(data.X, data.y, shares, risks[k], basis), settings)[0]
+
+        for k, found[k] in zip(order, run_tasks(fit, order), strict=True):  # noqa: B007
+            advance(1)
+    fits = [found[k] for k in range(len(risks))]
+    for each, fitted in zip(risks, fits, strict=True):
+        warn_about(fitted, f" at tail={each.tail:g}, l2={each.l2:g}")
+    features = Axis.of(X, 1).index
+    coords = {
+        "tail": tails,
+        "l2": l2s,
+        "feature": np.arange(data.X.shape[1]) if features is None else features.to_numpy(),
+    }
+    variables = {}
+    for name, dims in {
+        "coef": ["class", "feature"],
+        "intercept": ["class"],
+        "objective": [],
+        "gap": [],
+        "converged": [],
+    }.items():
+        values = np.array([getattr(fitted, name) for fitted in fits])
+        variables[name] = (["tail", "l2", *dims], values.reshape(len(tails), len(l2s), *values.shape[1:]))
+    dataset = xarray.Dataset(variables, coords)
+    return (
+        dataset.squeeze("class") if risk.n_outputs == 1 else dataset.assign_coords({"class": model.classes_})
+    )
+
+
+def _grid(values: Any, name: str, **limits: float) -> list[float]:
+    grid = checks.real_array(np.atleast_1d(values), name, shape=(None,))
+    return [checks.number(value, name, **limits) for value in grid]
+
+
+class Portfolio(Result):
+    """What :func:`min_cvar_portfolio` returns. On a frontier, every field has a first axis, ``point``.
+
+    Attributes
+    ----------
+    weights : array of shape (n_assets,)
+        Labelled by asset if the returns were.
+    cvar : float
+        The mean loss in the tail. A loss is minus a return.
+    value_at_risk : float
+        The loss at the tail's edge.
+    mean_return : float
+        Per scenario.
+    contributions : array of shape (n_assets,)
+        Each asset's part of `cvar`. They sum to it.
+    gap : float
+        A bound on how far `cvar` is above its least value, or under ``max_cvar`` on how far
+        `mean_return` is below its greatest.
+    converged : bool
+        Whether the gap is within the tolerance.
+    """
+
+    _batch_dim = "point"
+
+    weights: Any = over("asset")
+    cvar: Any
+    value_at_risk: Any
+    mean_return: Any
+    contributions: Any = over("asset")
+    gap: Any
+    converged: Any
+
+
+def min_cvar_portfolio(
+    returns: Any,
+    tail: float = 0.05,
+    *,
+    bounds: Any = (0, 1),
+    budget: float | None = 1.0,
+    min_return: Any = None,
+    groups: Any = None,
+    group_bounds: Mapping[Any, Any] | None = None,
+    A_ub: Any = None,
+    b_ub: Any = None,
+    previous_weights: Any = None,
+    max_turnover: float | None = None,
+    sample_weight: Any = None,
+    n_points: int | None = None,
+    max_cvar: float | None = None,
+    tol: float = 1e-7,
+    max_iter: int = 500,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Portfolio:
+    """Find the weights whose worst returns are the least bad, within linear limits.
+
+    An interior-point method solves the linear program on the scenarios that can reach the tail, and
+    proves the result by a duality gap. For n scenarios and d assets, each of its 15 to 60 iterations
+    costs O(tail n d**2 + d**3). Labelled arguments are matched to labelled returns by label.
+
+    Parameters
+    ----------
+    returns : array-like of shape (n_scenarios, n_assets)
+        Simple returns, not prices.
+    tail : float, default=0.05
+        The share of worst scenarios. One above 0.5 warns, since it looks like a confidence level.
+    bounds : pair, or a pair per asset, default=(0, 1)
+        The lowest and highest weight. ``None`` or infinity is open.
+    budget : float or None, default=1.0
+        The sum of the weights. ``None`` leaves it free.
+    min_return : float or array-like of shape (n_points,), optional
+        The least mean return. An array gives the frontier.
+    groups : sequence or mapping, optional
+        A group for each asset.
+    group_bounds : mapping, optional
+        ``{group: (low, high)}`` on the sum of a group's weights.
+    A_ub : array-like of shape (n_limits, n_assets), optional
+        Further limits, ``A_ub @ weights <= b_ub``.
+    b_ub : array-like of shape (n_limits,), optional
+        Their right sides.
+    previous_weights : array-like of shape (n_assets,), optional
+        What is held now.
+    max_turnover : float, optional
+        The most that ``sum(abs(weights - previous_weights))`` may be.
+    sample_weight : array-like of shape (n_scenarios,), optional
+        The scenarios' probabilities, on any scale.
+    n_points : int, optional
+        Gives the frontier, at evenly spaced returns from the safest portfolio's to the highest.
+    max_cvar : float, optional
+        Maximise the mean return instead, at a CVaR of at most this.
+    tol : float, default=1e-7
+        The largest gap that counts as converged, relative to the CVaR or to a typical return.
+    max_iter : int, default=500
+        The most iterations for one portfolio.
+    n_jobs : int, optional
+        Threads, by default all of Numba's. The result does not depend on it.
+    progress : bool, default=False
+        Whether to show a bar over a frontier's points.
+
+    Returns
+    -------
+    Portfolio
+        The weights, with their risk and return.
+
+    Raises
+    ------
+    InfeasibleError
+        If the limits conflict. Its ``witness`` names those that do.
+
+    Examples
+    --------
+    >>> from nbopt.cvar import min_cvar_portfolio
+    >>> returns = [[0.04, -0.01], [-0.02, 0.02], [0.03, 0.01], [0.01, 0.02]]
+    >>> best = min_cvar_portfolio(returns, tail=0.25)
+    >>> best.weights.round(3), round(best.cvar, 4)
+    (array([0.333, 0.667]), -0.0067)
+    """
+    table, tail = checks.real_array(returns, "returns", shape=(None, None)), check_tail(tail)
+    (n_scenarios, n_assets), assets = table.shape, Axis.of(returns, 1)
+    n_variables = n_assets * (1 if max_turnover is None else 2)
+    checks.require_memory(
+        120 * n_variables**2 + 24 * table.size,
+        f"A portfolio of {n_assets} assets",
+        "Are the returns transposed?",
+    )
+    weights = checks.sample_weights(Axis.of(returns, 0).align(sample_weight, "sample_weight"), n_scenarios)
+    limits = read_limits(
+        assets,
+        n_assets,
+        bounds=bounds,
+        budget=budget,
+        groups=groups,
+        group_bounds=group_bounds,
+        A_ub=A_ub,
+        b_ub=b_ub,
+        previous_weights=previous_weights,
+        max_turnover=max_turnover,
+    )
+    frontier = n_points is not None or np.ndim(min_return) > 0
+    targets: list[Any] = [None] if min_return is None else _grid(min_return, "min_return")
+    if n_points is not None and min_return is not None:
+        raise ValueError("give n_points or min_return, not both")
+    if n_points is not None:
+        n_points = checks.integer(n_points, "n_points", at_least=1, at_most=10**6)
+    if max_cvar is not None:
+        max_cvar = checks.number(max_cvar, "max_cvar")
+        if frontier:
+            raise ValueError(
+                "max_cvar gives one portfolio, so it cannot go with n_points or an array of min_return"
+            )
+    tol, max_iter = checks.number(tol, "tol", at_least=0), checks.integer(max_iter, "max_iter", at_least=1)
+    if tail > 0.5:
+        warn(
+            f"tail={tail:g} averages the worst {tail:.0%} of scenarios. "
+            f"For {tail:.0%} CVaR, pass tail={1 - tail:g}."
+        )
+    with use_threads(n_jobs), progress_bar(progress, n_points or len(targets), "portfolios") as advance:
+        kept = slice(None) if weights.all() else weights > 0
+        market = Market(table[kept], checks.shares(weights[kept]), tail, limits, tol, max_iter)
+        points = market.solve(targets, n_points, max_cvar, advance)
+    if not all(point.converged for point in points):
+        gap = max(point.gap for point in points)
+        warn_unconverged(
+            f"The portfolio may be up to {gap:.2g} from the optimum, or miss a limit. Raise max_iter or tol."
+        )
+    fields = {name: [getattr(point, name) for point in points] for name in Portfolio.__annotations__}
+    values = {name: np.array(column) if frontier else column[0] for name, column in fields.items()}
+    for name in ("weights", "contributions"):
+        values[name] = assets.label(values[name], name, front="point" if frontier else None)
+    return Portfolio(**values)
+
+
+class Minimum(Result):
+    """What :func:`minimize` returns.
+
+    Attributes
+    ----------
+    w : array of shape (d,)
+        The weights, labelled as ``w0`` was.
+    cvar : float
+        The CVaR of their losses, exact and without smoothing.
+    value_at_risk : float
+        The loss at the tail's edge.
+    n_epochs : float
+        The passes over the rows.
+    converged : bool or None
+        Whether the CVaR had stopped falling. ``None`` for the published method, which has no such test.
+    """
+
+    w: Any = over("weight")
+    cvar: float
+    value_at_risk: float
+    n_epochs: float
+    converged: bool | None
+
+
+def minimize(
+    loss: Any,
+    w0: Any,
+    tail: float,
+    *,
+    solver: str = "sgd",
+    smoothing: float = 0.0,
+    radius: float | None = None,
+    max_epochs: int | None = None,
+    tol: float = 1e-2,
+    step_size: float | None = None,
+    batch_size: int = 1,
+    random_state: RandomState = None,
+    progress: bool = False,
+) -> Minimum:
+    """Minimise the CVaR of your own loss, by stochastic gradient descent in compiled code.
+
+    An epoch calls ``loss`` once for each row and ``add_gradient`` once for each row in the tail. The
+    default solver returns the best weights that it evaluated, so never worse ones than `w0`. For a convex
+    loss, the published one is O(1/sqrt(steps)) above the optimum in expectation.
+
+    Parameters
+    ----------
+    loss : objective
+        Marked with :func:`nbopt.objective`. ``size()`` is the number of rows, ``loss(w, i)`` is row i's
+        loss, and ``add_gradient(w, i, scale, out)`` adds `scale` times its gradient to `out`. An optional
+        ``project(w)`` puts `w` back in a set of your choice, in place, after each step.
+    w0 : array-like of shape (d,)
+        The start.
+    tail : float
+        In (0, 1].
+    solver : {"sgd", "published"}, default="sgd"
+        "sgd" needs no tuning, and learns the weights' scales from the gradients. "published" is the
+        projected SGD of Soma and Yoshida.
+    smoothing : float, default=0.0
+        For a nonconvex loss: rounds the tail's edge over plus and minus this much loss. That changes the
+        objective by at most ``smoothing / (4 * tail)``. "published" then returns a random iterate.
+    radius : float, optional
+        Keeps the weights within this distance of `w0`.
+    max_epochs : int, optional
+        The number of passes. By default at least 40, and "sgd" goes on while the CVaR falls.
+    tol : float, default=1e-2
+        For "sgd": the most that the CVaR may still fall, relatively, in the last stage of the descent.
+    step_size : float, optional
+        For "published". By default the paper's formula, with constants estimated at `w0`.
+    batch_size : int, default=1
+        For "published": the rows in a step.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the order of the rows.
+    progress : bool, default=False
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    Minimum
+        The weights and their CVaR.
+
+    Examples
+    --------
+    >>> from typing import NamedTuple
+    >>> import numpy as np
+    >>> import nbopt
+    >>> @nbopt.objective
+    ... class Newsvendor(NamedTuple):
+    ...     demand: np.ndarray
+    ...     def size(self): return len(self.demand)
+    ...     def loss(self, w, i): return w[0] - 3 * min(w[0], self.demand[i])
+    ...     def add_gradient(self, w, i, scale, out): out[0] += scale * (1 - 3 * (w[0] < self.demand[i]))
+    >>> order = nbopt.cvar.minimize(Newsvendor(np.linspace(0, 100, 1000)), [50.0], 0.3, random_state=0)
+    >>> round(float(order.w[0]))
+    20
+    """
+    start, tail = checks.real_array(w0, "w0", shape=(None,)), check_tail(tail)
+    solver, smoothing = (
+        checks.option(solver, "solver", ("sgd", "published")),
+        checks.number(smoothing, "smoothing", at_least=0),
+    )
+    options, max_epochs = published_options(step_size, radius, batch_size), check_epochs(max_epochs)
+    tol, seed, progress = (
+        checks.number(tol, "tol", at_least=0),
+        draw_seed(random_state),
+        checks.flag(progress, "progress"),
+    )
+    converged: bool | None = None
+    with use_threads(1):
+        loss, allowed = custom.checked_loss(loss, start)
+        search = custom.begin(loss, start, allowed, tail, smoothing, options.radius or np.inf)
+        if solver == "sgd":
+            n_epochs, converged = custom.descend_in_stages(loss, search, max_epochs, tol, seed, progress)
+            w, losses = search.w, search.losses
+        else:
+            w, losses, n_epochs = custom.descend_as_published(
+                loss, search, max_epochs, options, seed, progress
+            )
+    if converged is False:
+        warn_unconverged(
+            "The CVaR was still falling when the descent ended. Raise max_epochs, or start from the result."
+        )
+    edge, mean = custom.tail_of(losses, search)
+    return Minimum(Axis.of(w0, 0).label(w, "w"), mean, edge, n_epochs, converged)

@@ -1,0 +1,128 @@
+"""Model files: a zip archive of one JSON document and its arrays, with no pickle."""
+
+import io
+import json
+import os
+import shutil
+import uuid
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import nbopt
+from nbopt._core.storable import NAMES
+from nbopt.io._encoding import decode, encode
+from nbopt.kernels._types import Array
+
+FORMAT_VERSION = 1
+_DOCUMENT = "nbopt.json"
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a model to a file that every later version of nbopt opens.
+
+    The file holds arrays and JSON, never code. It is written beside `path` and then renamed, so a
+    failure leaves an existing file whole. Time and size are linear in the model's arrays.
+
+    Parameters
+    ----------
+    model : estimator
+        One of nbopt's models, fitted or not.
+    path : str or path-like
+        Where to write. No suffix is added.
+
+    Raises
+    ------
+    TypeError
+        If the model is not nbopt's or holds foreign code. The message names the part.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import nbopt
+    >>> model = nbopt.cvar.CVaRRegressor(0.5).fit([[0], [1], [2]], [1, 3, 5])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     nbopt.save(model, f"{folder}/line.nbopt")
+    ...     nbopt.load(f"{folder}/line.nbopt").predict([[3]]).round(3)
+    array([7.])
+    """
+    if type(model) not in NAMES:
+        raise TypeError(f"model must be one of nbopt's models; got {type(model).__qualname__}")
+    arrays: list[Array] = []
+    document = {
+        "format_version": FORMAT_VERSION,
+        "written_by": nbopt.__version__,
+        "model": encode(model, arrays, "model"),
+    }
+    target = Path(path).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
+                for index, array in enumerate(arrays):
+                    with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, array, allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    except OSError as error:
+        if error.filename is not None:
+            error.filename, error.filename2 = os.fspath(path), None  # not the draft's name
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that :func:`save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file.
+
+    Returns
+    -------
+    estimator
+        A model that predicts the same as the saved one and can go on with ``partial_fit``.
+
+    Raises
+    ------
+    ValueError
+        If the file is cut off, damaged, not a model, or in a later format than this nbopt knows.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import nbopt
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     nbopt.save(nbopt.cvar.CVaRRegressor(0.05), f"{folder}/unfitted.nbopt")
+    ...     nbopt.load(f"{folder}/unfitted.nbopt")
+    CVaRRegressor(tail=0.05)
+    """
+    with open(Path(path), "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                document = json.loads(_read(archive, _DOCUMENT))
+                version = document["format_version"]
+                if version <= FORMAT_VERSION:
+                    return decode(document["model"], lambda index: _read_array(archive, index))
+        except Exception as error:  # damage surfaces as almost any exception of zipfile, json or NumPy
+            raise ValueError(f"{path} is cut off, damaged or not an nbopt model: {error}") from error
+    raise ValueError(
+        f"{path} is in format version {version}, but nbopt {nbopt.__version__} reads up to version "
+        f"{FORMAT_VERSION}. Upgrade nbopt to open it."
+    )
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> bytes:
+    return archive.read(name)  # whole, so that its checksum is verified before it is parsed
+
+
+def _read_array(archive: zipfile.ZipFile, index: int) -> Array:
+    return np.lib.format.read_array(io.BytesIO(_read(archive, f"{index}.npy")), allow_pickle=False)

@@ -1,0 +1,243 @@
+"""What holds for every public function and estimator."""
+
+import dataclasses
+import inspect
+import pickle
+import re
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_info
+
+import nbopt
+from nbopt._core.results import Result
+from tests.contract.case import CASES
+
+
+def each(condition=lambda case: True):
+    return pytest.mark.parametrize("case", [case for case in CASES if condition(case)], ids=str)
+
+
+def as_pandas(array):
+    if array.ndim > 2:
+        return array
+    return pd.Series(array) if array.ndim == 1 else pd.DataFrame(array)
+
+
+def read_only(array):
+    array = array.copy()
+    array.flags.writeable = False
+    return array
+
+
+FORMS = {
+    "list": lambda array: array.tolist(),
+    "float16": lambda array: array.astype(np.float16),
+    "float32": lambda array: array.astype(np.float32),
+    "int8": lambda array: array.astype(np.int8),
+    "big-endian": lambda array: array.astype(">f8"),
+    "fortran": np.asfortranarray,
+    "strided": lambda array: np.repeat(array, 2, axis=-1)[..., ::2],
+    "read-only": read_only,
+    "pandas": as_pandas,
+    "xarray": xr.DataArray,
+}
+BAD_SHARED_OPTIONS = {
+    "n_jobs": [0, -2, 1.5],
+    "random_state": [-1, "seed", 0.5],
+    "progress": ["yes"],
+    "tol": [-1, np.nan],
+    "max_iter": [0, 1.5],
+    "device": ["tpu"],
+}
+
+
+def refused(name):
+    return pytest.raises((ValueError, TypeError), match=rf"\b{re.escape(name)}\b")
+
+
+def spoiled_arrays(case):
+    """Yield an argument's name, and the arrays with that argument spoiled."""
+    for name, array in case.arrays.items():
+        for value in [np.nan] + [np.inf] * (name not in case.may_be_infinite):
+            spoiled = array.astype(float)
+            spoiled.flat[-1] = value
+            yield name, {name: spoiled}
+        if name not in case.any_shape:
+            yield name, {name: np.ones((2, 2, 2, *array.shape))}
+        yield name, {name: array[:0]}
+        yield name, {name: [[1, 2], [3]]}
+
+
+@each(lambda case: case.arrays)
+def test_every_form_of_input_gives_the_same_result(case):
+    expected = case.run()
+    for form, convert in FORMS.items():
+        found = case.run({name: convert(array) for name, array in case.arrays.items()})
+        assert_allclose(found, expected, rtol=1e-9, atol=1e-9, err_msg=form)
+
+
+@each(lambda case: case.sparse)
+def test_sparse_input_gives_the_same_result(case):
+    expected = case.run()
+    for convert in (sparse.csr_array, sparse.csc_matrix, sparse.coo_array, sparse.lil_matrix):
+        found = case.run({name: convert(case.arrays[name]) for name in case.sparse})
+        assert_allclose(found, expected, rtol=1e-4, atol=1e-4 * np.abs(expected).max())
+
+
+@each(lambda case: case.arrays)
+def test_input_is_left_as_it_was(case):
+    given = {name: array.copy() for name, array in case.arrays.items()}
+    case.run(given)
+    for name, array in given.items():
+        assert_array_equal(array, case.arrays[name])
+        assert array.flags.writeable
+
+
+@each(lambda case: case.arrays)
+def test_bad_arrays_are_refused_by_name(case):
+    for name, arrays in spoiled_arrays(case):
+        with refused(name):
+            case.call(arrays)
+
+
+@each()
+def test_bad_options_are_refused_by_name(case):
+    shared = {name: values for name, values in BAD_SHARED_OPTIONS.items() if case.takes(name)}
+    for name, values in (shared | case.bad_options).items():
+        for value in values:
+            with refused(name):
+                case.call(**{name: value})
+
+
+@each(lambda case: case.too_large)
+def test_work_beyond_memory_is_refused_with_its_size(case):
+    with pytest.raises(ValueError, match=r"needs [\d,.]+ GB"):
+        case.call(case.too_large())
+
+
+@each(lambda case: case.units)
+def test_units_do_not_matter(case):
+    arrays, convert_back = case.units()
+    expected = case.run()
+    tolerance = 1e-2 if case.settings().get("solver") in ("sgd", "published") else 1e-6
+    assert_allclose(convert_back(case.run(arrays)), expected, atol=tolerance * np.abs(expected).max())
+
+
+@each(lambda case: case.labelled)
+def test_labelled_input_gives_labelled_output(case):
+    name, array = next(iter(case.arrays.items()))
+    dims = [f"axis{k}" for k in range(array.ndim)]
+    coords = {dim: [f"{dim}-{k}" for k in range(size)] for dim, size in zip(dims, array.shape, strict=True)}
+    given = xr.DataArray(array, coords, dims)
+    found = case.labelled(case.call({name: given}))
+    assert found.dims[-1] in dims
+    assert found.indexes[found.dims[-1]].equals(given.indexes[found.dims[-1]])
+    if array.ndim <= 2:
+        assert list(case.labelled(case.call({name: given.to_pandas()})).index) == coords[found.dims[-1]]
+
+
+@each(lambda case: not case.is_estimator)
+def test_results_are_frozen_short_and_convertible(case):
+    result = case.call()
+    assert_array_equal(case.numbers(pickle.loads(pickle.dumps(result))), case.numbers(result))
+    if isinstance(result, Result):
+        names = [field.name for field in dataclasses.fields(result)]
+        with pytest.raises(dataclasses.FrozenInstanceError):
+            setattr(result, names[0], None)
+        assert len(repr(result)) < 300
+        assert all(name in repr(result) for name in names)
+        assert isinstance(result.to_xarray(), xr.Dataset)
+
+
+@each(lambda case: case.starved)
+def test_stopping_short_warns_and_says_so(case):
+    with pytest.warns(ConvergenceWarning, match=r"[Rr]aise|[Tt]ry") as caught:
+        result = case.call(**case.starved)
+    assert not np.all(result.converged_ if case.is_estimator else result.converged)
+    assert "tests" in caught[0].filename
+
+
+@each(lambda case: case.takes("random_state"))
+def test_a_seed_repeats_and_global_state_is_left_alone(case):
+    before = pickle.dumps(np.random.get_state())  # noqa: NPY002
+    assert_array_equal(case.run(random_state=7), case.run(random_state=7))
+    assert_array_equal(*(case.run(random_state=np.random.default_rng(7)) for _ in range(2)))
+    assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
+
+
+@each(lambda case: case.takes("n_jobs"))
+def test_the_thread_count_changes_no_bit(case):
+    arrays = case.large() if case.large else None
+    expected = case.run(arrays, n_jobs=1)
+    for n_jobs in (None, 2, 64):
+        assert_array_equal(case.run(arrays, n_jobs=n_jobs), expected)
+
+
+@each()
+def test_four_python_threads_agree_and_restore_blas(case):
+    arrays = case.large() if case.large else None
+    expected, pools = case.run(arrays), threadpool_info()
+    with ThreadPoolExecutor(4) as executor:
+        for found in executor.map(lambda _: case.run(arrays), range(4)):
+            assert_array_equal(found, expected)
+    assert threadpool_info() == pools
+
+
+@each()
+def test_nothing_is_printed_unless_asked(case, capfd):
+    expected = case.run()
+    assert capfd.readouterr() == ("", "")
+    if case.takes("progress"):
+        assert_array_equal(case.run(progress=True), expected)
+        assert "/s" in capfd.readouterr().err
+
+
+@each()
+def test_options_are_keyword_only_with_the_shared_defaults(case):
+    parameters = inspect.signature(case.target).parameters
+    for name, default in {"random_state": None, "n_jobs": None, "progress": False, "device": "cpu"}.items():
+        if name in parameters:
+            assert parameters[name].default == default
+            assert parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
+
+
+@each(lambda case: case.is_estimator)
+def test_a_refused_fit_leaves_the_model_as_it_was(case):
+    model = case.call()
+    before = pickle.dumps(model)
+    for name, arrays in spoiled_arrays(case):
+        for method in ("fit", "partial_fit"):
+            if hasattr(model, method):
+                with refused(name):
+                    getattr(model, method)(**case.arrays | arrays)
+                assert pickle.dumps(model) == before
+
+
+@each(lambda case: case.is_estimator)
+def test_saved_and_pickled_models_predict_and_go_on_alike(case, tmp_path):
+    model = case.call()
+    nbopt.save(model, tmp_path / "model")
+    models = [model, nbopt.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))]
+    for _ in range(2):
+        for other in models[1:]:
+            assert vars(other).keys() == vars(model).keys()
+            assert other.get_params() == model.get_params()
+            assert_array_equal(case.numbers(other), case.numbers(model))
+        if hasattr(model, "partial_fit"):
+            for other in models:
+                other.partial_fit(**case.arrays)
+
+
+@each(lambda case: case.is_estimator and case.failing_checks is not None)
+def test_scikit_learn_checks(case):
+    with warnings.catch_warnings(action="ignore"):  # its tables are random, so fits may warn
+        check_estimator(case.target(**case.settings()), expected_failed_checks=case.failing_checks)
