@@ -138,7 +138,8 @@ def machine() -> str:
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     packages = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "scipy", "scikit-learn"))
     processor = model[1] if model else platform.machine()
-    return f"Measured on {os.cpu_count()} cores of {processor}, with Python {platform.python_version()}, {packages}."
+    software = f"Python {platform.python_version()}, {packages}"
+    return f"Measured on {os.cpu_count()} cores of {processor}, with {software}."
 
 
 def write_section(module: str, text: str) -> None:

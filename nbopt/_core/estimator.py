@@ -1,14 +1,16 @@
 """What nbopt's scikit-learn estimators share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import column_or_1d, validate_data
 
 from nbopt._core.checks import read_only, require_memory
+from nbopt.kernels._types import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,7 +47,8 @@ def check_table(estimator: Any, X: Any, *, reset: bool) -> Any:
         raise ValueError("X has masked entries; drop or fill them")
     if isinstance(X, np.ndarray):
         require_memory(8 * X.size, "X as float64", "Use partial_fit, or predict, on a part of it at a time.")
-    X = _named(validate_data, estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+    with _naming("X"):
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
     if not sparse.issparse(X):
         return read_only(np.require(X, requirements="A"))
     X = sparse.csr_array(X)
@@ -59,11 +62,21 @@ def check_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def _named(validate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def check_targets(y: Any, n_rows: int) -> Array:
+    """Return y as a vector with an entry for each row."""
+    with _naming("y"):
+        y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}")
+    return y
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
     """Many of scikit-learn's messages do not say which argument they are about."""
     try:
-        return validate(*args, **kwargs)
+        yield
     except ValueError as error:
-        if "X" in str(error).split():
+        if name in str(error).split():
             raise
-        raise ValueError(f"X is not a usable table. {error}") from None
+        raise ValueError(f"{name} cannot be used. {error}") from None

@@ -17,11 +17,12 @@ from nbopt._core.jit import jit
 from nbopt.kernels._types import Floats
 
 
-def fortran_routine(library: str, name: str) -> Callable[[tuple[Any, ...]], None]:
+def fortran_routine(library: str, name: str) -> Callable[[tuple[Any, ...]], int]:
     """Return a nopython function that calls a routine of "blas" or "lapack" on a tuple of arguments.
 
     An array passes its data, and a number or a one-letter string the address of a copy. Integers are
     passed in 64 bits, which a 32-bit library reads just as well on every machine that Numba runs on.
+    The function returns what is left in a last integer argument, which for LAPACK is ``info``.
     """
     symbol = f"nbopt_{name}"
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
@@ -42,11 +43,13 @@ def fortran_routine(library: str, name: str) -> Callable[[tuple[Any, ...]], None
         pointers = [pointer_to(context, builder, kind, value) for kind, value in arguments]
         routine_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
         builder.call(cgutils.get_or_insert_function(builder.module, routine_type, symbol), pointers)
-        return context.get_dummy_value()
+        if isinstance(signature.args[0][-1], types.Integer):
+            return builder.load(builder.bitcast(pointers[-1], cgutils.int32_t.as_pointer()))
+        return cgutils.int32_t(0)
 
     @intrinsic
     def call(context: Any, arguments: Any) -> Any:
-        return types.void(arguments), generate
+        return types.int32(arguments), generate
 
     return call
 
@@ -106,9 +109,7 @@ def add_gram(rows: Floats, out: Floats) -> None:
 @jit.helper
 def cholesky(matrix: Floats) -> bool:
     """Factor the lower triangle in place, and say whether the matrix was positive definite."""
-    info = np.zeros(1, np.int64)
-    _potrf(("U", len(matrix), matrix, len(matrix), info))
-    return info[0] == 0
+    return _potrf(("U", len(matrix), matrix, len(matrix), 0)) == 0
 
 
 @jit.helper

@@ -1,4 +1,4 @@
-"""Mehrotra's interior-point method for a sum of hinged terms.
+"""The work on each term in Mehrotra's interior-point method for a sum of hinged terms.
 
 Over ``x = (w, tau)``, with ``l_t`` a convex function of ``rows[t] @ w``, it minimises ::
 
@@ -8,8 +8,8 @@ An infinite cap makes the term a constraint. Each term has an overshoot and a sl
 is ``l_t - lifts[t] tau``, a price, and the room between that price and its cap. These are eliminated
 from Newton's equations, which leaves one matrix of the size of ``x``.
 
-An iteration is three sweeps over the terms. `sweep` does one block of a sweep, and `settle` adds up
-the blocks and takes the decision that the next sweep needs.
+An iteration is three sweeps over the terms. `sweep` does one block of a sweep; the driver adds up the
+blocks and solves for the step in ``x``.
 """
 
 from typing import NamedTuple
@@ -20,20 +20,16 @@ from nbopt._core.jit import jit
 from nbopt.kernels import _blas
 from nbopt.kernels._cvar_losses import scalar_loss
 from nbopt.kernels._table import PANEL
-from nbopt.kernels._types import Array, Floats
-from nbopt.kernels._vectors import add_scaled, block_range, copy, dot, fill
+from nbopt.kernels._types import Floats
+from nbopt.kernels._vectors import block_range, fill
 
 # The kind of term for which l = signs * (rows @ w - targets). Others are kinds of `scalar_loss`.
 LINEAR = -1
 
-ASSEMBLE, PREDICT, CORRECT, CONVERGED, STALLED = range(5)
-CONTROL = np.dtype(
-    [(name, np.int64) for name in ("phase", "iterations", "idle")]
-    + [(name, np.float64) for name in ("step", "barrier", "gap", "pairs", "objective", "best")]
-)
+ASSEMBLE, PREDICT, CORRECT = range(3)
 # What a block sums. The last three describe a step: the new gap is quadratic in its length.
-_GAP, _PAIRS, _INFEASIBILITY, _OBJECTIVE, _STIFFNESS, _SLOPE, _BEND, _BLOCKING = range(8)
-N_SUMS = 8
+GAP, INFEASIBILITY, OBJECTIVE, STIFFNESS, SLOPE, BEND, BLOCKING = range(7)
+N_SUMS = 7
 
 
 class Program(NamedTuple):
@@ -47,8 +43,6 @@ class Program(NamedTuple):
     caps: Floats
     linear: Floats
     penalty: Floats
-    tolerance: float
-    smallest_objective: float
 
 
 class Variables(NamedTuple):
@@ -61,34 +55,20 @@ class Variables(NamedTuple):
 
 
 class Work(NamedTuple):
-    control: Array
     at: Variables
     step: Variables
     rooms: Floats
     excesses: Floats
     slopes: Floats
     stiffnesses: Floats
-    gradient: Floats
-    factor: Floats
     block_matrices: Floats
     block_vectors: Floats
     block_sums: Floats
 
 
 @jit
-def iterate(program: Program, work: Work, n_iterations: int) -> None:
-    """Run whole iterations on this thread."""
-    for _ in range(3 * n_iterations):
-        for block in range(len(work.block_sums)):
-            sweep(block, program, work)
-        settle(program, work)
-        if work.control[0].phase >= CONVERGED:
-            return
-
-
-@jit
-def sweep(block: int, program: Program, work: Work) -> None:
-    phase = work.control[0].phase
+def sweep(block: int, program: Program, work: Work, phase: int, length: float, barrier: float) -> None:
+    """ASSEMBLE first takes the last step to this `length`. CORRECT aims at this `barrier`."""
     matrix, vectors, sums = work.block_matrices[block], work.block_vectors[block], work.block_sums[block]
     fill(sums, 0.0)
     fill(vectors.ravel(), 0.0)
@@ -101,25 +81,42 @@ def sweep(block: int, program: Program, work: Work) -> None:
         rows = program.rows[first : min(first + PANEL, stop)]
         _blas.multiply_vector(rows, work.at.x if phase == ASSEMBLE else work.step.x, outputs)
         if phase == ASSEMBLE:
-            _linearise(program, work, first, outputs[: len(rows)], factors, vectors, sums)
+            _linearise(program, work, length, first, outputs[: len(rows)], factors, vectors, sums)
             for t in range(len(rows)):
                 for j in range(size):
                     panel[t, j] = factors[3, t] * rows[t, j]
             _blas.add_gram(panel[: len(rows)], matrix)
         else:
-            _expand_step(program, work, first, outputs[: len(rows)], factors, vectors, sums)
+            _expand_step(
+                program,
+                work,
+                barrier,
+                1.0 * (phase == CORRECT),
+                first,
+                outputs[: len(rows)],
+                factors,
+                vectors,
+                sums,
+            )
         for k in range(3 if phase == ASSEMBLE else 2 if phase == PREDICT else 0):
             _blas.add_combination(factors[k], rows, vectors[k])
 
 
 @jit.helper
 def _linearise(
-    program: Program, work: Work, first: int, outputs: Floats, factors: Floats, vectors: Floats, sums: Floats
+    program: Program,
+    work: Work,
+    length: float,
+    first: int,
+    outputs: Floats,
+    factors: Floats,
+    vectors: Floats,
+    sums: Floats,
 ) -> None:
     """Take the pending step, then give each term's part of the gradient, right side and matrix."""
-    at, step, length = work.at, work.step, work.control[0].step
+    at, step = work.at, work.step
     tau = at.x[len(at.x) - 1]
-    gap = pairs = infeasibility = objective = tau_stiffness = tau_gradient = tau_pull = 0.0
+    gap = infeasibility = objective = tau_stiffness = tau_gradient = tau_pull = 0.0
     for k in range(len(outputs)):
         t = np.uint64(first + k)
         at.prices[t] = price = at.prices[t] + length * step.prices[t]
@@ -146,22 +143,28 @@ def _linearise(
         tau_pull -= stiffness * excess * lift
         tau_stiffness += stiffness * lift
         gap += price * slack + room * overshoot
-        pairs += 1.0 + soft
         cap = program.caps[t] if soft else 1.0
         infeasibility += cap * max(excess - overshoot, 0.0) + price * abs(excess - overshoot + slack)
         objective += program.bases[t] * value + cap * overshoot
     vectors[0, len(at.x) - 1] += tau_gradient
     vectors[1, len(at.x) - 1] += tau_pull
-    sums[_GAP] += gap
-    sums[_PAIRS] += pairs
-    sums[_INFEASIBILITY] += infeasibility
-    sums[_OBJECTIVE] += objective
-    sums[_STIFFNESS] += tau_stiffness
+    sums[GAP] += gap
+    sums[INFEASIBILITY] += infeasibility
+    sums[OBJECTIVE] += objective
+    sums[STIFFNESS] += tau_stiffness
 
 
 @jit.helper
 def _expand_step(
-    program: Program, work: Work, first: int, outputs: Floats, factors: Floats, vectors: Floats, sums: Floats
+    program: Program,
+    work: Work,
+    barrier: float,
+    second_order: float,
+    first: int,
+    outputs: Floats,
+    factors: Floats,
+    vectors: Floats,
+    sums: Floats,
 ) -> None:
     """From the step in x, find each term's step and how far it can go.
 
@@ -169,8 +172,6 @@ def _expand_step(
     before the barrier is chosen.
     """
     at, step = work.at, work.step
-    barrier = work.control[0].barrier
-    second_order = 1.0 if work.control[0].phase == CORRECT else 0.0
     tau_step = step.x[len(at.x) - 1]
     slope = bend = blocking = tau_pull = tau_centring = 0.0
     for k in range(len(outputs)):
@@ -196,85 +197,6 @@ def _expand_step(
         tau_centring -= centring * lift
     vectors[0, len(at.x) - 1] += tau_pull
     vectors[1, len(at.x) - 1] += tau_centring
-    sums[_SLOPE] += slope
-    sums[_BEND] += bend
-    sums[_BLOCKING] = max(sums[_BLOCKING], blocking)
-
-
-@jit
-def settle(program: Program, work: Work) -> None:
-    control, sums, vectors = work.control[0], work.block_sums[0], work.block_vectors[0]
-    for block in range(1, len(work.block_sums)):
-        blocking = max(sums[_BLOCKING], work.block_sums[block, _BLOCKING])
-        add_scaled(1.0, work.block_sums[block], sums)
-        sums[_BLOCKING] = blocking
-        add_scaled(1.0, work.block_vectors[block].ravel(), vectors.ravel())
-        if control.phase == ASSEMBLE:
-            add_scaled(1.0, work.block_matrices[block].ravel(), work.block_matrices[0].ravel())
-    if control.phase == CORRECT:
-        control.step = min(1.0, 0.99 / sums[_BLOCKING])
-        add_scaled(control.step, work.step.x, work.at.x)
-        control.iterations += 1
-        control.phase = ASSEMBLE
-        return
-    if control.phase == ASSEMBLE:
-        control.phase = _judge(program, work)
-        if control.phase == PREDICT and not _factorise(program, work):
-            control.phase = STALLED
-        if control.phase != PREDICT:
-            return
-        control.step, control.barrier = 0.0, 0.0
-        control.pairs = sums[_PAIRS]
-        copy(vectors[1], work.step.x)
-    else:
-        length = min(1.0, 1 / sums[_BLOCKING])
-        shrinkage = 1 + length * (sums[_SLOPE] + length * sums[_BEND]) / control.gap
-        # A curved loss falls off its linear model, so the barrier must not drop as fast.
-        control.barrier = (
-            max(shrinkage**3, 0.0 if program.kind == LINEAR else 0.02) * control.gap / control.pairs
-        )
-        copy(vectors[0], work.step.x)
-        add_scaled(control.barrier, vectors[1], work.step.x)
-        control.phase = CORRECT
-    for j in range(len(work.gradient)):
-        work.step.x[j] = -work.step.x[j] - work.gradient[j]
-    _blas.cholesky_solve(work.factor, work.step.x)
-
-
-@jit.helper
-def _judge(program: Program, work: Work) -> int:
-    """Complete the gradient and the objective, and return the next phase."""
-    control, sums, x = work.control[0], work.block_sums[0], work.at.x
-    control.gap, control.objective = sums[_GAP], sums[_OBJECTIVE]
-    for j in range(len(x)):
-        work.gradient[j] = work.block_vectors[0, 0, j] + program.linear[j] + program.penalty[j] * x[j]
-        control.objective += x[j] * (program.linear[j] + program.penalty[j] * x[j] / 2)
-    allowed = program.tolerance * max(abs(control.objective), program.smallest_objective)
-    error = control.gap + sums[_INFEASIBILITY]
-    residual = np.sqrt(dot(work.gradient, work.gradient))
-    if error <= allowed and residual <= 100 * program.tolerance:
-        return CONVERGED
-    control.idle = 0 if error + residual < 0.98 * control.best else control.idle + 1
-    control.best = min(control.best, error + residual)
-    # Below a hundredth of the gap allowed, rounding only makes the residuals worse.
-    if control.idle > 20 or control.gap <= 0.01 * allowed or not error + residual < 1e100:
-        return STALLED
-    return PREDICT
-
-
-@jit.helper
-def _factorise(program: Program, work: Work) -> bool:
-    """Factor Newton's matrix, with the least damping that rounding allows."""
-    matrix, factor = work.block_matrices[0], work.factor
-    size, damping = len(matrix), 1e-14
-    while damping < 1:
-        for i in range(size):
-            copy(matrix[i], factor[i])
-        copy(work.block_vectors[0, 2], factor[size])
-        factor[size, size] = work.block_sums[0, _STIFFNESS]
-        for i in range(size + 1):
-            factor[i, i] += program.penalty[i] + damping * (factor[i, i] + 1e-3)
-        if _blas.cholesky(factor):
-            return True
-        damping *= 100
-    return False
+    sums[SLOPE] += slope
+    sums[BEND] += bend
+    sums[BLOCKING] = max(sums[BLOCKING], blocking)

@@ -54,7 +54,8 @@ def test_every_public_module_is_listed():
 
 
 def test_kernels_import_only_what_nopython_code_needs():
-    allowed = r"(math|typing|collections|types|importlib|functools|numpy|numba|llvmlite|nbopt\.kernels|nbopt\._cuda|nbopt\._core\.jit)\b"
+    standard = "math|typing|collections|types|importlib|functools"
+    allowed = rf"({standard}|numpy|numba|llvmlite|nbopt\.(kernels|_cuda|_core\.jit))\b"
     for path in PACKAGE.glob("kernels/*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):

@@ -7,11 +7,11 @@ from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from nbopt._core import checks
 from nbopt._core.errors import warn
-from nbopt._core.estimator import check_table
+from nbopt._core.estimator import check_table, check_targets
 from nbopt._core.threads import use_threads
 from nbopt._solvers.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, Risk
 from nbopt.kernels._types import Array, Floats
@@ -52,9 +52,7 @@ class CVaRModel(BaseEstimator):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         X = check_table(self, X, reset=reset)
-        y = column_or_1d(y, warn=True)
-        if len(y) != X.shape[0]:
-            raise ValueError(f"X and y have inconsistent numbers of samples: {X.shape[0]} and {len(y)}")
+        y = check_targets(y, X.shape[0])
         y, weights = self._targets(y, checks.sample_weights(sample_weight, len(y)), reset, classes)
         if weights.min() > 0:
             return Data(X, y, weights)

@@ -9,7 +9,7 @@ to adjust the slopes until it is.
 import numpy as np
 from scipy.special import entr
 
-from nbopt._solvers.cvar.linear_algebra import solve_semidefinite
+from nbopt._solvers.cvar.linear_algebra import factorise
 from nbopt._solvers.cvar.problem import Problem
 from nbopt.kernels._cvar_losses import ABSOLUTE, HINGE, HUBER, LOGISTIC, SQUARED
 from nbopt.kernels._types import Floats, Indices
@@ -60,7 +60,7 @@ def _level_everywhere(
     freedom = {LOGISTIC: size * (1 - size), HINGE: size, SQUARED: 2.0}.get(problem.loss.kind, 1.0)
     gradient = design.combine(weights[:, None] * slopes, index) + problem.penalty * theta
     matrix = design.gram(weights * np.maximum(freedom, 0), index) + np.diag(problem.penalty)
-    step = solve_semidefinite(matrix, gradient[0])
+    step = factorise(matrix)(gradient[0])
     return slopes - (freedom * design.predict(step[None], index)[:, 0])[:, None]
 
 

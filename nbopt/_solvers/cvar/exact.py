@@ -5,7 +5,7 @@ import numpy as np
 from nbopt._core.checks import require_memory
 from nbopt._core.progress import Advance
 from nbopt._solvers.cvar.bound import lower_bound
-from nbopt._solvers.cvar.interior import Optimum, interior_point, solve_on_working_set
+from nbopt._solvers.cvar.interior import Goal, Optimum, interior_point, solve_on_working_set
 from nbopt._solvers.cvar.problem import Problem, Solution
 from nbopt.kernels._cvar_interior import LINEAR, Program
 from nbopt.kernels._cvar_losses import ABSOLUTE
@@ -102,10 +102,9 @@ class _Terms:
             caps=np.concatenate([boost * self.caps[index], self.bases[pieces[len(index) :]], [np.inf]]),
             linear=np.append(np.zeros(len(w)), self.budget),
             penalty=np.append(problem.penalty, 0),
-            tolerance=tol or 1e-3 * self.tol,
-            smallest_objective=problem.smallest_objective,
         )
-        return interior_point(program, w, np.append(values[pieces], 0), max_iter, self.advance)
+        goal = Goal(tol or 1e-3 * self.tol, problem.smallest_objective, max_iter)
+        return interior_point(program, w, np.append(values[pieces], 0), goal, self.advance)
 
     def dual_guess(self, index: Indices, prices: Floats, z: Floats) -> tuple[Floats, Floats]:
         """Each row's weight and slope, from the terms' prices."""

@@ -1,13 +1,15 @@
-"""The driver of the interior-point kernel, and the working set that keeps its programs small."""
+"""Mehrotra's predictor and corrector, and the working set that keeps its programs small."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._core.progress import Advance, slices
-from nbopt._core.threads import SMALL_WORK, run_blocks
+from nbopt._core.progress import Advance
+from nbopt._core.threads import run_blocks
 from nbopt._solvers.cvar.design import count_blocks
+from nbopt._solvers.cvar.linear_algebra import factorise
 from nbopt.kernels import _cvar_interior as kernel
 from nbopt.kernels._cvar_interior import Program, Variables, Work
 from nbopt.kernels._select import upper_tail
@@ -19,42 +21,70 @@ class Optimum(NamedTuple):
     tau: float
     prices: Floats
     n_iter: int
-    converged: bool
 
 
-def interior_point(program: Program, w: Floats, values: Floats, max_iter: int, advance: Advance) -> Optimum:
+class Goal(NamedTuple):
+    """Stop at a gap of `tol` times the objective, or times `smallest_objective` if that is more."""
+
+    tol: float
+    smallest_objective: float
+    max_iter: int
+
+
+def interior_point(program: Program, w: Floats, values: Floats, goal: Goal, advance: Advance) -> Optimum:
     """Solve a program from the weights `w`, at which its terms have these `values`."""
+    work, cost = _allocate(program, w, values)
+    x, step = work.at.x, work.step.x
+    n_pairs = len(program.caps) + np.isfinite(program.caps).sum()
+
+    def sweep(phase: int, length: float = 0.0, barrier: float = 0.0) -> tuple[Floats, list[float]]:
+        run_blocks(kernel.sweep, len(work.block_sums), program, work, phase, length, barrier, work=cost / 3)
+        sums = work.block_sums.sum(axis=0).tolist()
+        sums[kernel.BLOCKING] = max(work.block_sums[:, kernel.BLOCKING].max(), 0.5)
+        return work.block_vectors.sum(axis=0), sums
+
+    length, best, last_progress = 0.0, np.inf, 0
+    for n_iter in range(goal.max_iter + 1):
+        (gradient, pull, coupling), sums = sweep(kernel.ASSEMBLE, length)
+        bend = program.penalty * x
+        gradient += program.linear + bend
+        objective = sums[kernel.OBJECTIVE] + x @ (program.linear + bend / 2)
+        allowed = goal.tol * max(abs(objective), goal.smallest_objective)
+        gap, residual = sums[kernel.GAP], math.hypot(*gradient)
+        error = gap + sums[kernel.INFEASIBILITY]
+        if error + residual < 0.98 * best:
+            best, last_progress = error + residual, n_iter
+        # Below a hundredth of the gap allowed, rounding only makes the residuals worse.
+        done = (error <= allowed and residual <= 100 * goal.tol) or gap <= 0.01 * allowed
+        lost = n_iter > last_progress + 20 or not error + residual + np.abs(x).max() < 1e30
+        if done or lost or n_iter == goal.max_iter:
+            break
+        matrix = np.diag(program.penalty)
+        matrix[:-1, :-1] += work.block_matrices.sum(axis=0)
+        matrix[-1] += coupling
+        matrix[-1, -1] += sums[kernel.STIFFNESS]
+        solve = factorise(matrix)
+        step[:] = solve(-gradient - pull)
+        (pull, centring, _), sums = sweep(kernel.PREDICT)
+        length = min(1.0, 1 / sums[kernel.BLOCKING])
+        shrinkage = min(1 + length * (sums[kernel.SLOPE] + length * sums[kernel.BEND]) / gap, 1.0)
+        # A curved loss falls off its linear model, so the barrier must not drop as fast.
+        barrier = max(shrinkage**3, 0.0 if program.kind == kernel.LINEAR else 0.02) * gap / n_pairs
+        step[:] = solve(-gradient - pull - barrier * centring)
+        length = min(1.0, 0.99 / sweep(kernel.CORRECT, barrier=barrier)[1][kernel.BLOCKING])
+        x += length * step
+        advance(1)
+    return Optimum(x[:-1], float(x[-1]), work.at.prices, n_iter)
+
+
+def _allocate(program: Program, w: Floats, values: Floats) -> tuple[Work, float]:
+    """Return the working arrays, and the cost of an iteration."""
     n_terms, size = program.rows.shape
     cost = n_terms * (size * (size + 8) + 200)
     n_blocks = count_blocks(cost / 4, min(64, n_terms / (8 * size)))
     at, rooms = _starting_point(program, w, values)
-    work = Work(
-        np.zeros(1, kernel.CONTROL),
-        at,
-        Variables(*map(np.zeros_like, at)),
-        rooms,
-        *np.zeros((3, n_terms)),
-        gradient=np.zeros(size + 1),
-        factor=np.zeros((size + 1, size + 1)),
-        block_matrices=np.zeros((n_blocks, size, size)),
-        block_vectors=np.zeros((n_blocks, 3, size + 1)),
-        block_sums=np.zeros((n_blocks, kernel.N_SUMS)),
-    )
-    control = work.control[0]
-    control["best"] = np.inf
-    for start, stop in slices(max_iter, first=max(int(2e8 / cost), 1)):
-        if cost < 3 * SMALL_WORK:
-            kernel.iterate(program, work, stop - start)
-        else:
-            for _ in range(3 * (stop - start)):
-                if control["phase"] < kernel.CONVERGED:
-                    run_blocks(kernel.sweep, n_blocks, program, work, work=cost / 3)
-                    kernel.settle(program, work)
-        advance(int(control["iterations"]) - start)
-        if control["phase"] >= kernel.CONVERGED:
-            break
-    converged = bool(control["phase"] == kernel.CONVERGED)
-    return Optimum(at.x[:-1], float(at.x[-1]), at.prices, int(control["iterations"]), converged)
+    blocks = (np.zeros((n_blocks, *shape)) for shape in [(size, size), (3, size + 1), (kernel.N_SUMS,)])
+    return Work(at, Variables(*map(np.zeros_like, at)), rooms, *np.zeros((3, n_terms)), *blocks), cost
 
 
 def _starting_point(program: Program, w: Floats, values: Floats) -> tuple[Variables, Floats]:
@@ -106,9 +136,8 @@ def solve_on_working_set(
             return optimum._replace(n_iter=n_iter), index
         found = evaluate(optimum.w)
         outside = np.where(chosen, -np.inf, found - optimum.tau)
-        complete = caps @ np.maximum(outside, 0) <= negligible
-        if complete or n_iter >= max_iter:
-            return optimum._replace(n_iter=n_iter, converged=optimum.converged and complete), index
+        if caps @ np.maximum(outside, 0) <= negligible or n_iter >= max_iter:
+            return optimum._replace(n_iter=n_iter), index
         n_added = min(2 * np.count_nonzero(outside > 0) + 10 * len(w), len(index))
         chosen[_worst(outside, n_added)] = True
         cvar = upper_tail(found, caps, budget)[1]

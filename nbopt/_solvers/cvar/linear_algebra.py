@@ -9,14 +9,17 @@ from nbopt._core.progress import checkpoint
 from nbopt.kernels._types import Floats
 
 
-def solve_semidefinite(matrix: Floats, right: Floats) -> Floats:
-    """Solve with the least damping that lets Cholesky's method through."""
-    ridge = np.diag(np.diag(matrix) + 1e-3 * np.diag(matrix).mean())
-    for damping in np.geomspace(1e-14, 1, 8):
-        factor, failed = lapack.dpotrf(matrix + damping * ridge, overwrite_a=True)
+def factorise(lower: Floats) -> Callable[[Floats], Floats]:
+    """Return a solver for the matrix with this lower triangle, damped just enough for Cholesky's method."""
+    diagonal = lower.diagonal()
+    ridge = diagonal + 1e-3 * min(diagonal.sum(), 1.0)
+    for power in range(-14, 1, 2):
+        damped = lower.copy()
+        damped.flat[:: len(lower) + 1] += 10.0**power * ridge
+        factor, failed = lapack.dpotrf(damped.T, overwrite_a=True, clean=False)
         if not failed:
-            return lapack.dpotrs(factor, right)[0]
-    return np.zeros_like(right)
+            return lambda right, factor=factor: lapack.dpotrs(factor, right)[0]  # type: ignore[misc]
+    return np.zeros_like
 
 
 def conjugate_gradients(

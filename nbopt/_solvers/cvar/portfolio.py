@@ -8,7 +8,7 @@ import scipy.linalg
 from nbopt._core.errors import InfeasibleError
 from nbopt._core.progress import Advance, silent
 from nbopt._core.threads import run_tasks
-from nbopt._solvers.cvar.interior import Optimum, interior_point, solve_on_working_set
+from nbopt._solvers.cvar.interior import Goal, Optimum, interior_point, solve_on_working_set
 from nbopt._solvers.cvar.limits import Limit, limit, maximise, require_feasible, stack
 from nbopt.kernels._cvar_interior import LINEAR, Program
 from nbopt.kernels._select import upper_tail
@@ -113,10 +113,9 @@ class Market:
                 caps=np.append(self.caps[index], np.full(len(rows), np.inf)),
                 linear=np.append(np.zeros(len(y)), 1.0),
                 penalty=np.zeros(len(y) + 1),
-                tolerance=1e-3 * self.tol,
-                smallest_objective=_SMALLEST,
             )
-            return interior_point(program, y, np.append(losses[index], rows @ y - room), max_iter, silent)
+            goal = Goal(1e-3 * self.tol, _SMALLEST, max_iter)
+            return interior_point(program, y, np.append(losses[index], rows @ y - room), goal, silent)
 
         optimum, index = solve_on_working_set(
             solve,

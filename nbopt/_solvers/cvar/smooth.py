@@ -12,7 +12,7 @@ import numpy as np
 
 from nbopt._core.progress import Advance, checkpoint
 from nbopt._solvers.cvar.bound import lower_bound, tangents
-from nbopt._solvers.cvar.linear_algebra import conjugate_gradients, solve_semidefinite
+from nbopt._solvers.cvar.linear_algebra import conjugate_gradients, factorise
 from nbopt._solvers.cvar.problem import Problem, Solution
 from nbopt.kernels._cvar_losses import HINGE
 from nbopt.kernels._cvar_smooth import Losses, tail_fractions
@@ -115,7 +115,7 @@ def _newton_step(problem: Problem, rounded: _Rounded, point: _Point, theta: Floa
     diagonal = problem.penalty + 0.1 * norm / (1 + np.linalg.norm(theta - problem.start))
     if hessian.affordable:
         matrix = hessian.matrix() + np.diag(np.tile(diagonal, len(theta)))
-        return gradient, -solve_semidefinite(matrix, gradient.ravel()).reshape(theta.shape)
+        return gradient, -factorise(matrix)(gradient.ravel()).reshape(theta.shape)
     tol = min(max(np.sqrt(norm), 0.01), 0.1)
     return gradient, -conjugate_gradients(lambda v: hessian.times(v) + diagonal * v, gradient, tol, 200)
 
