@@ -189,7 +189,7 @@ def network_tail(data: Table, model: Any) -> float:
 
 def scikit_learn_network(data: Table) -> Any:
     return MLPRegressor(
-        hidden_layer_sizes=(32,), batch_size=64, max_iter=100, n_iter_no_change=100, random_state=0
+        hidden_layer_sizes=(32,), batch_size=160, max_iter=200, n_iter_no_change=200, random_state=0
     ).fit(*data)
 
 
@@ -279,7 +279,7 @@ WORKLOADS = [
     ),
     Workload(
         "mlp",
-        "MLP on kin8nm, 32 units, 100 epochs",
+        "MLP on kin8nm, 32 units, 200 epochs",
         lambda scale: part_of("kin8nm", scale),
         network,
         network_tail,

@@ -574,5 +574,5 @@ def minimize(
         warn_unconverged(
             "The CVaR was still falling when the descent ended. Raise max_epochs, or start from the result."
         )
-    edge, mean = custom.tail_of(losses, search)
+    edge, mean = tail_along(losses, tail, None, 0, None)
     return Minimum(Axis.of(w0, 0).label(w, "w"), mean, edge, n_epochs, converged)

@@ -81,7 +81,7 @@ def test_the_reference_optima():
 @pytest.mark.parametrize(("tail", "optimum"), [(0.5, 0.07316), (0.1, 0.12847)])
 def test_multinomial_digits(tail, optimum):
     model = CVaRClassifier(tail, l2=0.01, mean_weight=0).fit(*load_digits(return_X_y=True))
-    assert model.objective_ == pytest.approx(optimum, abs=1e-5)
+    assert optimum * (1 - 3e-4) < model.objective_ < optimum + 5e-6  # the references are that accurate
     assert model.gap_ < 1e-7
 
 

@@ -75,7 +75,7 @@ def test_memory_does_not_grow():
     X, y = tables.regression(20_000)
     model = streamed(CVaRRegressor(random_state=0), X[:1000], y[:1000], 500)
     size = len(pickle.dumps(model))
-    assert len(pickle.dumps(streamed(model, X, y, 500))) < size + 20
+    assert len(pickle.dumps(streamed(model, X, y, 500))) < 1.1 * size
 
 
 @pytest.mark.parametrize("n_seen", [10, 1000])

@@ -12,7 +12,6 @@ from nbopt._solvers.cvar.sgd import NO_AXES, NOTHING, Published, run
 from nbopt.kernels import _cvar_minimize as stages
 from nbopt.kernels._cvar_minimize import Search
 from nbopt.kernels._cvar_sgd import Chart, Plan, new_state, project, published_step_sizes, restart
-from nbopt.kernels._select import upper_tail
 from nbopt.kernels._types import Floats
 
 _EXTRA_STAGES = 10
@@ -115,10 +114,6 @@ def descend_as_published(
     if not (np.isfinite(w).all() and np.isfinite(losses).all()):
         raise ValueError("loss stopped being finite during the descent; lower step_size, or set radius")
     return w, losses, n_steps * options.batch / n_rows
-
-
-def tail_of(losses: Floats, search: Search) -> tuple[float, float]:
-    return upper_tail(losses, None, search.tail * len(losses))
 
 
 def _losses(loss: Any, w: Floats) -> Floats:

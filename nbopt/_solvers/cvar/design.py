@@ -62,6 +62,10 @@ class Design:
         self.is_sparse = sparse.issparse(X)
         self.row_cost = 4 * X.nnz / self.n_rows + 4 if self.is_sparse else self.n_columns + 4
         self.everything = np.arange(self.n_rows)
+        self.stretch = 1.0 if basis.matrix is None else float(np.abs(basis.matrix).max(initial=1))
+        # The error in a product with these rows, beside its size. Sparse rows are centred afterwards.
+        offset = float(np.abs(basis.centre * basis.scale).max()) if self.is_sparse else 0.0
+        self.rounding = 1e-14 * self.stretch * (1 + offset)
 
     def predict(self, theta: Floats, index: Indices | None = None) -> Floats:
         """``rows @ theta.T``."""
@@ -89,7 +93,7 @@ class Design:
         """``rows.T @ diag(weights) @ rows``, for weights that are not negative."""
         index = self.everything if index is None else index
         matrix, width = self.basis.matrix, self.n_columns + 1
-        if matrix is not None and (width > 2 * self.size or np.abs(matrix).max(initial=0) > 1e3):
+        if matrix is not None and (width > 2 * self.size or self.stretch > 1e3):
             # Transforming the finished product would be slower, or would square a large rounding error.
             total = np.zeros((self.size, self.size))
             for part in self.chunks(len(index)):

@@ -64,29 +64,13 @@ def prepare_basis(X: Any, shares: Floats, n_outputs: int, settings: Settings) ->
 
 def solve(problem: Problem, settings: Settings) -> tuple[Fit, Floats]:
     """Return the fit, and its weights in the problem's coordinates."""
-    solver, tol, max_iter = settings.solver, settings.tol, settings.max_iter
+    solver, tol = settings.solver, settings.tol
     if solver == "auto":
         solver = "exact" if _suits_exact(problem) else "smooth"
-    n_visits = problem.design.n_rows * settings.max_epochs if settings.max_epochs else None
-    total, unit = (n_visits, "rows") if solver in STOCHASTIC else (None, "iterations")
-    with progress_bar(settings.progress, total, unit) as advance:
-        if solver == "sgd":
-            found = solve_sgd(problem, settings.max_epochs, tol, settings.seed, advance)
-        elif solver == "published":
-            found = solve_published(
-                problem, settings.max_epochs, settings.published, tol, settings.seed, advance
-            )
-        elif solver == "smooth":
-            found = solve_smooth(problem, problem.start, tol, max_iter, advance)
-        else:
-            found = solve_exact(problem, tol, max_iter, advance)
-            if not problem.within(tol, found.objective, found.bound) and found.n_iter < max_iter:
-                # The interior point has no line search, and a strongly curved loss can defeat it.
-                start = min(found.theta, problem.start, key=problem.objective_at)
-                finish = solve_smooth(problem, start, tol, max_iter - found.n_iter, advance)
-                found = finish._replace(
-                    bound=max(found.bound, finish.bound), n_iter=found.n_iter + finish.n_iter
-                )
+    smaller, kept = problem.without_idle_columns()
+    found, theta = _run(smaller, solver, settings), np.zeros_like(problem.start)
+    theta[:, kept] = found.theta
+    found = found._replace(theta=theta)
     found, collapsed = (found, False) if problem.risk.regression else _check_collapse(problem, found)
     converged = found.settled or problem.within(tol, found.objective, found.bound)
     coef, intercept = problem.coefficients(found.theta)
@@ -94,6 +78,26 @@ def solve(problem: Problem, settings: Settings) -> tuple[Fit, Floats]:
     gap = max(found.objective - found.bound, 0) + 1e-12 * found.objective
     objective, gap = found.objective * problem.unit, gap * problem.unit
     return Fit(coef, intercept, objective, gap, bool(converged), collapsed, found.n_iter, solver), found.theta
+
+
+def _run(problem: Problem, solver: str, settings: Settings) -> Solution:
+    tol, max_iter, n_epochs = settings.tol, settings.max_iter, settings.max_epochs
+    n_visits = problem.design.n_rows * n_epochs if n_epochs else None
+    total, unit = (n_visits, "rows") if solver in STOCHASTIC else (None, "iterations")
+    with progress_bar(settings.progress, total, unit) as advance:
+        if solver == "sgd":
+            return solve_sgd(problem, n_epochs, tol, settings.seed, advance)
+        if solver == "published":
+            return solve_published(problem, n_epochs, settings.published, tol, settings.seed, advance)
+        if solver == "smooth":
+            return solve_smooth(problem, problem.start, tol, max_iter, advance)
+        found = solve_exact(problem, tol, max_iter, advance)
+        if problem.within(tol, found.objective, found.bound) or found.n_iter >= max_iter:
+            return found
+        # The interior point has no line search, and a strongly curved loss can defeat it.
+        start = min(found.theta, problem.start, key=problem.objective_at)
+        finish = solve_smooth(problem, start, tol, max_iter - found.n_iter, advance)
+        return finish._replace(bound=max(found.bound, finish.bound), n_iter=found.n_iter + finish.n_iter)
 
 
 def _suits_exact(problem: Problem) -> bool:

@@ -43,7 +43,7 @@ def interior_point(program: Program, w: Floats, values: Floats, goal: Goal, adva
         sums[kernel.BLOCKING] = max(work.block_sums[:, kernel.BLOCKING].max(), 0.5)
         return work.block_vectors.sum(axis=0), sums
 
-    length, best, last_progress = 0.0, np.inf, 0
+    length, best, last_progress, kept = 0.0, np.inf, 0, (x, work.at.prices)
     for n_iter in range(goal.max_iter + 1):
         (gradient, pull, coupling), sums = sweep(kernel.ASSEMBLE, length)
         bend = program.penalty * x
@@ -52,11 +52,16 @@ def interior_point(program: Program, w: Floats, values: Floats, goal: Goal, adva
         allowed = goal.tol * max(abs(objective), goal.smallest_objective)
         gap, residual = sums[kernel.GAP], math.hypot(*gradient)
         error = gap + sums[kernel.INFEASIBILITY]
-        if error + residual < 0.98 * best:
-            best, last_progress = error + residual, n_iter
+        # While a violated limit's price climbs, the error grows and yet the steps are useful.
+        climbing = program.kind == kernel.LINEAR and gap > allowed and length > 0.02
+        if error + residual <= best:
+            kept = x.copy(), work.at.prices.copy()
+        if error + residual < 0.98 * best or climbing:
+            best, last_progress = min(best, error + residual), n_iter
         # Below a hundredth of the gap allowed, rounding only makes the residuals worse.
-        done = (error <= allowed and residual <= 100 * goal.tol) or gap <= 0.01 * allowed
-        lost = n_iter > last_progress + 20 or not error + residual + np.abs(x).max() < 1e30
+        done = error <= allowed and (residual <= 100 * goal.tol or gap <= 0.01 * allowed)
+        patience = 20 if gap > allowed else 3
+        lost = n_iter > last_progress + patience or not error + residual + np.abs(x).max() < 1e30
         if done or lost or n_iter == goal.max_iter:
             break
         matrix = np.diag(program.penalty)
@@ -69,12 +74,16 @@ def interior_point(program: Program, w: Floats, values: Floats, goal: Goal, adva
         length = min(1.0, 1 / sums[kernel.BLOCKING])
         shrinkage = min(1 + length * (sums[kernel.SLOPE] + length * sums[kernel.BEND]) / gap, 1.0)
         # A curved loss falls off its linear model, so the barrier must not drop as fast.
-        barrier = max(shrinkage**3, 0.0 if program.kind == kernel.LINEAR else 0.02) * gap / n_pairs
+        barrier = max(shrinkage**3, 0.0 if program.kind == kernel.LINEAR else 0.02) * gap
+        # Nor may it outrun the infeasibility, or the steps jam against the boundary.
+        barrier = max(barrier, min(0.1 * sums[kernel.INFEASIBILITY], gap)) / n_pairs
         step[:] = solve(-gradient - pull - barrier * centring)
         length = min(1.0, 0.99 / sweep(kernel.CORRECT, barrier=barrier)[1][kernel.BLOCKING])
         x += length * step
         advance(1)
-    return Optimum(x[:-1], float(x[-1]), work.at.prices, n_iter)
+    # Past its best, an iterate is spoiled by rounding, unless it is running off to infinity.
+    x, prices = (x, work.at.prices) if done or np.abs(x).max() > 1e8 else kept
+    return Optimum(x[:-1], float(x[-1]), prices, n_iter)
 
 
 def _allocate(program: Program, w: Floats, values: Floats) -> tuple[Work, float]:
@@ -95,6 +104,7 @@ def _starting_point(program: Program, w: Floats, values: Floats) -> tuple[Variab
     tau, cvar = upper_tail(values, tail_caps, budget)
     excesses = values - program.lifts * tau
     margin = caps @ np.abs(excesses) / caps.sum() + 0.1 * abs(cvar) + 1e-6
+    margin += excesses[~soft].max(initial=0)
     overshoots = (np.maximum(excesses, 0) + margin) * soft
     slacks = np.maximum(-excesses, 0) + margin
     prices = caps * np.where(program.lifts, min(budget / tail_caps.sum(), 0.9), 0.5)

@@ -121,28 +121,34 @@ def stack(limits: list[Limit]) -> tuple[Floats, Floats, Floats, Floats]:
     )
 
 
-def maximise(gains: Floats, limits: list[Limit]) -> float:
-    """The most that ``gains @ x`` can be within the limits: infinite if unbounded, -inf if they conflict."""
+def maximise(gains: Floats, limits: list[Limit]) -> tuple[float, list[Limit]]:
+    """The most that ``gains @ x`` can be, and the equalities that hold wherever it is that much.
+
+    The value is infinite if it is unbounded, and -inf if the limits conflict.
+    """
     A, b, E, f = stack(limits)
     if np.isinf(b).any():
-        return -np.inf
+        return -np.inf, []
     length, options = np.abs(gains).max() or 1.0, {"primal_feasibility_tolerance": 1e-10, "presolve": False}
     found = linprog(-gains / length, A, b, E, f, bounds=(None, None), options=options)
-    return {0: -(found.fun or 0.0) * length, 3: np.inf}.get(found.status, -np.inf)
+    if found.status != 0:
+        return np.inf if found.status == 3 else -np.inf, []
+    tight = found.ineqlin.marginals < -1e-9
+    return -found.fun * length, [Limit("min_return", A[tight], b[tight], b[tight])]
 
 
 def require_feasible(limits: list[Limit], unit: float) -> None:
     """Raise an error that names limits which conflict, and none of which could be left out."""
     nothing = np.zeros(limits[0].rows.shape[1])
-    if maximise(nothing, limits) == 0:
+    if maximise(nothing, limits)[0] == 0:
         return
     conflict = list(limits)
     for candidate in reversed(limits):
         others = [each for each in conflict if each is not candidate]
-        if others and maximise(nothing, others) < 0:
+        if others and maximise(nothing, others)[0] < 0:
             conflict = others
     names = tuple(each.name for each in conflict)
     message = f"These limits cannot all hold: {', '.join(names)}."
-    if names[-1] == "min_return" and (highest := maximise(limits[-1].rows[0], limits[:-1])) > -np.inf:
+    if names[-1] == "min_return" and (highest := maximise(limits[-1].rows[0], limits[:-1])[0]) > -np.inf:
         message += f" The other limits allow a mean return of at most {highest * unit:.6g}."
     raise InfeasibleError(message, names)

@@ -33,7 +33,7 @@ def tail_along(
     rows = np.moveaxis(values, axis, -1)
     shape, length = rows.shape[:-1], rows.shape[-1]
     rows = checks.read_only(np.ascontiguousarray(rows).reshape(-1, length))
-    weights, mass = None, max(tail * length, 1.0)
+    weights, mass = None, tail * length
     if sample_weight is not None:
         given = checks.sample_weights(Axis.of(losses, axis).align(sample_weight, "sample_weight"), length)
         weights = given / given.max()

@@ -43,7 +43,7 @@ class Fit(NamedTuple):
 
 def train(X: Any, y: Floats, shares: Floats, risk: Risk, settings: Settings) -> Fit:
     n_rows, sizes = len(y), (X.shape[1], *settings.hidden, risk.n_outputs)
-    batch = min(settings.batch or max(64, int(min(2 / risk.tail, 1024))), n_rows)
+    batch = min(settings.batch or max(128, int(min(8 / risk.tail, 1024))), n_rows)
     n_weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes))
     require_memory(
         48 * n_weights + 24 * max(batch, 128) * sum(sizes), "This network", "Use smaller hidden_layer_sizes."
@@ -61,7 +61,7 @@ def train(X: Any, y: Floats, shares: Floats, risk: Risk, settings: Settings) -> 
     factors[0][:-1] *= scale[:, None]
     factors[-1] *= y_scale
     penalty = (np.concatenate(factors, axis=None) * np.sqrt(risk.l2 / unit)) ** 2
-    n_epochs = settings.max_epochs or max(100, -(-2000 * batch // n_rows))
+    n_epochs = settings.max_epochs or max(200, -(-2000 * batch // n_rows))
     tail = 1.0 if risk.mean_weight == 1 else max(risk.tail, float(shares.min()))
     training = Training(
         tail=tail,

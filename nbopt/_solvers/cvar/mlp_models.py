@@ -107,9 +107,9 @@ class CVaRMLPRegressor(Regression, Perceptron):
     learning_rate : float, default=0.02
         Adam's first rate, on standardised data. It falls linearly to zero.
     batch_size : int, optional
-        By default 64, or up to 1024 if a batch needs that to hold two rows of the tail.
+        By default 128, or up to 1024 if a batch needs that to hold eight rows of the tail.
     max_epochs : int, optional
-        The number of passes. By default 100, or more if that makes fewer than 2000 steps.
+        The number of passes. By default 200, or more if that makes fewer than 2000 steps.
     tol : float, default=0.1
         The most that the objective may still fall, relatively, in the last twentieth of training.
     random_state : int or numpy.random.Generator, optional
@@ -192,9 +192,9 @@ class CVaRMLPClassifier(Classification, Perceptron):
     learning_rate : float, default=0.02
         Adam's first rate, on standardised data. It falls linearly to zero.
     batch_size : int, optional
-        By default 64, or up to 1024 if a batch needs that to hold two rows of the tail.
+        By default 128, or up to 1024 if a batch needs that to hold eight rows of the tail.
     max_epochs : int, optional
-        The number of passes. By default 100, or more if that makes fewer than 2000 steps.
+        The number of passes. By default 200, or more if that makes fewer than 2000 steps.
     tol : float, default=0.1
         The most that the objective may still fall, relatively, in the last twentieth of training.
     random_state : int or numpy.random.Generator, optional

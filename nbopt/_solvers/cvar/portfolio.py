@@ -1,5 +1,6 @@
 """Least-CVaR portfolios, as linear programs for the interior-point method."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,15 +33,12 @@ class Point(NamedTuple):
 
 
 class Market:
-    """Scenarios and limits, scaled to about 1, with the equalities solved for.
-
-    The variables are ``x = origin + free @ y``, and only inequalities remain on y.
-    """
+    """Scenarios and limits, scaled to about 1."""
 
     def __init__(
         self, returns: Floats, shares: Floats, tail: float, limits: list[Limit], tol: float, max_iter: int
     ) -> None:
-        self.shares, self.tail, self.tol, self.max_iter = shares, max(tail, shares.min()), tol, max_iter
+        self.shares, self.tail, self.tol, self.max_iter = shares, tail, tol, max_iter
         self.n_assets, width = returns.shape[1], limits[0].rows.shape[1]
         self.weight_unit = _weight_unit(limits)
         self.limits = [
@@ -52,28 +50,25 @@ class Market:
         self.returns, self.unit = returns / return_unit, return_unit * self.weight_unit
         self.means = np.pad(shares @ self.returns, (0, width - self.n_assets))
         A, b, E, f = stack(self.limits)
-        self.origin, self.free = np.zeros(width), np.eye(width)
-        if len(E):
-            self.origin, self.free = np.linalg.lstsq(E, f)[0], scipy.linalg.null_space(E)
-        if (A @ self.origin > b).any() or not np.allclose(E @ self.origin, f, rtol=0, atol=1e-12):
+        nearest = np.linalg.lstsq(E, f)[0]
+        if (A @ nearest > b).any() or (np.abs(E @ nearest - f) > 1e-12).any():
             require_feasible(self.limits, self.unit)
-        self.free = self.free if self.free.size else np.zeros((width, 1))
         # The whole distribution's CVaR is its mean: one scenario, with room to spare in its cap.
         self.scenarios = self.returns if tail < 1 else self.means[None, : self.n_assets]
-        self.caps = np.minimum(shares / self.tail, 2.0) if tail < 1 else np.array([2.0])
+        self.caps = np.minimum(shares / max(tail, shares.min()), 2.0) if tail < 1 else np.array([2.0])
         self.bounds = next(each for each in self.limits if each.name == "bounds")
 
     def solve(
         self, targets: list[Any], n_points: int | None, max_cvar: float | None, advance: Advance
     ) -> list[Point]:
         """The portfolios for some least returns, of which a single one may be ``None``."""
-        if targets != [None]:
+        if targets != [None] and max(targets) > self.summit[0]:
             require_feasible(self._limits_with(max(targets)), self.unit)
         if max_cvar is not None:
             return [self.highest_return_within(max_cvar, targets[0])]
         points = []
         if n_points is not None:
-            highest = self.highest_return()
+            highest = self.summit[0]
             if highest == np.inf:
                 raise ValueError(
                     "n_points needs a highest return, and there is none. Tighten bounds, or give min_return."
@@ -86,19 +81,29 @@ class Market:
             advance(1)
         return points
 
-    def highest_return(self) -> float:
-        return maximise(self.means, self.limits) * self.unit
+    @cached_property
+    def summit(self) -> tuple[float, list[Limit]]:
+        """The highest mean return, and the equalities that hold there."""
+        highest, equalities = maximise(self.means, self.limits)
+        return highest * self.unit, equalities
 
     def least_cvar(self, min_return: float | None) -> Point:
         """The portfolio of least CVaR. `min_return` must be within reach."""
-        A, b, _, _ = stack(self.limits)
+        # At the highest return the limit on it has no finite price, so the equalities there stand in for it.
+        at_summit = min_return is not None and min_return >= self.summit[0] - 1e-10 * self.unit
+        A, b, E, f = stack(self.limits + self.summit[1] if at_summit else self.limits)
+        min_return = None if at_summit else min_return
+        # With x = offset + span @ y, only inequalities remain.
+        offset, span = np.linalg.lstsq(E, f)[0], scipy.linalg.null_space(E) if len(E) else np.eye(A.shape[1])
+        span = span if span.size else np.zeros((len(offset), 1))
         length = float(np.linalg.norm(self.means)) or 1.0
         if min_return is not None:
             A, b = np.vstack([A, -self.means / length]), np.append(b, -min_return / self.unit / length)
-        rows, room = A @ self.free, b - A @ self.origin
+        rows, room = A @ span, b - A @ offset
         binding = np.abs(rows).max(axis=1) > 1e-12  # the others were settled by the equalities
-        rows, room = rows[binding], room[binding]
-        free, origin = self.free[: self.n_assets], self.origin[: self.n_assets]
+        # A hair of slack gives an interior to limits that leave a single point.
+        rows, room = rows[binding], room[binding] + 1e-11
+        free, origin = span[: self.n_assets], offset[: self.n_assets]
 
         def solve(index: Indices, y: Floats, losses: Floats, max_iter: int) -> Optimum:
             chosen, n_terms = self.scenarios[index], len(index) + len(rows)
@@ -153,7 +158,7 @@ class Market:
                 f"The other limits allow a CVaR of no less than {safest.cvar:.6g}.",
                 names,
             )
-        best, ceiling = safest, self.highest_return()
+        best, ceiling = safest, self.summit[0]
         scale = max(abs(safest.mean_return), float(np.abs(self.means).max()) * self.unit)
         target = best.mean_return + min((ceiling - best.mean_return) / 2, scale)
         for _ in range(60):
@@ -168,6 +173,8 @@ class Market:
                 share = (point.cvar - max_cvar) / (point.cvar - best.cvar)
                 best = self._blend(point, best, min(share, 1.0))
             target = min(ceiling, best.mean_return + 100 * max(scale, abs(best.mean_return)))
+            if point.slope == 0 and point.cvar > max_cvar:  # the summit has no tangent
+                target = (best.mean_return + ceiling) / 2
             if target > 1e7 * scale:
                 raise ValueError("The return has no maximum within max_cvar. Tighten bounds.")
         return best._replace(gap=ceiling - best.mean_return, converged=False)

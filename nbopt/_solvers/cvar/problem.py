@@ -1,5 +1,6 @@
 """A linear CVaR problem in standard units: whitened columns, and residuals of about 1."""
 
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,7 +120,20 @@ class Problem:
             theta = Design(X, ridge).combine(weighted)
         problem = cls(X, y, shares, risk, ridge, y_centre, float(y_scale * shrink))
         problem.start = theta / shrink
+        problem.smallest_objective = max(problem.smallest_objective, 1e-5 / shrink)  # a perfect fit's rounding
         return problem
+
+    def without_idle_columns(self) -> tuple["Problem", Any]:
+        """Drop a sparse table's empty columns if they are most of it, and mark the weights that remain."""
+        design, basis = self.design, self.design.basis
+        live = basis.scale > 0
+        if basis.matrix is not None or not design.is_sparse or not 0 < live.mean() < 0.5:
+            return self, np.ones(design.size, bool)
+        kept, smaller = np.append(live, True), copy(self)
+        smaller.penalty, smaller.start = self.penalty[kept], self.start[:, kept].copy()
+        basis = Basis(basis.centre[live], basis.scale[live], None, basis.bias, smaller.penalty)
+        smaller.design = Design(design.X[:, live], basis)
+        return smaller, kept
 
     @property
     def caps(self) -> Floats:

@@ -54,17 +54,15 @@ def solve_smooth(problem: Problem, start: Floats, tol: float, max_iter: int, adv
             point.weights @ tangents(problem, z, point.losses.slopes) + np.sum(problem.penalty * theta**2) / 2
         )
         rounding_error, allowed = objective - level, tol * max(objective, problem.smallest_objective)
-        if rounding_error <= allowed / 2 and decrement > 1e-12 * allowed:
-            stationary = decrement <= allowed  # the width will do, and only the gradient has yet to vanish
-            next_round = steps_in_round >= _STEPS_PER_ROUND
-        else:
-            stationary = False
-            next_round = decrement <= max(rounding_error, allowed) or steps_in_round >= _STEPS_PER_ROUND
-        if stationary or n_iter == max_iter or (next_round and rounding_error <= 100 * allowed):
+        fine_enough, stuck = rounding_error <= allowed / 2, steps_in_round >= _STEPS_PER_ROUND
+        # At a width that will do, steps go on until the gradient vanishes, which the bound needs.
+        next_round = stuck or decrement <= (1e-10 * allowed if fine_enough else max(rounding_error, allowed))
+        if (fine_enough and decrement <= allowed) or stuck or n_iter == max_iter:
             bound = lower_bound(problem, theta, z, point.weights, point.losses.slopes)
             best = best._replace(bound=max(best.bound, bound))
         if next_round:
-            rounded.recentre(point, narrow=steps_in_round < _STEPS_PER_ROUND and rounding_error > allowed / 2)
+            # A narrow width magnifies rounding, so widen it when that is what holds the gradient up.
+            rounded.recentre(point, 1.0 if stuck else _NARROWING if fine_enough else 1 / _NARROWING)
             point, steps_in_round = rounded.at(z), 0
     return best._replace(n_iter=n_iter)
 
@@ -98,12 +96,11 @@ class _Rounded:
             weights += problem.bases
         return _Point(losses, fractions, weights)
 
-    def recentre(self, point: _Point, narrow: bool) -> None:
+    def recentre(self, point: _Point, factor: float) -> None:
         self.fraction_centres = point.fractions
         if self.slope_centres is not None:
             self.slope_centres = point.losses.slopes
-        if narrow:
-            self.width = max(self.width / _NARROWING, self.least_width)
+        self.width = max(self.width * factor, self.least_width)
 
 
 def _newton_step(problem: Problem, rounded: _Rounded, point: _Point, theta: Floats) -> tuple[Floats, Floats]:
@@ -187,7 +184,7 @@ def _line_search(
     """Find a length at which most of the slope is gone. Slopes stay accurate where values no longer do."""
     pull = rounded.problem.penalty * step
     low, low_slope, high, high_slope, length = 0.0, -decrement, np.inf, np.inf, 1.0
-    for _ in range(30):
+    for attempt in range(70):
         point = rounded.at(z + length * change)
         slope = np.einsum("i,ij,ij->", point.weights, point.losses.slopes, change)
         slope += np.vdot(pull, theta + length * step)
@@ -199,8 +196,9 @@ def _line_search(
             high, high_slope = length, slope
         if high == np.inf:
             length *= 3
-        else:
-            length = low + (high - low) * float(np.clip(low_slope / (low_slope - high_slope), 0.1, 0.9))
+        else:  # by secants, and by halving once the slope proves to be nearly a step
+            part = low_slope / (low_slope - high_slope) if attempt < 6 else 0.5
+            length = low + (high - low) * float(np.clip(part, 0.1, 0.9))
         if length > 1e6:
             break
     return low, rounded.at(z + low * change)

@@ -21,6 +21,8 @@ from nbopt._solvers.cvar.whitening import NARROW, Moments, measure, penalise, wh
 from nbopt.kernels._cvar_sgd import new_state, restart
 from nbopt.kernels._types import Floats
 
+# The first rows place a regression well, but a classifier only roughly.
+_REACH = {True: sgd.FIRST_REACH, False: 1.0}
 _CLOCK_FIELDS = ("steps", "tau", "spread", "reach", "power", "heard")
 
 
@@ -112,7 +114,7 @@ def _descend(
     relative = row_shares[descent.order] * (len(y) * _mean(weights) / stream.mean_weight)
     plan = descent.plan._replace(tail=tail, batch=batch, weights=relative)
     state = new_state(len(y), mean.size, False, 0)
-    restart(state, point.ravel(), *sgd.threshold_and_spread(problem, problem.scores(z)), sgd.FIRST_REACH)
+    restart(state, point.ravel(), *sgd.threshold_and_spread(problem, problem.scores(z)), _REACH[risk.regression])
     state.start[:], state.mean[:] = start.ravel(), mean.ravel()
     clock = state.clock[0]
     clock["steps"] = (stream.n_rows - len(y)) / batch
