@@ -11,6 +11,7 @@ import numpy as np
 
 from nbopt._core.jit import jit
 from nbopt.kernels import _blas
+from nbopt.kernels._borrow import borrowed
 from nbopt.kernels._cvar_losses import tail_weight
 from nbopt.kernels._random import new_stream, shuffle
 from nbopt.kernels._types import Array, Floats, Indices
@@ -110,6 +111,7 @@ def restart(state: State, point: Floats, tau: float, spread: float, reach: float
 @jit.generic
 def descend(loss: Any, chart: Chart, plan: Plan, state: State, n_visits: int) -> None:
     """Visit the next `n_visits` rows."""
+    loss, chart, plan, state = borrowed((loss, chart, plan, state))
     clock, w, gradient, runs = state.clock[0], state.w, state.gradient, state.runs
     n_rows, weighted = loss.size(), len(plan.weights) > 0
     run_length = (n_rows + len(runs) - 1) // len(runs)

@@ -4,7 +4,7 @@ import numpy as np
 
 from nbopt._core.jit import jit
 from nbopt.kernels import _blas
-from nbopt.kernels._rows import Rows
+from nbopt.kernels._rows import Rows, SparseRows
 from nbopt.kernels._types import Array, Floats, Indices
 from nbopt.kernels._vectors import block_range
 
@@ -26,6 +26,20 @@ def summarise(
             sums[j] += weight * value
             squares[j] += weight * value * value
             largest[j] = abs(value) if abs(value) > largest[j] else largest[j]
+
+
+@jit
+def summarise_stored(rows: SparseRows, scale: Floats, weights: Floats, out: Floats) -> None:
+    """`summarise` the stored entries about ``rows.centre``, a column to a row, then their weight and count."""
+    for i in range(len(weights)):
+        for entry in range(rows.starts[i], rows.starts[i + 1]):
+            j = rows.columns[entry]
+            value = (rows.values[entry] - rows.centre[j]) * scale[j]
+            out[j, 0] += weights[i] * value
+            out[j, 1] += weights[i] * value * value
+            out[j, 2] = max(out[j, 2], abs(value))
+            out[j, 3] += weights[i]
+            out[j, 4] += 1
 
 
 @jit

@@ -39,8 +39,10 @@ class Basis(NamedTuple):
 
 
 def rows_of(X: Any, centre: Floats) -> Rows:
-    if not sparse.issparse(X):
-        return DenseRows(read_only(X), read_only(centre))
+    return sparse_rows(X, centre) if sparse.issparse(X) else DenseRows(read_only(X), read_only(centre))
+
+
+def sparse_rows(X: Any, centre: Floats) -> SparseRows:
     columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
     parts = (X.data, columns, X.indptr.astype(np.int64), centre)
     return SparseRows(*(read_only(np.ascontiguousarray(part)) for part in parts))

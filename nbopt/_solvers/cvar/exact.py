@@ -3,10 +3,11 @@
 import numpy as np
 
 from nbopt._core.checks import require_memory
-from nbopt._core.progress import Advance
+from nbopt._core.progress import Advance, silent
 from nbopt._solvers.cvar.bound import lower_bound
 from nbopt._solvers.cvar.interior import Goal, Optimum, interior_point, solve_on_working_set
 from nbopt._solvers.cvar.problem import Problem, Solution
+from nbopt._solvers.cvar.smooth import solve_smooth
 from nbopt.kernels._cvar_interior import LINEAR, Program
 from nbopt.kernels._cvar_losses import ABSOLUTE
 from nbopt.kernels._types import Floats, Indices
@@ -26,11 +27,14 @@ def solve_exact(problem: Problem, tol: float, max_iter: int, advance: Advance) -
     size = problem.design.size
     require_memory(8 * count_terms(problem) * (size + 20), "solver='exact'", "Use solver='smooth' or 'sgd'.")
     terms = _Terms(problem, tol, advance)
+    start = problem.start[0]
+    if not problem.risk.regression:  # from zero, where all losses tie, it would take twice the iterations
+        start = solve_smooth(problem, problem.start, 1e-2, min(max_iter, 4), silent).theta[0]
     if terms.all_needed:
-        index, start = problem.design.everything, problem.start[0]
+        index = problem.design.everything
         optimum = terms.solve(index, start, terms.evaluate(start), max_iter)
     else:
-        start = terms.pilot()
+        start = terms.pilot(start)
         negligible = 1e-3 * tol * problem.smallest_objective
         optimum, index = solve_on_working_set(
             terms.solve, terms.evaluate, start, terms.caps, terms.budget, negligible, max_iter
@@ -69,9 +73,9 @@ class _Terms:
             return self.problem.losses(z).values
         return (self.signs.reshape(-1, self.n_rows) * (z[:, 0] - self.problem.loss.targets)).ravel()
 
-    def pilot(self) -> Floats:
+    def pilot(self, start: Floats) -> Floats:
         """A start from a sample of the rows, good enough that one working set usually does."""
-        problem, start = self.problem, self.problem.start[0]
+        problem = self.problem
         stride = int(
             min(problem.tail * self.n_rows / (10 * len(start)), 0.3 / problem.tail * self.n_rows**0.34)
         )
@@ -81,7 +85,7 @@ class _Terms:
         boost = self.caps.sum() / self.caps[index].sum()
         values = self.evaluate(start)
         found = self.solve(index, start, values, 40, boost=boost, tol=1e-3).w[None]
-        return min(found, problem.start, key=problem.objective_at)[0] if np.isfinite(found).all() else start
+        return min(found, start[None], key=problem.objective_at)[0] if np.isfinite(found).all() else start
 
     def solve(
         self, index: Indices, w: Floats, values: Floats, max_iter: int, boost: float = 1.0, tol: float = 0.0

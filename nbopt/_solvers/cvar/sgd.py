@@ -7,7 +7,7 @@ import scipy.linalg
 
 from nbopt._core.progress import Advance, silent, slices
 from nbopt._solvers.cvar.bound import lower_bound
-from nbopt._solvers.cvar.design import rows_of
+from nbopt._solvers.cvar.design import sparse_rows
 from nbopt._solvers.cvar.problem import Problem, Solution
 from nbopt._solvers.cvar.smooth import solve_smooth
 from nbopt._solvers.cvar.whitening import NARROW
@@ -56,7 +56,7 @@ class Descent:
         targets = problem.loss.targets
         rows: PlainRows | SparseRowsWithOnes
         if design.is_sparse and basis.matrix is None:
-            rows = SparseRowsWithOnes(rows_of(design.X[order], basis.centre))
+            rows = SparseRowsWithOnes(sparse_rows(design.X[order], basis.centre))
             scales = np.tile(np.append(basis.scale, basis.bias), n_outputs)
             self.chart = Chart(np.zeros(theta.size), NO_AXES, scales, basis.centre.copy())
         else:
@@ -141,9 +141,9 @@ def _schedule(problem: Problem, n_epochs: int | None, rotated: bool) -> tuple[in
 
 
 def rows_per_step(problem: Problem) -> int:
-    """A step touches every weight, so a batch of sparse rows should hold about as many entries."""
+    """A step touches every weight, so a batch of sparse rows should hold a few entries for each."""
     design = problem.design
-    return int(4 * design.size / design.row_cost) if design.is_sparse and design.basis.matrix is None else 1
+    return int(16 * design.size / design.row_cost) if design.is_sparse and design.basis.matrix is None else 1
 
 
 def threshold_and_spread(problem: Problem, scores: Floats) -> tuple[float, float]:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nbopt._core import checks
 from nbopt._core.storable import storable
 from nbopt._core.threads import run_blocks
-from nbopt._solvers.cvar.design import Basis, Design, count_blocks
+from nbopt._solvers.cvar.design import Basis, Design, count_blocks, sparse_rows
 from nbopt.kernels import _table
 from nbopt.kernels._types import Floats
 
@@ -52,46 +53,37 @@ def worth_decorrelating(X: Any) -> bool:
 
 def measure(X: Any, shares: Floats, intercept: bool, correlations: bool) -> Moments:
     """The weighted moments of the columns: about their means, or about zero without an intercept."""
-    centre, largest = _centre_and_range(X, shares, intercept)
+    origin = np.zeros(X.shape[1])
+    if intercept:  # measured from one of its rows, a constant column is exactly zero
+        origin = X[[0]].toarray()[0] if sparse.issparse(X) else X[0].copy()
+    shift, _, largest = _summarise(X, origin, np.ones(X.shape[1]), shares)
     if not np.isfinite(largest).all():
         raise ValueError("X spans more than a float can hold; rescale its columns")
+    centre = origin + shift if intercept else origin
     # Rounding is all the variation that such a column has.
     scale = reciprocal(np.where(largest > 4 * _EPSILON * np.abs(centre), largest, 0))
-    if correlations:
-        gram = Design(X, _scaling(centre, scale, True)).gram(shares)[:-1, :-1]
-        spread = np.sqrt(np.diag(gram))
-        return Moments(centre, spread * largest, gram * np.outer(reciprocal(spread), reciprocal(spread)))
-    if sparse.issparse(X):
-        stored = np.repeat(shares, np.diff(X.indptr))
-        deviations = (X.data - centre[X.indices]) * scale[X.indices]
-        absent = 1 - np.bincount(X.indices, stored, len(centre))
-        squares = np.bincount(X.indices, stored * deviations**2, len(centre))
-        squares = squares + np.where(absent > 1e-12, absent, 0) * (centre * scale) ** 2
-    else:
-        squares = _summarise(X, centre, scale, shares)[:, 1].sum(axis=0)
-    return Moments(centre, np.sqrt(squares) * largest, None)
+    if not correlations:
+        return Moments(centre, np.sqrt(_summarise(X, centre, scale, shares)[1]) * largest, None)
+    gram = Design(X, _scaling(centre, scale, True)).gram(shares)[:-1, :-1]
+    spread = np.sqrt(np.diag(gram))
+    return Moments(centre, spread * largest, gram * np.outer(reciprocal(spread), reciprocal(spread)))
 
 
-def _centre_and_range(X: Any, shares: Floats, intercept: bool) -> tuple[Floats, Floats]:
-    """Each column's centre, and its largest distance from that centre to within a factor of two."""
-    zeros = np.zeros(X.shape[1])
-    if sparse.issparse(X):
-        largest = zeros.copy()
-        np.maximum.at(largest, X.indices, np.abs(X.data))
-        if not intercept:
-            return zeros, largest
-        first = X[[0]].toarray()[0]
-        varies = np.bincount(X.indices, X.data == first[X.indices], X.shape[1]) < X.shape[0]
-        return np.where(varies, shares @ X, first), largest * varies
-    origin = X[0].copy() if intercept else zeros  # from a row, a constant column is exactly zero
-    parts = _summarise(X, origin, zeros + 1, shares)
-    return origin + parts[:, 0].sum(axis=0) if intercept else zeros, parts[:, 2].max(axis=0)
-
-
-def _summarise(X: Floats, origin: Floats, scale: Floats, shares: Floats) -> Floats:
-    parts = np.zeros((count_blocks(4 * X.size, min(64, len(X) / 64)), 3, X.shape[1]))
-    run_blocks(_table.summarise, len(parts), X, origin, scale, shares, parts, work=4 * X.size)
-    return parts
+def _summarise(X: Any, origin: Floats, scale: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean, mean square and largest magnitude of each column of ``(X - origin) * scale``."""
+    if not sparse.issparse(X):
+        parts = np.zeros((count_blocks(4 * X.size, min(64, len(X) / 64)), 3, X.shape[1]))
+        run_blocks(
+            _table.summarise, len(parts), checks.read_only(X), origin, scale, shares, parts, work=4 * X.size
+        )
+        return parts[:, 0].sum(axis=0), parts[:, 1].sum(axis=0), parts[:, 2].max(axis=0)
+    stored = np.zeros((X.shape[1], 5))
+    _table.summarise_stored(sparse_rows(X, origin), scale, shares, stored)
+    means, squares, largest, weight, count = stored.T
+    zero = -origin * scale * (count < X.shape[0])
+    absent = np.maximum(1 - weight, 0)
+    with np.errstate(over="ignore", invalid="ignore"):  # squares are only read when scaled
+        return means + absent * zero, squares + absent * zero**2, np.maximum(largest, np.abs(zero))
 
 
 def whiten(X: Any, shares: Floats, intercept: bool, decorrelate: bool) -> tuple[Basis, Moments]:

@@ -1,0 +1,69 @@
+import signal
+import threading
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from nbopt._core.progress import checkpoint, slices
+from nbopt._core.threads import run_tasks, use_threads
+from nbopt.cvar import CVaRRegressor, path
+from tests.cvar import tables
+from tests.processes import run_python
+
+LARGE_FIT = """
+import numba, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from nbopt.cvar import CVaRRegressor
+X = np.random.default_rng(0).standard_normal((100_000, 20))
+def fit(n_jobs):
+    return CVaRRegressor(n_jobs=n_jobs).fit(X, X[:, 0] ** 3).coef_.tobytes()
+"""
+
+
+def test_one_job_never_starts_the_thread_pool():
+    code = LARGE_FIT + "fit(1)\ntry: print(numba.threading_layer())\nexcept ValueError: print('none')"
+    assert run_python(code) == "none"
+
+
+def test_python_threads_are_safe_on_the_layer_that_would_abort():
+    code = (
+        LARGE_FIT + "print(len({fit(1), *ThreadPoolExecutor(4).map(fit, [2] * 8)}), numba.threading_layer())"
+    )
+    assert run_python(code, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS=2) == "1 workqueue"
+
+
+def test_blas_is_held_at_one_thread_and_then_restored():
+    before = threadpool_info()
+    with use_threads(None):
+        assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
+    assert threadpool_info() == before
+
+
+def test_slices_cover_the_range_in_multiples():
+    pieces = list(slices(1000, first=7))
+    assert [start for start, _ in pieces] == [0] + [stop for _, stop in pieces[:-1]]
+    assert pieces[-1][1] == 1000
+    assert all(start % 7 == 0 for start, _ in pieces)
+
+
+def test_a_failing_task_stops_the_others():
+    def task(item):
+        while item:
+            checkpoint()
+        raise ZeroDivisionError
+
+    with use_threads(2), pytest.raises(ZeroDivisionError):
+        list(run_tasks(task, [0, 1, 1]))
+
+
+def test_ctrl_c_ends_endless_work_and_keeps_the_model():
+    X, y = tables.regression()
+    model = CVaRRegressor(solver="sgd", random_state=0).fit(X, y)
+    coef = model.set_params(max_epochs=10**9).coef_
+    for endless in (lambda: model.fit(X[:, :2], y), lambda: path(model, X, y, tails=[0.1, 0.2])):
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            endless()
+    assert np.array_equal(model.coef_, coef)
+    assert model.n_features_in_ == 4
