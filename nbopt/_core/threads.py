@@ -8,7 +8,7 @@ count and BLAS stays on one thread, so neither does the result.
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -19,7 +19,7 @@ import threadpoolctl
 
 from nbopt._core.checks import integer
 from nbopt._core.jit import parallel_twin
-from nbopt._core.progress import checkpoint, slices, stop_signal
+from nbopt._core.progress import SLICE_SECONDS, checkpoint, slices, stop_signal
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -75,7 +75,10 @@ def run_tasks(task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
             stop = threading.Event()
             executor = ThreadPoolExecutor(count, initializer=stop_signal.set, initargs=(stop,))
             try:
-                yield from executor.map(task, items)
+                for future in [executor.submit(task, item) for item in items]:
+                    while not wait([future], SLICE_SECONDS).done:
+                        pass  # a wait without a timeout sleeps through a signal that another thread took
+                    yield future.result()
             finally:
                 stop.set()
                 executor.shutdown(cancel_futures=True)

@@ -38,7 +38,7 @@ def encode(value: Any, arrays: list[Array], where: str) -> Any:
     if isinstance(value, dict):
         return {"dict": [[part(key), part(item, f"[{key!r}]")] for key, item in value.items()]}
     if kind in NAMES:
-        attributes = value._asdict() if isinstance(value, tuple) else vars(value)
+        attributes = value._asdict() if hasattr(value, "_asdict") else vars(value)
         return {"object": [NAMES[kind], {name: part(item, f".{name}") for name, item in attributes.items()}]}
     if isinstance(value, np.generic):
         return {"scalar": part(np.asarray(value))}

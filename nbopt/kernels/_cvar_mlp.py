@@ -7,6 +7,7 @@ last row of biases, so every activation carries a last column of ones.
 import math
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from nbopt._core.jit import jit
@@ -126,7 +127,7 @@ def predict(block: int, n_blocks: int, network: Network, rows: Rows, scale: Floa
     start, stop = block_range(block, n_blocks, len(out))
     batch = min(128, stop - start)
     buffer, scratch = _buffers(network, batch)
-    inputs = _activations(network, buffer, batch, np.int64(0), batch)
+    inputs = _activations(network, buffer, batch, numba.int64(0), batch)
     for first in range(start, stop, 128):
         count = min(batch, stop - first)
         for t in range(count):
@@ -141,7 +142,7 @@ def train(
     clock, batch, n_outputs = training.clock[0], training.batch, network.sizes[len(network.sizes) - 1]
     buffer, scratch = _buffers(network, batch)
     inputs, slopes = (
-        _activations(network, buffer, batch, np.int64(0), batch),
+        _activations(network, buffer, batch, numba.int64(0), batch),
         _matrix(scratch[0], batch, n_outputs),
     )
     gradient, chosen = np.empty(len(network.weights)), np.empty(batch, np.int64)
@@ -155,7 +156,7 @@ def train(
         z = _forward(network, buffer, batch, batch, scratch[1])
         # The tail narrows over the first fifth: the worst rows of an untrained network teach little.
         tail = training.tail ** min(5 * step / training.n_steps, 1.0)
-        count, above, excess = np.int64(0), 0.0, 0.0
+        count, above, excess = numba.int64(0), 0.0, 0.0
         for t in range(batch):
             target, weight = loss.targets[chosen[t]], training.row_weights[chosen[t]]
             if n_outputs == 1:

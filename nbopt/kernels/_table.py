@@ -30,7 +30,7 @@ def summarise(
 
 @jit
 def summarise_stored(rows: SparseRows, scale: Floats, weights: Floats, out: Floats) -> None:
-    """`summarise` the stored entries about ``rows.centre``, a column to a row, then their weight and count."""
+    """`summarise` the stored entries about ``rows.centre``, a column to a row, with weight and count."""
     for i in range(len(weights)):
         for entry in range(rows.starts[i], rows.starts[i + 1]):
             j = rows.columns[entry]

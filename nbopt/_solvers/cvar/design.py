@@ -109,8 +109,9 @@ class Design:
         total = lower + np.tril(lower, -1).T
         total[-1] *= self.basis.bias
         total[:, -1] *= self.basis.bias
-        for _ in range(2 if matrix is not None else 0):
-            total = np.hstack([total[:, :-1] @ matrix, total[:, -1:]]).T
+        if matrix is not None:
+            for _ in range(2):
+                total = np.hstack([total[:, :-1] @ matrix, total[:, -1:]]).T
         return total
 
     def dense(self, index: Indices, dtype: type = np.float64) -> Array:

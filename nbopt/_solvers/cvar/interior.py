@@ -48,7 +48,7 @@ def interior_point(program: Program, w: Floats, values: Floats, goal: Goal, adva
         (gradient, pull, coupling), sums = sweep(kernel.ASSEMBLE, length)
         bend = program.penalty * x
         gradient += program.linear + bend
-        objective = sums[kernel.OBJECTIVE] + x @ (program.linear + bend / 2)
+        objective = float(sums[kernel.OBJECTIVE] + x @ (program.linear + bend / 2))
         allowed = goal.tol * max(abs(objective), goal.smallest_objective)
         gap, residual = sums[kernel.GAP], math.hypot(*gradient)
         error = gap + sums[kernel.INFEASIBILITY]
@@ -115,7 +115,7 @@ def _starting_point(program: Program, w: Floats, values: Floats) -> tuple[Variab
 def first_working_set(values: Floats, caps: Floats, budget: float, size: int) -> Array:
     """Mark half again as many of the worst terms as the tail holds, and some evenly spaced ones."""
     chosen = np.zeros(len(values), bool)
-    in_reach = np.count_nonzero(values >= upper_tail(values, caps, 1.5 * budget)[0])
+    in_reach = int(np.count_nonzero(values >= upper_tail(values, caps, 1.5 * budget)[0]))
     chosen[_worst(values, in_reach + 20 * size)] = True
     chosen[:: max(len(values) // (10 * size), 1)] = True
     return chosen | (chosen.mean() > 0.7)
@@ -148,7 +148,7 @@ def solve_on_working_set(
         outside = np.where(chosen, -np.inf, found - optimum.tau)
         if caps @ np.maximum(outside, 0) <= negligible or n_iter >= max_iter:
             return optimum._replace(n_iter=n_iter), index
-        n_added = min(2 * np.count_nonzero(outside > 0) + 10 * len(w), len(index))
+        n_added = min(2 * int(np.count_nonzero(outside > 0)) + 10 * len(w), len(index))
         chosen[_worst(outside, n_added)] = True
         cvar = upper_tail(found, caps, budget)[1]
         if cvar < best:  # an optimum over too few terms can lie far away, and is then a poor start

@@ -40,7 +40,7 @@ def solve_smooth(problem: Problem, start: Floats, tol: float, max_iter: int, adv
     while n_iter < max_iter and not problem.within(tol, best.objective, best.bound):
         checkpoint()
         gradient, step = _newton_step(problem, rounded, point, theta)
-        decrement = -np.vdot(gradient, step)
+        decrement = -float(np.vdot(gradient, step))
         if decrement > 0:
             change = design.predict(step)
             length, point = _line_search(rounded, theta, step, z, change, decrement)
@@ -50,7 +50,7 @@ def solve_smooth(problem: Problem, start: Floats, tol: float, max_iter: int, adv
         objective = problem.objective(theta, z)
         if objective < best.objective:
             best = best._replace(theta=theta, objective=objective)
-        level = (
+        level = float(
             point.weights @ tangents(problem, z, point.losses.slopes) + np.sum(problem.penalty * theta**2) / 2
         )
         rounding_error, allowed = objective - level, tol * max(objective, problem.smallest_objective)
@@ -158,8 +158,7 @@ class _Hessian:
         total = -np.outer(drift, drift) / (self.edges.sum() or 1)
         if self.coupling is None:
             weights = self.bends[:, 0] + self.edges * self.slopes[:, 0] ** 2
-            bent = np.flatnonzero(weights)
-            return total + design.gram(weights[bent], self.index[bent])
+            return total + design.gram(weights[weights != 0], self.index[weights != 0])
         blocks = total.reshape(self.n_outputs, design.size, self.n_outputs, design.size)
         for part in design.chunks(len(self.index), self.n_outputs):
             checkpoint()
