@@ -11,10 +11,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nbopt.kernels import cvar
+    from nbopt.kernels import cvar, tensor
 
 __all__ = [
     "cvar",
+    "tensor",
 ]
 
 

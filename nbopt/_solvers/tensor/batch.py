@@ -1,0 +1,102 @@
+"""From a user's array to a stack of flat tensors, and from results back to its axes and labels."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nbopt._core import checks
+from nbopt._core.labels import Axis, is_xarray
+from nbopt._solvers.fields import field_array, scale_rows
+from nbopt.kernels._types import Array
+
+
+class Batch:
+    """`tensors` has a row for each tensor, whose shape is `shape`, or `core` without axes of length 1."""
+
+    def __init__(self, X: Any, field: str | None, batch_ndim: int, dims: Any) -> None:
+        array = checks.numeric_array(X, "X")
+        if array.ndim == 0:
+            raise ValueError("X must have at least one axis; got a scalar")
+        batch_ndim = checks.integer(batch_ndim, "batch_ndim", at_most=array.ndim - 1)
+        if dims is not None and batch_ndim:
+            raise ValueError("give dims or batch_ndim, not both")
+        self.source = X
+        self.modes = list(range(batch_ndim, array.ndim)) if dims is None else _axes_of(X, array.ndim, dims)
+        self.outer = [axis for axis in range(array.ndim) if axis not in self.modes]
+        self.shape = tuple(array.shape[axis] for axis in self.modes)
+        self.batch_shape = tuple(array.shape[axis] for axis in self.outer)
+        self.kept = [mode for mode, n in enumerate(self.shape) if n > 1] or [0]
+        self.core = tuple(self.shape[mode] for mode in self.kept)
+        array = field_array(array.transpose(self.outer + self.modes), "X", field)
+        self.tensors = array.reshape(-1, math.prod(self.shape))
+
+    def read_starts(self, starts: Any) -> Array:
+        """Return unit vectors end to end, with shape (n_tensors, n_starts, sum(core))."""
+        if isinstance(starts, str) or not hasattr(starts, "__len__") or len(starts) != len(self.shape):
+            raise ValueError(f"starts must hold one array for each of the {len(self.shape)} modes")
+        field = "complex" if self.tensors.dtype.kind == "c" else "real"
+        parts = []
+        for mode, (given, n) in enumerate(zip(starts, self.shape, strict=True)):
+            name = f"starts[{mode}]"
+            part = field_array(
+                Axis.of(self.source, self.modes[mode]).align(given, name, axis=-1), name, field
+            )
+            if part.shape in [(n,), (*self.batch_shape, n)]:
+                part = part[..., None, :]
+            elif part.ndim < 2 or part.shape != (*self.batch_shape, part.shape[-2], n):
+                several = ", ".join(map(str, [*self.batch_shape, "n_starts", n]))
+                raise ValueError(
+                    f"{name} must have shape {(*self.batch_shape, n)} or ({several}); got {part.shape}"
+                )
+            rows = scale_rows(part.reshape(-1, n))[0]
+            lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+            if not lengths.all():
+                raise ValueError(f"{name} holds a zero vector")
+            unit = (rows / lengths).reshape(-1, *part.shape[-2:])
+            parts.append(np.broadcast_to(unit, (len(self.tensors), *unit.shape[1:])))
+        counts = [part.shape[1] for part in parts]
+        if len(set(counts)) > 1:
+            raise ValueError(f"starts must have as many vectors for each mode; got {counts}")
+        return np.concatenate([parts[mode] for mode in self.kept], axis=2)
+
+    def per_tensor(self, values: Array, name: str) -> Any:
+        return (
+            self._labelled(values.reshape(self.batch_shape), self.outer, name)
+            if self.outer
+            else values.item()
+        )
+
+    def per_mode(self, vectors: Array) -> tuple[Any, ...]:
+        found = dict(zip(self.kept, np.split(vectors, np.cumsum(self.core)[:-1], axis=1), strict=True))
+        parts = [found.get(mode, np.ones_like(vectors[:, :1])) for mode in range(len(self.shape))]
+        return tuple(
+            self._labelled(part.reshape(*self.batch_shape, -1).copy(), [*self.outer, axis], "vector")
+            for part, axis in zip(parts, self.modes, strict=True)
+        )
+
+    def _labelled(self, values: Array, axes: list[int], name: str) -> Any:
+        X = self.source
+        if is_xarray(X):
+            dims = [X.dims[axis] for axis in axes]
+            first = X.isel({dim: 0 for dim in X.dims if dim not in dims}, drop=True)
+            return type(X)(values, first.coords, dims, name=name)
+        if len(axes) == 2 and Axis.of(X, 0).library:  # a table of vectors
+            return type(X)(values, X.axes[axes[0]], X.axes[axes[1]])
+        return Axis.of(X, axes[-1]).label(values, name)
+
+
+def _axes_of(X: Any, ndim: int, dims: Any) -> list[int]:
+    """The axes that `dims` names, by their names in an xarray or by position."""
+    names = list(X.dims) if is_xarray(X) else []
+    axes = []
+    for dim in [dims] if isinstance(dims, str) or not np.iterable(dims) else dims:
+        if dim in names:
+            axes.append(names.index(dim))
+        elif isinstance(dim, int | np.integer) and -ndim <= dim < ndim:
+            axes.append(int(dim) % ndim)
+        else:
+            raise ValueError(f"dims must be among the axes of X, {names or list(range(ndim))}; got {dim!r}")
+    if not axes or len(set(axes)) < len(axes):
+        raise ValueError(f"dims must name at least one axis, and none twice; got {dims!r}")
+    return axes

@@ -1,0 +1,110 @@
+"""The search for best rank-one approximations of a stack of tensors."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core import checks
+from nbopt._core.progress import Advance
+from nbopt._core.threads import run_blocks
+from nbopt._solvers.fields import scale_rows
+from nbopt._solvers.tensor.sweeps import CpuSweeps, Sweeps
+from nbopt.kernels._tensor_starts import N_FINALISTS, ROUND_SWEEPS, measure_block, random_starts, starts_block
+from nbopt.kernels._types import Array, Floats
+
+# A batch is searched in parts whose starts have about this many entries.
+PART_ENTRIES = 2**21
+
+
+class Plan(NamedTuple):
+    method: str
+    n_starts: int
+    n_sweeps: int | None
+    tol: float
+    max_iter: int
+    seed: int
+
+    def rounds(self) -> list[int]:
+        """The number of starts in each round."""
+        counts = [self.n_starts]
+        while self.n_sweeps is None and counts[-1] > N_FINALISTS:
+            counts.append(max(counts[-1] // 2, N_FINALISTS))
+        return counts
+
+
+class Best(NamedTuple):
+    """A row for each tensor. The vectors of its modes lie end to end."""
+
+    values: Floats
+    vectors: Array
+    converged: Array
+
+
+def in_safe_range(tensors: Array) -> tuple[Array, Floats, Array]:
+    """Return rows whose squares are safe, their norms, and the binary exponents that restore them.
+
+    Only extreme entries cost a copy.
+    """
+    peaks, norms, n_blocks = np.empty(len(tensors)), np.empty(len(tensors)), min(len(tensors), 16)
+    run_blocks(measure_block, n_blocks, n_blocks, tensors.view(np.float64), peaks, norms, work=tensors.size)
+    if np.abs(np.frexp(peaks)[1]).max() <= 100:
+        return tensors, norms, np.zeros(len(tensors), np.int32)
+    scaled, exponents = scale_rows(tensors)
+    return *in_safe_range(checks.read_only(scaled))[:2], exponents
+
+
+def search(
+    tensors: Array, shape: tuple[int, ...], starts: Array | None, plan: Plan, advance: Advance
+) -> Best:
+    """Search each row of `tensors`. `starts` has shape (n_tensors, n_starts, sum(shape)), or is drawn."""
+    if len(shape) <= 2:
+        advance(len(tensors) * len(plan.rounds()))
+        return _singular_pairs(tensors, shape)
+    entries = plan.n_starts * sum(shape)
+    workspace = 8 * (math.prod(shape) // min(shape) + sum(shape))
+    checks.require_memory(
+        tensors.itemsize * (3 * entries + workspace),
+        f"The search from {plan.n_starts:,} starts",
+        "Lower n_starts.",
+    )
+    if starts is None:  # the same for every tensor, so that its result does not depend on the batch
+        drawn = np.empty((plan.n_starts, sum(shape)), tensors.dtype)
+        random_starts(np.array(shape), plan.seed, drawn)
+    parts, step = [], max(1, PART_ENTRIES // entries)
+    for first in range(0, len(tensors), step):
+        part = tensors[first : first + step]
+        vectors = (
+            _default_starts(part, shape, drawn) if starts is None else starts[first : first + step].copy()
+        )
+        parts.append(_halve(CpuSweeps(part, shape, plan.method), vectors, plan, advance))
+    return Best(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _singular_pairs(tensors: Array, shape: tuple[int, ...]) -> Best:
+    checks.require_memory(5 * tensors.nbytes, "The SVD of X", "Use scipy.sparse.linalg.svds for a matrix.")
+    u, sigma, vh = np.linalg.svd(tensors.reshape(len(tensors), shape[0], -1), full_matrices=False)
+    left, right = u[:, :, 0], vh[:, 0]
+    vectors = left * right if len(shape) == 1 else np.hstack([left, right])
+    return Best(sigma[:, 0], vectors, np.ones(len(tensors), bool))
+
+
+def _default_starts(tensors: Array, shape: tuple[int, ...], drawn: Array) -> Array:
+    vectors, n_blocks = np.empty((len(tensors), *drawn.shape), tensors.dtype), min(len(tensors), 32)
+    work = 30 * len(shape) * tensors.size + 10 * vectors.size
+    run_blocks(starts_block, n_blocks, n_blocks, tensors, np.array(shape), drawn, vectors, work=work)
+    return vectors
+
+
+def _halve(sweeps: Sweeps, vectors: Array, plan: Plan, advance: Advance) -> Best:
+    each = np.arange(len(vectors))
+    round_sweeps = ROUND_SWEEPS // 2 if plan.method == "asvd" else ROUND_SWEEPS  # as many contractions
+    for n_kept in plan.rounds()[1:]:
+        values, _ = sweeps(vectors, min(round_sweeps, plan.max_iter), plan.tol, stop_early=False)
+        vectors = vectors[each[:, None], np.argsort(-values, kind="stable")[:, :n_kept]]
+        advance(len(each))
+    n_sweeps = plan.n_sweeps or plan.max_iter
+    values, converged = sweeps(vectors, n_sweeps, plan.tol, stop_early=plan.n_sweeps is None)
+    advance(len(each))
+    best = values.argmax(axis=1)
+    return Best(values[each, best], vectors[each, best], converged[each, best])

@@ -1,0 +1,70 @@
+"""The one step of the search that belongs to a device: run these sweeps on these starts."""
+
+from typing import Protocol
+
+import numpy as np
+
+from nbopt._core.progress import checkpoint
+from nbopt._core.threads import run_blocks
+from nbopt.kernels._tensor_sweeps import count_lanes, lay_out, sweep_block
+from nbopt.kernels._types import Array, Floats
+
+# Operations in one job's share of a kernel call, which takes about a tenth of a second.
+SLICE_WORK = 2e9
+
+
+class Sweeps(Protocol):
+    """Power sweeps on a stack of tensors of one shape, which an implementation holds.
+
+    One large tensor is a stack of one. The order is at least 3, and no axis has length 1.
+    """
+
+    def __call__(
+        self, vectors: Array, n_sweeps: int, tol: float, *, stop_early: bool
+    ) -> tuple[Floats, Array]:
+        """Advance every start by `n_sweeps` sweeps, in place.
+
+        `vectors` has shape (n_tensors, n_starts, sum(shape)): the unit vectors of the modes, end to end.
+        Return each start's value, such that the approximation is the value times their outer product,
+        and whether its last rise was at most a share `tol`. With `stop_early` such starts may stop.
+        A vector whose contraction is zero is drawn afresh.
+        """
+        ...
+
+
+class CpuSweeps:
+    """BLAS for large tensors and SIMD over starts for small ones, with threads over tensors and starts."""
+
+    def __init__(self, tensors: Array, shape: tuple[int, ...], method: str) -> None:
+        self.tensors, self.layout, self.asvd = tensors, lay_out(np.array(shape)), method == "asvd"
+
+    def __call__(
+        self, vectors: Array, n_sweeps: int, tol: float, *, stop_early: bool
+    ) -> tuple[Floats, Array]:
+        (n_tensors, size), n_starts = self.tensors.shape, vectors.shape[1]
+        lanes = count_lanes(size, self.layout.n_rows, n_starts)
+        n_jobs = n_tensors * -(-n_starts // lanes)
+        job_work = lanes * (3 * size + 200) * (1 + self.asvd) * (4 if vectors.dtype.kind == "c" else 1)
+        # Two sweeps share three products, so an even count wastes none.
+        step = 2 * max(1, int(SLICE_WORK / job_work / 2))
+        values, converged = np.zeros(vectors.shape[:2]), np.zeros(vectors.shape[:2], bool)
+        for done in range(0, n_sweeps, step):
+            checkpoint()
+            count = min(step, n_sweeps - done)
+            work = n_jobs * job_work * count
+            n_blocks = min(n_jobs, 2 * int(work / 4e7) + 2)
+            state = (tol, stop_early, vectors, values, converged)
+            run_blocks(
+                sweep_block,
+                n_blocks,
+                n_blocks,
+                self.tensors,
+                self.layout,
+                self.asvd,
+                count,
+                *state,
+                work=work,
+            )
+            if stop_early and converged.all():
+                break
+        return values, converged

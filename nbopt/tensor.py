@@ -1,0 +1,361 @@
+"""Spectral norms of tensors, best rank-one approximations, and orthogonal tensors.
+
+The spectral norm is the largest inner product with a rank-one tensor of unit norm. Its ratio to the
+Frobenius norm says how well one rank-one term can fit, and is least on orthogonal tensors.
+
+References
+----------
+Li, Nakatsukasa, Soma and Uschmajew, "On orthogonal tensors and best rank-one approximation ratio",
+SIAM Journal on Matrix Analysis and Applications, 2018, arXiv:1707.02569.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nbopt._core import checks
+from nbopt._core.errors import warn_unconverged
+from nbopt._core.progress import progress_bar
+from nbopt._core.random import RandomState, draw_seed
+from nbopt._core.results import Result, over
+from nbopt._core.threads import use_threads
+from nbopt._solvers.fields import FIELDS, field_array, read_shape
+from nbopt._solvers.tensor import shapes
+from nbopt._solvers.tensor.batch import Batch
+from nbopt._solvers.tensor.bounds import EPS, upper_bounds
+from nbopt._solvers.tensor.orthogonality import is_multiple_of_orthogonal
+from nbopt._solvers.tensor.search import Plan, in_safe_range, search
+from nbopt.kernels._types import Array
+
+__all__ = [
+    "Admissibility",
+    "SpectralNorm",
+    "admissible",
+    "is_orthogonal",
+    "orthogonal_tensor",
+    "ratio_lower_bound",
+    "spectral_norm",
+]
+
+
+class SpectralNorm(Result):
+    """The best rank-one approximation that was found. For a batch, the batch's axes come first.
+
+    Attributes
+    ----------
+    value : float
+        Attained by `vectors`, so the spectral norm is at least this.
+    vectors : tuple of arrays
+        A unit vector for each mode. The approximation is `value` times their outer product.
+    upper_bound : float or None
+        The spectral norm is at most this, rounding included. ``None`` with ``bound=False``.
+    ratio : float
+        `value` over the Frobenius norm. It is 1 for a rank-one tensor, and for the zero tensor.
+    converged : bool
+        Whether the last sweep raised the value by at most a share `tol`.
+    bound_note : str or None
+        Which bounds were used, and which were skipped and why.
+    """
+
+    value: Any
+    vectors: tuple[Any, ...] = over("mode")
+    upper_bound: Any
+    ratio: Any
+    converged: Any
+    bound_note: str | None
+
+
+class Admissibility(Result):
+    """Whether a shape holds an orthogonal tensor. Its truth value is `answer`, where that is known.
+
+    Attributes
+    ----------
+    answer : bool or None
+        ``None`` stands for unknown.
+    reason : str
+        The construction or the obstruction.
+    """
+
+    answer: bool | None
+    reason: str
+
+    def __bool__(self) -> bool:
+        if self.answer is None:
+            raise ValueError(f"the answer is neither True nor False, so test .answer; it is {self.reason}")
+        return self.answer
+
+
+def spectral_norm(
+    X: Any,
+    *,
+    field: str | None = None,
+    method: str = "hopm",
+    n_starts: int = 256,
+    starts: Any = None,
+    n_sweeps: int | None = None,
+    bound: bool = True,
+    batch_ndim: int = 0,
+    dims: Any = None,
+    tol: float = 1e-13,
+    max_iter: int = 10_000,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> SpectralNorm:
+    """Find the best rank-one approximation of a tensor, and bracket its spectral norm.
+
+    The problem is NP-hard from order 3 on. Many starts run at once, the worse half is dropped every few
+    sweeps, and the last eight run until they converge. The norm lies between ``value`` and
+    ``upper_bound``. A sweep takes about ``3 * X.size`` operations for each start. Vectors and matrices
+    are solved exactly, by the SVD.
+
+    Parameters
+    ----------
+    X : array-like
+        Real or complex, of any order. An xarray or pandas input labels the result.
+    field : {"real", "complex"}, optional
+        The field of the vectors; by default that of `X`. A real tensor's complex norm can be larger.
+    method : {"hopm", "asvd"}, default="hopm"
+        The higher-order power method updates one mode at a time. The alternating SVD updates pairs, by
+        three warm power steps each; its sweep visits three pairs and costs twice as much.
+    n_starts : int, default=256
+        The first start is the HOSVD, the second the largest entry, and the others are random.
+    starts : sequence of arrays, optional
+        Your own starts, in place of all those: an array for each mode, of shape (n,) or (n_starts, n),
+        after the axes of a batch. An earlier result's ``vectors`` will do.
+    n_sweeps : int, optional
+        Run every start for exactly this many sweeps, with no halving and no warning.
+    bound : bool, default=True
+        Whether to compute the upper bound, which on small tensors can take longer than the search.
+    batch_ndim : int, default=0
+        The number of leading axes that index separate tensors.
+    dims : sequence, optional
+        The modes, by xarray name or by position. All other axes are then a batch.
+    tol : float, default=1e-13
+        A start has converged when a sweep raises its value by at most this share.
+    max_iter : int, default=10000
+        The most sweeps in the last round.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the random starts. All tensors of a batch share them.
+    n_jobs : int, optional
+        Threads, over starts and tensors. The default is Numba's current count.
+    progress : bool, default=False
+        Show a progress bar.
+
+    Returns
+    -------
+    SpectralNorm
+        With ``value``, ``vectors``, ``upper_bound``, ``ratio``, ``converged`` and ``bound_note``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.tensor import spectral_norm
+    >>> W = np.zeros((2, 2, 2))
+    >>> W[0, 0, 1] = W[0, 1, 0] = W[1, 0, 0] = 3**-0.5
+    >>> found = spectral_norm(W, random_state=0)
+    >>> round(found.value, 10), found.value <= found.upper_bound
+    (0.6666666667, True)
+    """
+    plan = Plan(
+        checks.option(method, "method", ("hopm", "asvd")),
+        checks.integer(n_starts, "n_starts", at_least=1),
+        None if n_sweeps is None else checks.integer(n_sweeps, "n_sweeps", at_least=1),
+        checks.number(tol, "tol", at_least=0),
+        checks.integer(max_iter, "max_iter", at_least=1),
+        draw_seed(random_state),
+    )
+    bound = checks.flag(bound, "bound")
+    batch = Batch(X, field, batch_ndim, dims)
+    if starts is not None:
+        starts = batch.read_starts(starts)
+        plan = plan._replace(n_starts=starts.shape[1])
+    n_rounds = len(batch.tensors) * len(plan.rounds())
+    with use_threads(n_jobs), progress_bar(progress, n_rounds, "rounds") as advance:
+        tensors, norms, exponents = in_safe_range(batch.tensors)
+        values, vectors, converged = search(tensors, batch.core, starts, plan, advance)
+        bounds = note = None
+        if bound and len(batch.core) <= 2:
+            bounds, note = values * (1 + EPS * (4 * sum(batch.core) + 16)), "SVD"
+        elif bound:
+            bounds, note = upper_bounds(tensors, batch.core, norms)
+
+    def in_units(scaled: Array, name: str) -> Any:
+        with np.errstate(over="ignore"):
+            restored = np.ldexp(scaled, exponents)
+        if np.isinf(restored).any():
+            raise ValueError("the norm of X is too large for a float; divide X by a constant")
+        return batch.per_tensor(restored, name)
+
+    if n_sweeps is None and not converged.all():
+        warn_unconverged(
+            f"The value was still rising after {max_iter} sweeps, so it may be a little low. "
+            'Raise max_iter or tol, or try method="asvd".'
+        )
+    ratios = np.divide(values, norms, out=np.ones_like(norms), where=norms > 0)
+    return SpectralNorm(
+        in_units(values, "value"),
+        batch.per_mode(vectors),
+        None if bounds is None else in_units(bounds, "upper_bound"),
+        batch.per_tensor(np.minimum(ratios, 1), "ratio"),
+        batch.per_tensor(converged, "converged"),
+        note,
+    )
+
+
+def ratio_lower_bound(shape: Sequence[int]) -> float:
+    """Return a number that the ratio of spectral to Frobenius norm never falls below, in either field.
+
+    It is one over the square root of the product of all lengths but the longest. Exactly the multiples of
+    orthogonal or unitary tensors attain it, and :func:`admissible` says whether the shape has any.
+
+    Parameters
+    ----------
+    shape : sequence of int
+        In any order.
+
+    Returns
+    -------
+    float
+        In [0, 1].
+
+    Examples
+    --------
+    >>> from nbopt.tensor import ratio_lower_bound
+    >>> ratio_lower_bound((4, 9, 4))
+    0.25
+    """
+    lengths = sorted(read_shape(shape))[:-1]
+    size = math.prod(lengths)
+    return 1 / math.sqrt(size) if size < 1e300 else math.exp(-math.log(size) / 2)
+
+
+def is_orthogonal(X: Any, *, field: str | None = None, tol: float = 1e-10) -> bool:
+    """Test whether X is a nonzero multiple of an orthogonal tensor, or in the complex field a unitary one.
+
+    Such a tensor turns any unit vectors on all modes but the longest into a unit vector. The test compares
+    a Gram matrix with the identity and needs no search; its side is ``m = X.size // max(X.shape)``, and it
+    takes ``m * X.size`` operations. Beyond a side of 2,048 the definition is tried on random vectors.
+
+    Parameters
+    ----------
+    X : array-like
+        With its modes in any order. A real tensor of an integer dtype is tested without rounding.
+    field : {"real", "complex"}, optional
+        By default that of `X`.
+    tol : float, default=1e-10
+        The largest relative error in the Gram matrix. Data that was rounded to float32 needs about 1e-6.
+
+    Returns
+    -------
+    bool
+        True exactly when the ratio of the norms equals :func:`ratio_lower_bound`.
+
+    Examples
+    --------
+    >>> from nbopt.tensor import is_orthogonal
+    >>> complex_product = [[[1, 0], [0, 1]], [[0, 1], [-1, 0]]]
+    >>> is_orthogonal(complex_product), is_orthogonal(complex_product, field="complex")
+    (True, False)
+    """
+    tol = checks.number(tol, "tol", at_least=0)
+    given = checks.numeric_array(X, "X")
+    if given.ndim == 0:
+        raise ValueError("X must have at least one axis; got a scalar")
+    with use_threads(1):
+        return is_multiple_of_orthogonal(field_array(given, "X", field), given, tol)
+
+
+def admissible(shape: Sequence[int], *, field: str = "real") -> Admissibility:
+    """Say whether an orthogonal or unitary tensor of this shape exists, and why.
+
+    The complex answer is always known. The real one is Hurwitz's problem on products of sums of squares,
+    which is open. It is known here for order 3 when the shortest mode is at most 9, or the two longest are
+    equal, and wherever a construction or the Hopf-Stiefel condition settles it. No tensor is built.
+
+    Parameters
+    ----------
+    shape : sequence of int
+        In any order.
+    field : {"real", "complex"}, default="real"
+        Orthogonal or unitary.
+
+    Returns
+    -------
+    Admissibility
+        With ``answer`` and ``reason``. Where the answer is True, :func:`orthogonal_tensor` builds one.
+
+    Examples
+    --------
+    >>> from nbopt.tensor import admissible
+    >>> [admissible(shape).answer for shape in [(8, 8, 8), (3, 3, 3), (11, 11, 20)]]
+    [True, False, None]
+    >>> admissible((3, 3, 3)).reason
+    'by the Hopf-Stiefel condition, modes 3 and 3 need a longest mode of 4'
+    """
+    lengths = read_shape(shape)
+    if len(lengths) > 64:
+        raise ValueError(f"shape has {len(lengths)} lengths, but an array has at most 64 axes")
+    return Admissibility(*shapes.decide(lengths, checks.option(field, "field", FIELDS)))
+
+
+def orthogonal_tensor(
+    shape: Sequence[int], *, field: str = "real", rotate: bool = False, random_state: RandomState = None
+) -> Array:
+    """Build an orthogonal or unitary tensor: one with spectral norm 1 and the least possible ratio.
+
+    The constructions are reshaped identity matrices, the division algebras, Hurwitz-Radon families, signed
+    xor tables, and their restrictions, direct sums and chains. The time is about that of filling the array.
+
+    Parameters
+    ----------
+    shape : sequence of int
+        In any order. ``(n, n, n)`` gives the multiplication table of the complex numbers, quaternions or
+        octonions for n = 2, 4 and 8.
+    field : {"real", "complex"}, default="real"
+        Orthogonal or unitary.
+    rotate : bool, default=False
+        Turn each mode by a random orthogonal or unitary matrix. Otherwise the entries are 0, 1 and -1.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the rotations.
+
+    Returns
+    -------
+    ndarray
+        Of float64 or complex128.
+
+    Raises
+    ------
+    ValueError
+        If no such tensor exists or none is known, with the reason that :func:`admissible` gives.
+
+    Examples
+    --------
+    >>> from nbopt.tensor import is_orthogonal, orthogonal_tensor
+    >>> orthogonal_tensor((4, 4, 4))[1, 2]  # i times j is k
+    array([0., 0., 0., 1.])
+    >>> is_orthogonal(orthogonal_tensor((10, 10, 16), rotate=True))
+    True
+    """
+    lengths, rotate, seed = read_shape(shape), checks.flag(rotate, "rotate"), draw_seed(random_state)
+    verdict = admissible(lengths, field=field)
+    if not verdict.answer:
+        raise ValueError(f"cannot build a {field} tensor of shape {lengths}: {verdict.reason}")
+    dtype = np.dtype(complex if field == "complex" else float)
+    entries = min(math.prod(lengths), 2**900) * (6 if rotate else 1)
+    checks.require_memory(dtype.itemsize * entries, f"A tensor of shape {lengths}", "Choose a smaller shape.")
+    *inputs, n = sorted(length for length in lengths if length > 1) or [1]
+    table = shapes.build(tuple(inputs), n)
+    X = np.zeros((*inputs, n), dtype)
+    np.put_along_axis(X, table.index[..., None], table.sign[..., None], -1)
+    if rotate:
+        X, generator = X[..., : table.index.max() + 1], np.random.default_rng(seed)
+        with use_threads(1):
+            for length in [*inputs, n]:  # each product moves its mode to the back
+                gaussian = generator.standard_normal((length, len(X) * dtype.itemsize // 8)).view(dtype)
+                q, r = np.linalg.qr(gaussian)
+                X = np.tensordot(X, q * np.sign(r.diagonal()), (0, 1))
+    rising = np.argsort(lengths, kind="stable")
+    return np.ascontiguousarray(X.reshape(sorted(lengths)).transpose(np.argsort(rising)))
