@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nbopt._core.errors import InfeasibleError
 
 if TYPE_CHECKING:
-    from nbopt import cvar, io, kernels, tensor
+    from nbopt import cvar, io, kernels, subspace, tensor
     from nbopt._core.objective import objective
     from nbopt.io._models import load, save
 
@@ -23,6 +23,7 @@ __all__ = [
     "load",
     "objective",
     "save",
+    "subspace",
     "tensor",
 ]
 

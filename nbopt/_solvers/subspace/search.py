@@ -1,0 +1,106 @@
+"""The default method: direct solutions where they exist, and then a reweighted search."""
+
+import numpy as np
+
+from nbopt._core.progress import Advance, checkpoint
+from nbopt._solvers.subspace.algebraic import minors_basis, pencil_basis
+from nbopt._solvers.subspace.space import Space, normal_to_others, unit
+from nbopt.kernels._subspace_steps import MOST_REWEIGHTINGS, enclosed, polish, reweight
+from nbopt.kernels._types import Array
+
+# The least distance of a new element from the span of the others.
+INDEPENDENCE = 1e-4
+# Operations in one kernel call, between which Ctrl-C is heard.
+SLICE_WORK = 1e9
+
+
+class Search:
+    """A basis of a squeezed space, whose ranks rise along its rows and whose rank sum only ever falls.
+
+    Bases form a matroid, so the best basis among all elements that were offered is the greedy choice from
+    the current one and the newcomers.
+    """
+
+    def __init__(self, space: Space, generator: np.random.Generator, advance: Advance) -> None:
+        self.space, self.generator, self.advance = space, generator, advance
+        self.basis = np.eye(len(space), dtype=space.Q.dtype)
+        self.ranks = np.full(len(space), min(space.Q.shape[1:]))
+        self.explored: list[Array] = []
+
+    def solved(self) -> bool:
+        return len(self.space) == 1 or self.ranks.sum() <= self.space.least_rank_sum
+
+    def run(self, patience: int) -> Array:
+        """Return the coefficients of a basis, after `patience` passes in a row without progress."""
+        space = self.space
+        for direct in (pencil_basis, minors_basis):
+            checkpoint()
+            if not self.solved() and (candidates := direct(space, self.generator)) is not None:
+                self.offer_polished(candidates)
+        self.advance(1)
+        if self.solved():
+            return self.basis
+        self.offer_polished(np.eye(len(space), dtype=space.Q.dtype))
+        generic_rank = int(space.ranks_of(space.draw(self.generator)))
+        idle = 0
+        while idle < patience and not self.solved():
+            before = self.ranks.sum()
+            for target in self.basis[self.ranks > 1][::-1]:
+                [places] = np.nonzero((self.basis == target).all(axis=1))
+                if len(places) and not self.solved():
+                    self.replace(int(places[0]), generic_rank, shaken=idle > 0)
+            idle = 0 if self.ranks.sum() < before else idle + 1
+        return self.basis
+
+    def replace(self, index: int, generic_rank: int, *, shaken: bool) -> None:
+        """Look for an element of low rank outside the span of the others."""
+        Q, tol = self.space.Q, self.space.tol
+        normal = normal_to_others(self.basis, index)
+        c = unit(normal + 2 * self.space.draw(self.generator)) if shaken else normal.copy()
+        step = max(1, int(SLICE_WORK / ((Q.size + 10 * Q[0].size) * sum(Q.shape))))
+        floor = 0.0
+        for done in range(0, MOST_REWEIGHTINGS, step):
+            checkpoint()
+            floor, stopped = reweight(
+                Q, normal, c, floor, min(step, MOST_REWEIGHTINGS - done), generic_rank, tol
+            )
+            if stopped:
+                break
+        rank = polish(Q, c, tol)
+        self.offer(c[None], np.array([rank]))
+        self.advance(1)
+        if 1 < rank < generic_rank and not self.solved():
+            self.descend(enclosed(Q, c, rank, tol))
+
+    def descend(self, inside: Array) -> None:
+        """Solve a smaller space. The search tends to stop at sums of a few elements, which this splits."""
+        known = (
+            len(other) == len(inside) and np.linalg.norm(other @ inside.conj().T) ** 2 > len(inside) - 1e-6
+            for other in self.explored
+        )
+        if 1 < len(inside) < len(self.space) and not any(known):
+            self.explored.append(inside)
+            smaller = Space(self.space.elements(inside), self.space.tol).squeezed()
+            self.offer_polished(Search(smaller, self.generator, self.advance).run(1) @ inside)
+
+    def offer_polished(self, candidates: Array) -> None:
+        found = self.space.tails_of(candidates)
+        ranks = np.maximum(1, np.count_nonzero(found > self.space.tol, axis=1))
+        for c, tails, rank in zip(candidates, found, ranks, strict=True):
+            if tails[rank] > 3e-15:
+                checkpoint()
+                polish(self.space.Q, c, self.space.tol)
+        self.offer(candidates, ranks)
+
+    def offer(self, candidates: Array, ranks: Array) -> None:
+        if ranks.min() >= self.ranks[-1]:
+            return
+        pool, ranks = np.vstack([self.basis, candidates]), np.concatenate([self.ranks, ranks])
+        rest, chosen = pool, []
+        for index in np.argsort(ranks, kind="stable"):
+            if (distance := np.linalg.norm(rest[index])) > INDEPENDENCE:
+                new = rest[index] / distance
+                rest = rest - np.outer(rest @ new.conj(), new)
+                chosen.append(index)
+        if len(chosen) == len(self.space) and ranks[chosen].sum() < self.ranks.sum():
+            self.basis, self.ranks = pool[chosen], ranks[chosen]

@@ -1,0 +1,106 @@
+"""Low-rank elements of matrix spaces for nopython code. :mod:`nbopt.subspace` finds whole bases."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core.jit import jit
+from nbopt.kernels._field_blas import PLAIN, THIN, product, svd
+from nbopt.kernels._fields import draw_unit, normalise, scaled_copy
+from nbopt.kernels._random import new_stream
+from nbopt.kernels._subspace_steps import (
+    MOST_REWEIGHTINGS,
+    element,
+    enclosed,
+    measured_rank,
+    polish,
+    reweight,
+    tail_beyond,
+)
+from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array
+
+__all__ = ["lowest_rank"]
+
+_TOL = 1e-10
+
+
+class Element(NamedTuple):
+    matrix: Array
+    rank: int
+    residual: float
+    status: int
+
+
+@jit
+def lowest_rank(matrices: Array, seed: int) -> Element:
+    """Search the span of some matrices for a nonzero element of low rank.
+
+    From each of up to ``8 + 4 d`` random starts it runs the reweighted search, and then searches again
+    among the elements that share the result's column and row spaces. The problem is NP-hard, so a lower
+    rank may exist. A start takes some tens of SVDs, and the search ends at once on reaching rank one.
+
+    Parameters
+    ----------
+    matrices : ndarray of shape (d, m, n)
+        Real or complex, with any stride. They may be dependent.
+    seed : int
+        Fixes the starts.
+
+    Returns
+    -------
+    matrix : ndarray of shape (m, n)
+        An element of the span, with Frobenius norm 1.
+    rank : int
+        Its rank, measured to 1e-10. It is 0 if `status` is negative.
+    residual : float
+        Its distance from the nearest matrix of that rank.
+    status : int
+        0 when done, -1 if the matrices are empty or all zero, -2 if an entry is not finite.
+
+    Examples
+    --------
+    >>> import numba
+    >>> import numpy as np
+    >>> from nbopt.kernels.subspace import lowest_rank
+    >>> @numba.njit()
+    ... def least_rank(matrices):
+    ...     return lowest_rank(matrices, 0).rank
+    >>> least_rank(np.stack([np.eye(3), np.diag([2.0, 1, 1])]))
+    1
+    """
+    d, m, n = matrices.shape
+    rows = scaled_copy(matrices[:0])[0]
+    best = np.zeros((m, n), rows.dtype)
+    stack, total = np.empty((d, m * n), rows.dtype), 0.0
+    for k in range(d):
+        rows, scale = scaled_copy(matrices[k : k + 1])
+        if math.isnan(scale):
+            return Element(best, 0, math.nan, NOT_FINITE)
+        total += normalise(rows)
+        for j in range(m * n):
+            stack[k, j] = rows[j]
+    if total == 0:
+        return Element(best, 0, math.nan, BAD_INPUT)
+    _, weights, frame = svd(stack, THIN)
+    d = measured_rank(weights, _TOL)
+    tol = max(_TOL, 1e-14 / weights[d - 1])  # nearly dependent matrices magnify their rounding errors
+    stream, least, residual = new_stream(np.int64(seed), np.int64(0)), min(m, n) + 1, 0.0
+    for _ in range(8 + 4 * d):
+        Q = frame[:d].reshape(d, m, n)
+        while least > 1:
+            z = np.empty(len(Q), Q.dtype)
+            draw_unit(stream, z)
+            c, generic_rank = z.copy(), measured_rank(svd(element(Q, z), THIN)[1], tol)
+            reweight(Q, z, c, 0.0, np.int64(MOST_REWEIGHTINGS), generic_rank, tol)
+            rank = polish(Q, c, tol)
+            if rank < least:
+                best, least = element(Q, c), rank
+                residual = tail_beyond(svd(best, THIN)[1], rank)
+            inside = enclosed(Q, c, rank, tol)
+            if not 1 < len(inside) < len(Q):
+                break
+            smaller = np.empty((len(inside), m * n), Q.dtype)
+            product(inside, PLAIN, Q.reshape(len(Q), m * n), PLAIN, smaller)
+            Q = smaller.reshape(len(inside), m, n)
+    return Element(best, least, residual, DONE)

@@ -1,0 +1,388 @@
+"""Low-rank bases of matrix spaces, and their uses: compression, separation and eigenvectors.
+
+Given matrices that span a space, the task is a basis of it with the least sum of ranks.
+
+References
+----------
+Nakatsukasa, Soma and Uschmajew, "Finding a low-rank basis in a matrix subspace", Mathematical
+Programming, 2017, arXiv:1503.08601.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbopt._core import checks
+from nbopt._core.labels import Axis, is_xarray
+from nbopt._core.random import RandomState
+from nbopt._core.results import Result, over
+from nbopt._core.threads import use_threads
+from nbopt._solvers.fields import field_array, read_shape
+from nbopt._solvers.subspace.basis import (
+    Settings,
+    find_basis,
+    fit,
+    label_coefficients,
+    label_stack,
+    read_matrices,
+    read_ranks,
+    space_of,
+)
+from nbopt._solvers.subspace.space import Space, thin_svd
+from nbopt.kernels._types import Indices
+
+if TYPE_CHECKING:
+    import xarray
+
+__all__ = [
+    "Compression",
+    "LowRankBasis",
+    "Separation",
+    "compress",
+    "low_rank_basis",
+    "refine_eigenvectors",
+    "separate",
+]
+
+
+class LowRankBasis(Result):
+    """A basis of a matrix space.
+
+    Attributes
+    ----------
+    basis : array of shape (d, m, n)
+        Matrices of Frobenius norm 1, which need not be orthogonal. d is the dimension of the span.
+    ranks : ndarray of shape (d,)
+        Measured on `basis`, to the tolerance. Ranks that you gave cap them.
+    residuals : ndarray of shape (d,)
+        Each element's distance from the nearest matrix of its rank.
+    optimal : bool
+        True if the ranks sum to `lower_bound`. False means unproved: the basis may still be the best.
+    lower_bound : int
+        No basis of the space has a smaller sum of ranks.
+    """
+
+    basis: Any = over("element", "row", "column")
+    ranks: Indices = over("element")
+    residuals: Any = over("element")
+    optimal: bool
+    lower_bound: int
+
+
+class Separation(Result):
+    """Sources, and how they were mixed.
+
+    Attributes
+    ----------
+    sources : array of shape (d, m, n)
+        Each has Frobenius norm 1, and entries whose sum is not negative.
+    mixing : array of shape (n_mixtures, d)
+        Mixture i is the sum of ``mixing[i, k] * sources[k]``.
+    ranks : ndarray of shape (d,)
+        Measured on `sources`. Ranks that you gave cap them.
+    residuals : ndarray of shape (d,)
+        Each source's distance from the nearest matrix of its rank.
+    """
+
+    sources: Any = over("source", "row", "column")
+    mixing: Any = over("mixture", "source")
+    ranks: Indices = over("source")
+    residuals: Any = over("source")
+
+
+class Compression(Result):
+    """Matrices as combinations of a few factored ones.
+
+    Attributes
+    ----------
+    factors : tuple of pairs
+        Component k is ``left @ right`` for ``left, right = factors[k]``, of shapes (m, r) and (r, n).
+    coefficients : array of shape (n_matrices, n_components)
+        Each matrix's share of each component.
+    error : float
+        The Frobenius norm of the error over all matrices, relative to theirs.
+    n_stored : int
+        How many numbers `factors` and `coefficients` hold.
+    ranks : ndarray of shape (n_components,)
+        Each component's r.
+    """
+
+    factors: tuple[tuple[Any, Any], ...]
+    coefficients: Any = over("matrix", "component")
+    error: float
+    n_stored: int
+    ranks: Indices = over("component")
+
+    def reconstruct(self) -> Any:
+        """Return the approximated matrices, of shape (n_matrices, m, n), labelled if the input was."""
+        components = np.stack([np.asarray(left) @ np.asarray(right) for left, right in self.factors])
+        matrices = np.tensordot(np.asarray(self.coefficients), components, 1)
+        left, right = self.factors[0]
+        if not is_xarray(left):
+            return matrices
+        shares = self.to_xarray()["coefficients"]
+        coords = {**shares.coords, **left.coords, **right.coords}
+        return type(left)(matrices, coords, (shares.dims[0], left.dims[0], right.dims[1]))
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """Return the fields as a dataset, with ``left_k`` and ``right_k`` for the factors of component k."""
+        import xarray
+
+        variables: dict[str, Any] = {"error": self.error, "n_stored": self.n_stored}
+        variables["coefficients"] = self._variable(self.coefficients, ("matrix", "component"))
+        variables["ranks"] = self._variable(self.ranks, ("component",))
+        for k, (left, right) in enumerate(self.factors):
+            variables[f"left_{k}"] = self._variable(left, ("row", f"rank_{k}"))
+            variables[f"right_{k}"] = self._variable(right, (f"rank_{k}", "column"))
+        return xarray.Dataset(variables)
+
+
+def low_rank_basis(
+    matrices: Any,
+    *,
+    method: str = "auto",
+    ranks: int | Sequence[int] | None = None,
+    field: str | None = None,
+    patience: int = 8,
+    tol: float = 1e-10,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> LowRankBasis:
+    """Find a basis of the matrices' span with a small sum of ranks.
+
+    The problem is NP-hard. The result always spans the space, its ranks are measured and not estimated,
+    and ``optimal`` says when a lower bound proves it the best. If the best basis has independent column
+    spaces and independent row spaces, one eigenvalue problem finds it. Otherwise a search takes some tens
+    of SVDs for each element and pass.
+
+    Parameters
+    ----------
+    matrices : array-like of shape (d, m, n)
+        Real or complex. Dependent and zero matrices are allowed, and so is one matrix of shape (m, n).
+    method : {"auto", "greedy"}, default="auto"
+        "greedy" is the published two-phase algorithm, with one start for each element.
+    ranks : int or sequence of int, optional
+        For noisy data: the rank that each element should be near. With fewer ranks than matrices, the
+        space is that of as many leading principal components.
+    field : {"real", "complex"}, optional
+        The field of the combinations; by default that of the matrices. Complex ones can have lower ranks.
+    patience : int, default=8
+        The search ends after this many passes in a row without progress. With `ranks` it is the number
+        of starts.
+    tol : float, default=1e-10
+        The norm of a tail of singular values that counts as zero, in a matrix of norm 1. It is raised
+        where nearly dependent matrices magnify rounding. Data from float32 needs about 1e-5.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the starts.
+    n_jobs : int, optional
+        Threads, over the starts of a search with `ranks`. The default is Numba's current count.
+    progress : bool, default=False
+        Show a progress bar.
+
+    Returns
+    -------
+    LowRankBasis
+        With ``basis``, ``ranks``, ``residuals``, ``optimal`` and ``lower_bound``, in order of rising rank
+        or in the order of `ranks`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.subspace import low_rank_basis
+    >>> found = low_rank_basis([np.eye(3), np.diag([2, 1, 1])], random_state=0)
+    >>> found.ranks, found.optimal
+    (array([1, 2]), True)
+    """
+    settings = Settings.read(method, patience, tol, random_state, progress)
+    stack = read_matrices(matrices, "matrices", field)
+    ranks = read_ranks(ranks, stack)
+    with use_threads(n_jobs):
+        found = find_basis(space_of(stack, ranks, settings.tol), ranks, settings)
+    basis = label_stack(matrices, found.basis, "element")
+    return LowRankBasis(basis, found.ranks, found.residuals, found.optimal, found.lower_bound)
+
+
+def compress(
+    matrices: Any,
+    n_components: int,
+    *,
+    ranks: int | Sequence[int] | None = None,
+    method: str = "auto",
+    field: str | None = None,
+    patience: int = 8,
+    tol: float = 1e-10,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Compression:
+    """Store matrices as combinations of a few low-rank ones, in less room than a truncated SVD takes.
+
+    The leading principal components are replaced by a low-rank basis of their span, in factored form.
+    That turns ``n_components * m * n`` numbers into ``sum(ranks) * (m + n)``, which is a gain only if the
+    span has such a basis. Without `ranks` the error is that of the truncated SVD, to about `tol`. The
+    cost is an SVD of all the data and a call of :func:`low_rank_basis`.
+
+    Parameters
+    ----------
+    matrices : array-like of shape (n_matrices, m, n)
+        Real or complex.
+    n_components : int
+        How many components to keep. Fewer come back if the data has fewer.
+    ranks : int or sequence of int, optional
+        For noisy data: the rank to which each component is truncated.
+    method, field, patience, tol, random_state, n_jobs, progress : optional
+        As in :func:`low_rank_basis`.
+
+    Returns
+    -------
+    Compression
+        With ``factors``, ``coefficients``, ``error``, ``n_stored``, ``ranks`` and ``reconstruct()``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.subspace import compress
+    >>> rng = np.random.default_rng(0)
+    >>> parts = rng.normal(size=(5, 30, 2)) @ rng.normal(size=(5, 2, 30))
+    >>> frames = np.tensordot(rng.normal(size=(100, 5)), parts, 1)
+    >>> packed = compress(frames, 5, random_state=0)
+    >>> packed.n_stored, np.allclose(packed.reconstruct(), frames)  # a truncated SVD stores 5,000
+    (1100, True)
+    """
+    settings = Settings.read(method, patience, tol, random_state, progress)
+    stack = read_matrices(matrices, "matrices", field)
+    n_components = checks.integer(n_components, "n_components", at_least=1, at_most=len(stack))
+    ranks = read_ranks(ranks, stack)
+    with use_threads(n_jobs):
+        found = find_basis(Space.leading(stack, n_components, settings.tol), ranks, settings)
+        factors = [
+            (u[:, :rank] * sigma[:rank], vh[:rank].copy())
+            for u, sigma, vh, rank in zip(*thin_svd(found.basis), found.ranks, strict=True)
+        ]
+        coefficients, error = fit(stack, np.stack([left @ right for left, right in factors]))
+    n_stored = coefficients.size + sum(left.size + right.size for left, right in factors)
+    if is_xarray(matrices):
+        rows, columns = Axis.of(matrices, -2), Axis.of(matrices, -1)
+        factors = [
+            (
+                rows.label(left.T, "left", front=f"rank_{k}").T,
+                columns.label(right, "right", front=f"rank_{k}"),
+            )
+            for k, (left, right) in enumerate(factors)
+        ]
+    coefficients = label_coefficients(matrices, coefficients, "component")
+    return Compression(tuple(factors), coefficients, error, n_stored, found.ranks)
+
+
+def separate(
+    mixtures: Any,
+    *,
+    ranks: int | Sequence[int] | None = None,
+    method: str = "auto",
+    field: str | None = None,
+    patience: int = 8,
+    tol: float = 1e-10,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Separation:
+    """Recover low-rank pictures from unknown linear mixtures of them.
+
+    The sources need not be statistically independent. Their order and scale cannot be recovered. Exactly
+    low-rank sources with independent column and row spaces come back to rounding error. Photographs and
+    rounded data need `ranks`, and come back approximately. The cost is that of :func:`low_rank_basis`.
+
+    Parameters
+    ----------
+    mixtures : array-like of shape (n_mixtures, m, n)
+        At least as many as there are sources.
+    ranks : int or sequence of int, optional
+        For noisy data: the rank that each source is near. A sequence also sets the number of sources.
+    method, field, patience, tol, random_state, n_jobs, progress : optional
+        As in :func:`low_rank_basis`.
+
+    Returns
+    -------
+    Separation
+        With ``sources``, ``mixing``, ``ranks`` and ``residuals``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.subspace import separate
+    >>> stripes, cross = np.outer([1, 1, 1], [1, 0, 1]), np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]])
+    >>> found = separate([stripes + cross, stripes + 3 * cross], random_state=0)
+    >>> np.allclose(found.sources[0], stripes / np.linalg.norm(stripes))
+    True
+    """
+    settings = Settings.read(method, patience, tol, random_state, progress)
+    stack = read_matrices(mixtures, "mixtures", field)
+    ranks = read_ranks(ranks, stack)
+    with use_threads(n_jobs):
+        found = find_basis(space_of(stack, ranks, settings.tol), ranks, settings)
+        totals = found.basis.sum(axis=(1, 2), keepdims=True)
+        sources = found.basis / np.where(np.abs(totals) > 1e-8, np.sign(totals), 1)
+        mixing = label_coefficients(mixtures, fit(stack, sources)[0], "source")
+    return Separation(label_stack(mixtures, sources, "source"), mixing, found.ranks, found.residuals)
+
+
+def refine_eigenvectors(
+    vectors: Any,
+    shape: Sequence[int],
+    *,
+    ranks: int | Sequence[int] | None = None,
+    method: str = "auto",
+    field: str | None = None,
+    patience: int = 8,
+    tol: float = 1e-10,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Any:
+    """Replace the eigenvectors of a cluster of eigenvalues by those of low rank when reshaped.
+
+    An eigensolver gets the span of a tight cluster right, but returns arbitrary mixtures within it. If the
+    true eigenvectors have low rank as matrices, as those of circulants and product graphs do, this finds
+    them as accurately as the span is known. The cost is that of :func:`low_rank_basis`.
+
+    Parameters
+    ----------
+    vectors : array-like of shape (m * n, d)
+        Independent columns.
+    shape : (int, int)
+        The (m, n) to which a column is reshaped, row by row.
+    ranks, method, field, patience, tol, random_state, n_jobs, progress : optional
+        As in :func:`low_rank_basis`. Real Fourier modes have rank two, and complex ones rank one.
+
+    Returns
+    -------
+    array of shape (m * n, d)
+        Unit columns with the same span, in order of rising rank. Labelled rows keep their labels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.subspace import refine_eigenvectors
+    >>> modes = np.exp(2j * np.pi * np.outer(np.arange(36), [1, 2]) / 36) / 6
+    >>> refined = refine_eigenvectors(modes @ [[0.6, 0.8], [-0.8, 0.6]], (6, 6), random_state=0)
+    >>> np.abs(modes.conj().T @ refined).max(axis=0).round(12)
+    array([1., 1.])
+    """
+    settings = Settings.read(method, patience, tol, random_state, progress)
+    columns, lengths = field_array(vectors, "vectors", field), read_shape(shape)
+    checks.require_shape(columns, "vectors", (None, None))
+    if len(lengths) != 2 or math.prod(lengths) != len(columns):
+        raise ValueError(
+            f"shape must be two lengths whose product is {len(columns)}, as in vectors; got {shape}"
+        )
+    stack = read_matrices(columns.T.reshape(-1, *lengths), "vectors", field)
+    ranks = read_ranks(ranks, stack)
+    with use_threads(n_jobs):
+        space = Space.spanned_by(stack, settings.tol)
+        if len(space) < len(stack):
+            raise ValueError(f"vectors has {len(stack)} columns, but they span only {len(space)} dimensions")
+        basis = find_basis(space, ranks, settings).basis
+    return Axis.of(vectors, 0).label(basis.reshape(len(basis), -1), "vectors", front="vector").T
