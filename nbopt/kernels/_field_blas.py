@@ -7,12 +7,13 @@ from nbopt.kernels._blas import fortran_routine
 from nbopt.kernels._types import Array, Floats
 
 _dgemm, _zgemm = fortran_routine("blas", "dgemm"), fortran_routine("blas", "zgemm")
+_sgemm, _cgemm = fortran_routine("blas", "sgemm"), fortran_routine("blas", "cgemm")
 _dgesv, _zgesv = fortran_routine("lapack", "dgesv"), fortran_routine("lapack", "zgesv")
 _dgesdd, _zgesdd = fortran_routine("lapack", "dgesdd"), fortran_routine("lapack", "zgesdd")
 _dgesvd, _zgesvd = fortran_routine("lapack", "dgesvd"), fortran_routine("lapack", "zgesvd")
 
 # Fortran's option letters. As NumPy integers they do not make Numba compile a routine once for each.
-PLAIN, TRANSPOSED, ADJOINT, FULL, THIN = (np.int64(ord(letter)) for letter in "NTCAS")
+PLAIN, TRANSPOSED, ADJOINT, FULL, THIN, VALUES = (np.int64(ord(letter)) for letter in "NTCASN")
 
 
 @jit.helper
@@ -25,6 +26,19 @@ def product(a: Array, a_form: np.int64, b: Array, b_form: np.int64, out: Array) 
         _zgemm(arguments)
     else:
         _dgemm(arguments)
+
+
+@jit.helper
+def single_product(
+    is_complex: bool, a: Array, form: np.int64, stride: int, b: Array, out: Array, shape: tuple[int, int, int]
+) -> None:
+    """An m by k by n product on flat float32 arrays, which hold pairs if complex. a's rows are `stride` apart."""
+    m, k, n = shape
+    arguments = (PLAIN, form, n, m, k, np.complex64(1), b, n, a, stride, np.complex64(0), out, n)
+    if is_complex:
+        _cgemm(arguments)
+    else:
+        _sgemm(arguments)
 
 
 @jit.helper
@@ -42,7 +56,7 @@ def solve_transposed(matrix: Array, vector: Array) -> bool:
 
 @jit.helper
 def svd(matrix: Array, extent: np.int64) -> tuple[Array, Floats, Array]:
-    """Return U, the singular values and the adjoint of V, FULL or THIN."""
+    """Return U, the singular values and the adjoint of V, FULL or THIN. VALUES leaves U and V unset."""
     m, n = matrix.shape
     k = min(m, n)
     width, height = (m, n) if extent == FULL else (k, k)

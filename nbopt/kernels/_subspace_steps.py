@@ -9,12 +9,14 @@ import math
 import numpy as np
 
 from nbopt._core.jit import jit
-from nbopt.kernels._field_blas import ADJOINT, FULL, PLAIN, THIN, product, solve_transposed, svd
+from nbopt.kernels._field_blas import ADJOINT, FULL, PLAIN, THIN, VALUES, product, solve_transposed, svd
 from nbopt.kernels._fields import normalise, square
-from nbopt.kernels._types import Array, Floats
+from nbopt.kernels._types import Array, Floats, Indices
 
 MOST_REWEIGHTINGS = 40
 MOST_POLISHINGS = 8
+# The least distance of a new element from the span of the others.
+INDEPENDENCE = 1e-4
 # A rank is clear when its last singular value is this many times the tolerance.
 CLEAR_GAP = 1e4
 # The published algorithm's level of noise and its shrinkage.
@@ -44,6 +46,46 @@ def tail_beyond(sigma: Floats, rank: int) -> float:
     for j in range(rank, len(sigma)):
         total += sigma[j] ** 2
     return math.sqrt(total)
+
+
+@jit
+def measure(Q: Array, coefficients: Array, tol: float) -> tuple[Indices, Floats]:
+    """Return the rank of each row's element, and its tail beyond that rank."""
+    ranks, residuals = np.empty(len(coefficients), np.int64), np.empty(len(coefficients))
+    for row in range(len(coefficients)):
+        sigma = svd(element(Q, coefficients[row]), VALUES)[1]
+        ranks[row] = measured_rank(sigma, tol)
+        residuals[row] = tail_beyond(sigma, ranks[row])
+    return ranks, residuals
+
+
+@jit
+def independent_rows(pool: Array, ranks: Indices) -> Indices:
+    """Choose independent unit rows greedily: the least rank first, and then the furthest from the span."""
+    (count, d), rest = pool.shape, pool.copy()
+    chosen = np.empty(d, np.int64)
+    for place in range(d):
+        best, furthest = -1, 0.0
+        for row in range(count):
+            distance = 0.0
+            for k in range(d):
+                distance += square(rest[row, k])
+            if distance > INDEPENDENCE**2 and (
+                best < 0
+                or ranks[row] < ranks[best]
+                or (ranks[row] == ranks[best] and distance > 1.01 * furthest)
+            ):
+                best, furthest = row, distance
+        if best < 0:
+            return chosen[:place]
+        chosen[place], new = best, rest[best].copy()
+        for row in range(count):
+            share = new[0] * 0
+            for k in range(d):
+                share += rest[row, k] * new[k].conjugate()
+            for k in range(d):
+                rest[row, k] -= share * (1 / furthest) * new[k]
+    return chosen
 
 
 @jit
@@ -126,6 +168,30 @@ def reweight(
     return floor, False
 
 
+@jit.helper
+def _corrected(sigma: Floats, aligned: Array, rank: int, c: Array) -> Array:
+    """A Gauss-Newton step as a correction to c, so that its rounding errors shrink with the tail."""
+    d, m, n = aligned.shape
+    rows, step = np.empty((d, (m - rank) * (n - rank)), c.dtype), np.zeros(d, c.dtype)
+    for k in range(d):
+        for i in range(rank, m):
+            for j in range(rank, n):
+                rows[k, (i - rank) * (n - rank) + j - rank] = aligned[k, i, j]
+        for j in range(rank, len(sigma)):
+            step[k] += aligned[k, j, j].conjugate() * sigma[j]
+    gram = np.empty((d, d), c.dtype)
+    product(rows, PLAIN, rows, ADJOINT, gram)
+    for k in range(d):
+        gram[k, k] += 1e-15 * d
+        for j in range(d):
+            gram[k, j] += c[k].conjugate() * c[j]  # no step along c itself
+    solve_transposed(gram, step)
+    for k in range(d):
+        step[k] = c[k] - step[k]
+    normalise(step)
+    return step
+
+
 @jit
 def polish(Q: Array, c: Array, tol: float) -> int:
     """Measure the element's rank, and drive its tail down to rounding. Return the rank."""
@@ -135,8 +201,7 @@ def polish(Q: Array, c: Array, tol: float) -> int:
     for _ in range(MOST_POLISHINGS):
         if tail < 1e-15:
             break
-        trial, movement = c.copy(), 0.0
-        gauss_newton_step(aligned, rank, c, trial)
+        trial, movement = _corrected(sigma, aligned, rank, c), 0.0
         sigma, aligned = align(Q, trial)
         for k in range(len(c)):
             movement += square(trial[k] - c[k])

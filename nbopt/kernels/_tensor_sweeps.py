@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core.jit import jit
-from nbopt.kernels._field_blas import PLAIN, TRANSPOSED, product
+from nbopt.kernels._field_blas import PLAIN, TRANSPOSED, product, single_product
 from nbopt.kernels._packs import (
     WIDTH,
     add_product,
@@ -33,6 +33,8 @@ from nbopt.kernels._vectors import block_range
 
 # Tensors with more entries go through BLAS.
 MOST_WITHOUT_BLAS = 4096
+# Rows of a single-precision product, which are widened while they are in the cache.
+TILE = 128
 # ASVD finds the top singular pair of each matrix by this many warm power steps.
 POWER_STEPS = 3
 
@@ -130,6 +132,30 @@ def _contract_by_blas(
 
 
 @jit.helper
+def _contract_in_single(
+    x: Array, n_slabs: int, n: int, width: int, work: Array, vector: int, out: int, lanes: int
+) -> None:
+    """The same on a float32 copy of x, at twice the speed or more."""
+    doubles, is_complex = work.view(np.float64), np.iscomplexobj(work)
+    parts = 2 if is_complex else 1
+    row = parts * lanes
+    weights, tile = np.empty(n * row, np.float32), np.empty(TILE * row, np.float32)
+    for j in range(len(weights)):
+        weight = doubles[np.uint64(vector * row + j)]
+        weights[j] = weight if abs(weight) > 1e-15 else 0.0  # subnormal products are slow
+    form, stride, step = TRANSPOSED, width, 1
+    if width == 1:  # then the slabs are the rows
+        form, stride, step, width, n_slabs = PLAIN, n, n, n_slabs, 1
+    for slab in range(n_slabs):
+        for top in range(0, width, TILE):
+            height, part = min(TILE, width - top), x[parts * (slab * n * width + top * step) :]
+            single_product(is_complex, part, form, stride, weights, tile, (height, n, lanes))
+            target = doubles[(out + slab * width + top) * row :]
+            for j in range(height * row):
+                target[j] = tile[j]
+
+
+@jit.helper
 def _times_vector(work: Array, matrix: int, m: int, n: int, vector: int, out: int, lanes: int) -> None:
     """Multiply each start's m by n matrix with its vector."""
     for i0 in range(0, m, 2):
@@ -194,6 +220,7 @@ def sweep_block(
     block: int,
     n_blocks: int,
     tensors: Array,
+    singles: Array,
     layout: Layout,
     asvd: bool,
     n_sweeps: int,
@@ -207,6 +234,7 @@ def sweep_block(
 
     `tensors` has a flat tensor in each row, and `vectors` has shape (n_tensors, n_starts, sum(shape)).
     With `stop_early` a job ends once no value rises by more than a share `tol`.
+    `singles` is empty, or a float32 copy of `tensors` that serves all sweeps but the last two.
     `values` comes in as the values so far, or zeros.
     """
     shape, groups, sizes, rows, products, gradient, matrix, n_rows = layout
@@ -243,7 +271,9 @@ def sweep_block(
                     n_slabs = 1 if summed == 0 else sizes[0] if summed == 1 else sizes[0] * sizes[1]
                     n, vector = sizes[summed], products[groups[summed]]
                     width = 1 if summed == 2 else sizes[2] if summed == 1 else sizes[1] * sizes[2]
-                    if len(x) > MOST_WITHOUT_BLAS:
+                    if len(singles) and update + per_matrix <= n_updates - 2 * per_sweep:
+                        _contract_in_single(singles[tensor], n_slabs, n, width, work, vector, matrix, lanes)
+                    elif len(x) > MOST_WITHOUT_BLAS:
                         _contract_by_blas(x, n_slabs, n, width, work, vector, matrix, lanes)
                     else:
                         _contract_in_registers(x, n_slabs, n, width, work, vector, matrix, lanes)

@@ -99,7 +99,7 @@ def spectral_norm(X: Array, n_starts: int, seed: int) -> RankOne:
 @jit.helper
 def _halve(x: Array, shape: Indices, n_starts: int, seed: int) -> tuple[float, Array, bool]:
     layout, tensors, block, n_blocks = lay_out(shape), x.reshape(1, len(x)), np.int64(0), np.int64(1)
-    length = layout.vectors[-1]
+    length, singles = layout.vectors[-1], np.empty((0, 0), np.float32)
     drawn, vectors = np.empty((n_starts, length), x.dtype), np.empty((1, n_starts, length), x.dtype)
     random_starts(shape, seed, drawn)
     starts_block(block, n_blocks, tensors, shape, drawn, vectors)
@@ -107,7 +107,9 @@ def _halve(x: Array, shape: Indices, n_starts: int, seed: int) -> tuple[float, A
         final = n_starts <= N_FINALISTS
         values, converged = np.zeros((1, n_starts)), np.zeros((1, n_starts), np.bool_)
         n_sweeps, asvd = _MOST_SWEEPS if final else ROUND_SWEEPS, np.bool_(False)
-        sweep_block(block, n_blocks, tensors, layout, asvd, n_sweeps, _TOL, final, vectors, values, converged)
+        sweep_block(
+            block, n_blocks, tensors, singles, layout, asvd, n_sweeps, _TOL, final, vectors, values, converged
+        )
         n_starts = 1 if final else max(n_starts // 2, N_FINALISTS)
         kept = np.empty((1, n_starts, length), x.dtype)
         for place in range(n_starts):

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from nbopt._solvers.subspace.space import Space, phases, unit
+from nbopt.kernels._subspace_steps import independent_rows
 from nbopt.kernels._types import Array
 
 # The minors' eigenvalue problem has a side of d (d + 1) / 2.
@@ -22,16 +23,10 @@ def pencil_basis(space: Space, generator: np.random.Generator) -> Array | None:
     try:
         eigenvectors = np.linalg.eig(np.linalg.solve(*space.elements(space.draw(generator, 2))))[1]
         images = (space.Q.reshape(d * p, q) @ eigenvectors).reshape(d, p, q)
-        largest = np.linalg.norm(images, axis=0).argmax(axis=0)
-        directions = unit(images[:, largest, np.arange(q)].T)
-        # Merge parallel directions, by taking the one furthest from the span of those taken.
-        shares, rest = [], directions
-        for _ in range(d):
-            furthest = np.linalg.norm(rest, axis=1).argmax()
-            shares.append(directions[furthest])
-            new = unit(rest[furthest])
-            rest = rest - np.outer(rest @ new.conj(), new)
-        return _in_field(space, np.linalg.inv(np.array(shares).T))
+        largest = np.abs(images).sum(axis=0).argmax(axis=0)
+        directions = _in_field(space, images[:, largest, np.arange(q)].T)
+        shares = directions[independent_rows(directions, np.zeros(q, np.int64))]  # one of each parallel set
+        return np.ascontiguousarray(unit(np.linalg.inv(shares.T)))
     except np.linalg.LinAlgError:
         return None
 
@@ -66,10 +61,8 @@ def minors_basis(space: Space, generator: np.random.Generator) -> Array | None:
         return None
 
 
-def _in_field(space: Space, rows: Array) -> Array | None:
-    if not np.isfinite(rows).all():
-        return None
-    rows = rows / np.abs(rows).max(axis=1, keepdims=True)
-    if space.Q.dtype.kind == "f":
-        rows = (rows / phases(rows)).real
-    return np.ascontiguousarray(unit(rows), space.Q.dtype)
+def _in_field(space: Space, rows: Array) -> Array:
+    """Unit rows. In a real space, eigenvectors can be complex multiples of real ones."""
+    if rows.dtype != space.Q.dtype:
+        rows = (rows * phases(rows).conj()).real
+    return np.ascontiguousarray(unit(rows))

@@ -13,6 +13,7 @@ from nbopt._solvers.subspace.noisy import noisy_basis
 from nbopt._solvers.subspace.published import greedy_basis
 from nbopt._solvers.subspace.search import Search
 from nbopt._solvers.subspace.space import Space, phases
+from nbopt.kernels._subspace_steps import measure
 from nbopt.kernels._types import Array, Floats, Indices
 
 
@@ -95,14 +96,16 @@ def find_basis(space: Space, ranks: Any, settings: Settings) -> Found:
             coefficients = greedy_basis(squeezed, generator, advance)
         else:
             coefficients = Search(squeezed, generator, advance).run(settings.patience)
-    tails = space.tails_of(coefficients)
-    measured = np.maximum(1, np.count_nonzero(tails > space.tol, axis=1))
-    order = np.argsort(measured, kind="stable") if ranks is None else np.arange(len(space))
-    ranks = (measured if ranks is None else np.minimum(measured, ranks))[order]
-    basis = space.elements(coefficients[order])
+    measured, residuals = measure(space.Q, coefficients, space.tol)
+    if ranks is None:
+        order = np.argsort(measured, kind="stable")
+        coefficients, measured, residuals = coefficients[order], measured[order], residuals[order]
+    else:
+        measured = np.minimum(measured, ranks)
+        residuals = space.tails_of(coefficients)[np.arange(len(space)), measured]
+    basis = space.elements(coefficients)
     basis /= phases(basis.reshape(len(basis), -1))[:, None]
-    residuals = tails[order, ranks]
-    return Found(basis, ranks, residuals, squeezed.least_rank_sum)
+    return Found(basis, measured, residuals, squeezed.least_rank_sum)
 
 
 def fit(matrices: Array, basis: Array) -> tuple[Array, float]:

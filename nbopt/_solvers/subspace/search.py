@@ -5,11 +5,18 @@ import numpy as np
 from nbopt._core.progress import Advance, checkpoint
 from nbopt._solvers.subspace.algebraic import minors_basis, pencil_basis
 from nbopt._solvers.subspace.space import Space, normal_to_others, unit
-from nbopt.kernels._subspace_steps import MOST_REWEIGHTINGS, enclosed, polish, reweight
+from nbopt.kernels._subspace_steps import (
+    MOST_REWEIGHTINGS,
+    enclosed,
+    independent_rows,
+    measure,
+    polish,
+    reweight,
+)
 from nbopt.kernels._types import Array
 
-# The least distance of a new element from the span of the others.
-INDEPENDENCE = 1e-4
+# A smaller tail is not worth polishing.
+POLISHED = 2e-14
 # Operations in one kernel call, between which Ctrl-C is heard.
 SLICE_WORK = 1e9
 
@@ -41,7 +48,7 @@ class Search:
         if self.solved():
             return self.basis
         self.offer_polished(np.eye(len(space), dtype=space.Q.dtype))
-        generic_rank = int(space.ranks_of(space.draw(self.generator)))
+        generic_rank = int(measure(space.Q, space.draw(self.generator, 1), space.tol)[0][0])
         idle = 0
         while idle < patience and not self.solved():
             before = self.ranks.sum()
@@ -84,10 +91,9 @@ class Search:
             self.offer_polished(Search(smaller, self.generator, self.advance).run(1) @ inside)
 
     def offer_polished(self, candidates: Array) -> None:
-        found = self.space.tails_of(candidates)
-        ranks = np.maximum(1, np.count_nonzero(found > self.space.tol, axis=1))
-        for c, tails, rank in zip(candidates, found, ranks, strict=True):
-            if tails[rank] > 3e-15:
+        ranks, residuals = measure(self.space.Q, candidates, self.space.tol)
+        for c, residual in zip(candidates, residuals, strict=True):
+            if residual > POLISHED:
                 checkpoint()
                 polish(self.space.Q, c, self.space.tol)
         self.offer(candidates, ranks)
@@ -96,11 +102,6 @@ class Search:
         if ranks.min() >= self.ranks[-1]:
             return
         pool, ranks = np.vstack([self.basis, candidates]), np.concatenate([self.ranks, ranks])
-        rest, chosen = pool, []
-        for index in np.argsort(ranks, kind="stable"):
-            if (distance := np.linalg.norm(rest[index])) > INDEPENDENCE:
-                new = rest[index] / distance
-                rest = rest - np.outer(rest @ new.conj(), new)
-                chosen.append(index)
+        chosen = independent_rows(pool, ranks)
         if len(chosen) == len(self.space) and ranks[chosen].sum() < self.ranks.sum():
             self.basis, self.ranks = pool[chosen], ranks[chosen]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from nbopt._solvers.fields import scale_rows
-from nbopt.kernels._types import Array, Floats, Indices
+from nbopt.kernels._types import Array, Floats
 
 # What rounding adds to a singular value, for matrices that are far from dependent.
 ROUNDING = 1e-14
@@ -23,9 +23,16 @@ def thin_svd(matrices: Array, *, vectors: bool = True) -> Any:
         return linalg.svd(matrices, full_matrices=False, compute_uv=vectors, lapack_driver="gesvd")
 
 
+def _pivoted_qr(matrix: Array) -> tuple[Array, Array]:
+    """Straight from LAPACK, since on small matrices SciPy's wrapper takes longer than the work."""
+    factorise, expand = linalg.get_lapack_funcs(("geqp3", "orgqr"), (matrix,))
+    packed, _, scales, _, _ = factorise(matrix)
+    return expand(packed[:, : len(scales)], scales)[0], np.triu(packed[: len(scales)])
+
+
 def unit(vectors: Array) -> Array:
     """Normalise along the last axis. Zero stays zero."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors).real)[..., None], 1e-300)
 
 
 def phases(rows: Array) -> Array:
@@ -80,10 +87,11 @@ class Space:
         for _ in range(2):  # each turn squeezes the rows and transposes
             d, _, n = Q.shape
             stacked = Q.reshape(-1, n)
-            _, sigma, vh = thin_svd(np.linalg.qr(stacked, "r") if len(stacked) > n else stacked)
-            count = max(1, np.count_nonzero(tails(sigma) > self.tol))
+            frame, triangle = _pivoted_qr(stacked.T)
+            dropped = np.cumsum(np.vecdot(triangle, triangle).real[::-1])
+            count = max(1, int(np.count_nonzero(dropped > self.tol**2)))
             if count < n:
-                Q = (stacked @ vh[:count].conj().T).reshape(d, -1, count)
+                Q = (stacked @ frame[:, :count].conj()).reshape(d, -1, count)
             Q = np.ascontiguousarray(Q.swapaxes(1, 2))
         return Space(Q, self.tol)
 
@@ -93,9 +101,6 @@ class Space:
 
     def tails_of(self, coefficients: Array) -> Floats:
         return tails(thin_svd(self.elements(coefficients), vectors=False))
-
-    def ranks_of(self, coefficients: Array) -> Indices:
-        return np.maximum(1, np.count_nonzero(self.tails_of(coefficients) > self.tol, axis=-1))
 
     def draw(self, generator: np.random.Generator, *shape: int) -> Array:
         """Random unit coefficients in the space's field."""

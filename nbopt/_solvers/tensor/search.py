@@ -42,13 +42,13 @@ class Best(NamedTuple):
 
 
 def in_safe_range(tensors: Array) -> tuple[Array, Floats, Array]:
-    """Return rows whose squares are safe, their norms, and the binary exponents that restore them.
+    """Return rows that are safe even in float32, their norms, and the binary exponents that restore them.
 
     Only extreme entries cost a copy.
     """
     peaks, norms, n_blocks = np.empty(len(tensors)), np.empty(len(tensors)), min(len(tensors), 16)
     run_blocks(measure_block, n_blocks, n_blocks, tensors.view(np.float64), peaks, norms, work=tensors.size)
-    if np.abs(np.frexp(peaks)[1]).max() <= 100:
+    if np.abs(np.frexp(peaks)[1]).max() <= 30:
         return tensors, norms, np.zeros(len(tensors), np.int32)
     scaled, exponents = scale_rows(tensors)
     return *in_safe_range(checks.read_only(scaled))[:2], exponents

@@ -10,7 +10,9 @@ from nbopt.kernels._tensor_sweeps import count_lanes, lay_out, sweep_block
 from nbopt.kernels._types import Array, Floats
 
 # Operations in one job's share of a kernel call, which takes about a tenth of a second.
-SLICE_WORK = 2e9
+SLICE_WORK = 5e9
+# Tensors with more entries take their early sweeps in single precision.
+MOST_IN_DOUBLE = 2**14
 
 
 class Sweeps(Protocol):
@@ -37,6 +39,8 @@ class CpuSweeps:
 
     def __init__(self, tensors: Array, shape: tuple[int, ...], method: str) -> None:
         self.tensors, self.layout, self.asvd = tensors, lay_out(np.array(shape)), method == "asvd"
+        large = tensors.shape[1] > MOST_IN_DOUBLE
+        self.singles = tensors[: len(tensors) if large else 0].view(np.float64).astype(np.float32)
 
     def __call__(
         self, vectors: Array, n_sweeps: int, tol: float, *, stop_early: bool
@@ -59,6 +63,7 @@ class CpuSweeps:
                 n_blocks,
                 n_blocks,
                 self.tensors,
+                self.singles[:0] if stop_early else self.singles,
                 self.layout,
                 self.asvd,
                 count,

@@ -1,0 +1,114 @@
+from functools import reduce
+
+import numba
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nbopt.kernels import tensor as kernels
+from nbopt.tensor import spectral_norm
+from tests.reference.tensor import contract, determinant, dicke, gaussian, hopm, known_norms, rotated
+
+each_field = pytest.mark.parametrize("field", ["real", "complex"])
+
+
+@each_field
+@pytest.mark.parametrize(
+    "shape", [(3, 4, 5), (17, 18, 19), (31, 140, 5), (2, 3, 2, 4, 3), (2,) * 9, (5, 1, 3, 2)]
+)
+@pytest.mark.parametrize("n_sweeps", [1, 5])
+def test_supplied_starts_follow_the_plain_iterates(shape, field, n_sweeps):
+    generator = np.random.default_rng(0)
+    X, starts = gaussian(generator, shape, field), [gaussian(generator, (19, n), field) for n in shape]
+    value, vectors = max(
+        (hopm(X, start, n_sweeps) for start in zip(*starts, strict=True)), key=lambda run: run[0]
+    )
+    found = spectral_norm(X, starts=starts, n_sweeps=n_sweeps)
+    tol = 1e-4 if X.size > 2**14 else 1e-11  # early sweeps of a large tensor are in single precision
+    assert found.value == pytest.approx(value, rel=tol)
+    assert_allclose(*(reduce(np.multiply.outer, each) for each in (found.vectors, vectors)), atol=tol)
+    assert contract(X, found.vectors) == pytest.approx(found.value, rel=1e-13)
+
+
+@pytest.mark.parametrize("method", ["hopm", "asvd"])
+def test_known_norms_as_they_are_and_rotated(method):
+    generator = np.random.default_rng(0)
+    for name, X, field, norm in known_norms():
+        for given in (X, rotated(X, generator, field)):
+            found = spectral_norm(given, field=field, method=method, random_state=generator)
+            assert found.value == pytest.approx(norm, abs=1e-10), name
+            assert max(norm, found.value) <= found.upper_bound, name
+
+
+@pytest.mark.parametrize("X", [dicke(3, 1), dicke(4, 2), determinant(3)])
+def test_a_start_whose_contraction_is_zero_is_drawn_again(X):
+    assert spectral_norm(X, starts=[np.eye(n)[-1] for n in X.shape]).value > 0.5
+
+
+def test_a_scan_of_one_angle_agrees():
+    X, angles = gaussian(np.random.default_rng(0), (2, 4, 5)), np.linspace(0, np.pi, 20_000)
+    slices = np.tensordot(np.column_stack([np.cos(angles), np.sin(angles)]), X, 1)
+    assert spectral_norm(X, random_state=0).value == pytest.approx(np.linalg.norm(slices, 2, (1, 2)).max())
+
+
+@pytest.mark.parametrize("scale", [1, 0, 1e-170, 1e170])
+def test_integer_zero_and_extreme_tensors(scale):
+    found = spectral_norm(determinant(3).astype(int) * scale, random_state=0)
+    assert found.value == pytest.approx(scale, rel=1e-12, abs=0)
+    assert found.value <= found.upper_bound <= 1.5 * scale
+    assert_allclose([np.linalg.norm(vector) for vector in found.vectors], 1)
+
+
+@numba.njit()
+def from_compiled_code(X, n_starts):
+    return kernels.spectral_norm(X, n_starts, 0)
+
+
+@each_field
+@pytest.mark.parametrize("shape", [(1,), (5,), (4, 6), (1, 1, 1), (1, 5, 1), (4, 1, 3)])
+def test_vectors_and_matrices_have_their_usual_norms(shape, field):
+    X = gaussian(np.random.default_rng(0), shape, field)
+    found = spectral_norm(X)
+    assert found.value == pytest.approx(np.linalg.norm(np.atleast_1d(X.squeeze()), 2), rel=1e-14)
+    assert contract(X, found.vectors) == pytest.approx(found.value)
+    assert found.value <= found.upper_bound <= found.value * (1 + 1e-12)
+
+
+def test_the_kernel_from_compiled_code():
+    for shape in [(1, 1, 1), (1, 5, 1), (4, 1, 3), (3, 4, 5)]:
+        X = gaussian(np.random.default_rng(0), shape)
+        found = from_compiled_code(1e170 * X, 64)
+        assert found.status == 0
+        assert found.value / 1e170 == pytest.approx(spectral_norm(X, random_state=0).value)
+        vectors = [vector[:n] for vector, n in zip(found.vectors, shape, strict=True)]
+        assert contract(X, vectors) == pytest.approx(found.value / 1e170)
+    bad = [(X, 0), (X[:0], 4), (X * np.nan, 4)]
+    assert [from_compiled_code(*arguments).status for arguments in bad] == [-1, -1, -2]
+
+
+def test_a_batch_is_its_tensors_and_keeps_their_names():
+    X = xr.DataArray(gaussian(np.random.default_rng(0), (3, 2, 4, 5)), {"t": [7, 8]}, ("a", "t", "b", "c"))
+    found = spectral_norm(X, dims=("a", "b", "c"), random_state=1)
+    assert [vector.dims for vector in found.vectors] == [("t", "a"), ("t", "b"), ("t", "c")]
+    alone = spectral_norm(X.sel(t=8), random_state=1)
+    assert found.value.sel(t=8).item() == pytest.approx(alone.value, rel=1e-12)
+    again = spectral_norm(X, dims=("a", "b", "c"), starts=found.vectors, n_sweeps=1)
+    assert_allclose(again.value, found.value)
+    assert_array_equal(spectral_norm(X.sel(t=8), random_state=1).vectors[0], alone.vectors[0])
+
+
+def test_a_bound_that_is_too_large_is_skipped_with_the_reason():
+    found = spectral_norm(gaussian(np.random.default_rng(0), (50, 50, 50)), n_starts=2, n_sweeps=1)
+    assert "skipped: a 2,500 x 2,500 matrix is too large" in found.bound_note
+    assert found.value < found.upper_bound
+    with pytest.raises(ValueError, match=r"needs .* GB.*n_starts"):
+        spectral_norm(dicke(3, 1), n_starts=10**14)
+
+
+def test_the_serology_tensor():
+    from tensorly.datasets import load_covid19_serology
+
+    found = spectral_norm(load_covid19_serology().tensor, random_state=0)
+    assert found.value == pytest.approx(218.219994, abs=1e-6)
+    assert found.value <= found.upper_bound <= 221.014
