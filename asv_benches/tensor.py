@@ -85,7 +85,7 @@ def copies_of_x(scale: float) -> float:
     [X] = cubes(1, 300 * scale ** (1 / 3))
     spectral_norm(X[:9, :9, :9])
     tracemalloc.start()
-    spectral_norm(X, tol=1e-6, random_state=0, n_jobs=1)
+    spectral_norm(X, n_sweeps=4, random_state=0, n_jobs=1)  # all 256 starts, where the default peaks too
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / X.nbytes

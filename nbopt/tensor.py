@@ -349,9 +349,9 @@ def orthogonal_tensor(
     *inputs, n = sorted(length for length in lengths if length > 1) or [1]
     table = shapes.build(tuple(inputs), n)
     X = np.zeros((*inputs, n), dtype)
-    np.put_along_axis(X, table.index[..., None], table.sign[..., None], -1)
+    np.put_along_axis(X, table.target[..., None], table.sign[..., None], -1)
     if rotate:
-        X, generator = X[..., : table.index.max() + 1], np.random.default_rng(seed)
+        X, generator = X[..., : table.target.max() + 1], np.random.default_rng(seed)
         with use_threads(1):
             for length in [*inputs, n]:  # each product moves its mode to the back
                 gaussian = generator.standard_normal((length, len(X) * dtype.itemsize // 8)).view(dtype)

@@ -29,10 +29,23 @@ def product(a: Array, a_form: np.int64, b: Array, b_form: np.int64, out: Array) 
 
 
 @jit.helper
+def strided_product(
+    a: Array, form: np.int64, stride: int, b: Array, out: Array, shape: tuple[int, int, int]
+) -> None:
+    """An m by k by n product on flat arrays. `stride` parts the rows of a."""
+    m, k, n = shape
+    arguments = (PLAIN, form, n, m, k, 1 + 0j, b, n, a, stride, 0j, out, n)
+    if np.iscomplexobj(out):
+        _zgemm(arguments)
+    else:
+        _dgemm(arguments)
+
+
+@jit.helper
 def single_product(
     is_complex: bool, a: Array, form: np.int64, stride: int, b: Array, out: Array, shape: tuple[int, int, int]
 ) -> None:
-    """An m by k by n product on flat float32 arrays, which hold pairs if complex. a's rows are `stride` apart."""
+    """The same on float32 arrays, which hold pairs if complex."""
     m, k, n = shape
     arguments = (PLAIN, form, n, m, k, np.complex64(1), b, n, a, stride, np.complex64(0), out, n)
     if is_complex:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core.jit import jit
-from nbopt.kernels._field_blas import PLAIN, TRANSPOSED, product, single_product
+from nbopt.kernels._field_blas import PLAIN, TRANSPOSED, single_product, strided_product
 from nbopt.kernels._packs import (
     WIDTH,
     add_product,
@@ -33,7 +33,7 @@ from nbopt.kernels._vectors import block_range
 
 # Tensors with more entries go through BLAS.
 MOST_WITHOUT_BLAS = 4096
-# Rows of a single-precision product, which are widened while they are in the cache.
+# Rows of one BLAS product: few enough to stay in the cache, and to spare BLAS its packed copy.
 TILE = 128
 # ASVD finds the top singular pair of each matrix by this many warm power steps.
 POWER_STEPS = 3
@@ -121,14 +121,13 @@ def _contract_by_blas(
     x: Array, n_slabs: int, n: int, width: int, work: Array, vector: int, out: int, lanes: int
 ) -> None:
     """The same, without a transposed copy of x."""
-    rows = work.reshape(len(work) // lanes, lanes)
-    if width == 1:
-        product(x.reshape(n_slabs, n), PLAIN, rows[vector : vector + n], PLAIN, rows[out : out + n_slabs])
-        return
-    slabs = x.reshape(n_slabs * n, width)
+    form, stride, step, weights = TRANSPOSED, width, 1, work[vector * lanes :]
+    if width == 1:  # then the slabs are the rows
+        form, stride, step, width, n_slabs = PLAIN, n, n, n_slabs, 1
     for slab in range(n_slabs):
-        part = rows[out + slab * width : out + (slab + 1) * width]
-        product(slabs[slab * n : (slab + 1) * n], TRANSPOSED, rows[vector : vector + n], PLAIN, part)
+        for top in range(0, width, TILE):
+            part, target = x[slab * n * width + top * step :], work[(out + slab * width + top) * lanes :]
+            strided_product(part, form, stride, weights, target, (min(TILE, width - top), n, lanes))
 
 
 @jit.helper

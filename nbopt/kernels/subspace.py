@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from nbopt._core.jit import jit
@@ -85,14 +86,14 @@ def lowest_rank(matrices: Array, seed: int) -> Element:
     _, weights, frame = svd(stack, THIN)
     d = measured_rank(weights, _TOL)
     tol = max(_TOL, 1e-14 / weights[d - 1])  # nearly dependent matrices magnify their rounding errors
-    stream, least, residual = new_stream(np.int64(seed), np.int64(0)), min(m, n) + 1, 0.0
+    stream, least, residual = new_stream(numba.int64(seed), numba.int64(0)), min(m, n) + 1, 0.0
     for _ in range(8 + 4 * d):
         Q = frame[:d].reshape(d, m, n)
         while least > 1:
             z = np.empty(len(Q), Q.dtype)
             draw_unit(stream, z)
             c, generic_rank = z.copy(), measured_rank(svd(element(Q, z), THIN)[1], tol)
-            reweight(Q, z, c, 0.0, np.int64(MOST_REWEIGHTINGS), generic_rank, tol)
+            reweight(Q, z, c, 0.0, numba.int64(MOST_REWEIGHTINGS), generic_rank, tol)
             rank = polish(Q, c, tol)
             if rank < least:
                 best, least = element(Q, c), rank

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from nbopt._core.jit import jit
@@ -75,7 +76,7 @@ def spectral_norm(X: Array, n_starts: int, seed: int) -> RankOne:
     if math.isnan(scale):
         return RankOne(math.nan, vectors, NOT_FINITE)
     if order > 2:
-        value, found, converged = _halve(x, shape[:order], np.int64(n_starts), np.int64(seed))
+        value, found, converged = _halve(x, shape[:order], numba.int64(n_starts), numba.int64(seed))
     else:
         m = shape[0] if order else 1
         u, sigma, vh = svd(x.reshape(m, len(x) // m), THIN)
@@ -98,7 +99,7 @@ def spectral_norm(X: Array, n_starts: int, seed: int) -> RankOne:
 
 @jit.helper
 def _halve(x: Array, shape: Indices, n_starts: int, seed: int) -> tuple[float, Array, bool]:
-    layout, tensors, block, n_blocks = lay_out(shape), x.reshape(1, len(x)), np.int64(0), np.int64(1)
+    layout, tensors, block, n_blocks = lay_out(shape), x.reshape(1, len(x)), numba.int64(0), numba.int64(1)
     length, singles = layout.vectors[-1], np.empty((0, 0), np.float32)
     drawn, vectors = np.empty((n_starts, length), x.dtype), np.empty((1, n_starts, length), x.dtype)
     random_starts(shape, seed, drawn)
@@ -106,7 +107,7 @@ def _halve(x: Array, shape: Indices, n_starts: int, seed: int) -> tuple[float, A
     while True:
         final = n_starts <= N_FINALISTS
         values, converged = np.zeros((1, n_starts)), np.zeros((1, n_starts), np.bool_)
-        n_sweeps, asvd = _MOST_SWEEPS if final else ROUND_SWEEPS, np.bool_(False)
+        n_sweeps, asvd = _MOST_SWEEPS if final else ROUND_SWEEPS, numba.boolean(False)
         sweep_block(
             block, n_blocks, tensors, singles, layout, asvd, n_sweeps, _TOL, final, vectors, values, converged
         )

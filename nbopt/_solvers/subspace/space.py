@@ -13,7 +13,7 @@ from nbopt.kernels._types import Array, Floats
 ROUNDING = 1e-14
 
 
-def thin_svd(matrices: Array, *, vectors: bool = True) -> Any:
+def thin_svd(matrices: Array, *, vectors: Any = True) -> Any:
     try:
         return np.linalg.svd(matrices, full_matrices=False, compute_uv=vectors)
     except np.linalg.LinAlgError:  # divide and conquer can fail on finite matrices
@@ -66,7 +66,7 @@ class Space:
         """The span of at most `most` leading principal components."""
         rows = scale_rows(matrices.reshape(1, -1))[0].reshape(len(matrices), -1)
         frame, weights, _ = thin_svd(rows.T)
-        d = min(most, np.count_nonzero(weights > max(tol, ROUNDING) * weights[0]))
+        d = min(most, int(np.count_nonzero(weights > max(tol, ROUNDING) * weights[0])))
         # Nearly dependent matrices magnify their rounding errors.
         noise = ROUNDING * weights[0] / weights[d - 1] if d else ROUNDING
         return cls(

@@ -10,19 +10,19 @@ from nbopt.kernels._types import Array, Indices
 
 
 class Table(NamedTuple):
-    """The tensor with ``X[i, ..., j, index[i, ..., j]] = sign[i, ..., j]``.
+    """The tensor with ``X[i, ..., j, target[i, ..., j]] = sign[i, ..., j]``.
 
     With one axis it is a signed permutation matrix.
     """
 
-    index: Indices
+    target: Indices
     sign: Array
 
     def part(self, where: int | tuple[slice, ...]) -> "Table":
-        return Table(self.index[where], self.sign[where])
+        return Table(self.target[where], self.sign[where])
 
     def transposed(self, axes: tuple[int, ...] | Indices = (1, 0)) -> "Table":
-        return Table(self.index.transpose(axes), self.sign.transpose(axes))
+        return Table(self.target.transpose(axes), self.sign.transpose(axes))
 
 
 def tall(*lengths: int) -> Table:
@@ -65,7 +65,7 @@ def _skew_family(n: int) -> list[Table]:
 
 
 def _kron(a: Table, b: Table) -> Table:
-    return Table((a.index[:, None] * len(b.index) + b.index).ravel(), np.kron(a.sign, b.sign))
+    return Table((a.target[:, None] * len(b.target) + b.target).ravel(), np.kron(a.sign, b.sign))
 
 
 @cache
@@ -92,10 +92,10 @@ def signed_xor(rows: int, columns: int) -> Table:
 
 def direct_sum(a: Table, b: Table) -> Table:
     """Put the columns of two tables side by side, with their products in orthogonal spaces."""
-    return Table(np.hstack([a.index, b.index + a.index.max() + 1]), np.hstack([a.sign, b.sign]))
+    return Table(np.hstack([a.target, b.target + a.target.max() + 1]), np.hstack([a.sign, b.sign]))
 
 
 def compose(inner: Table, outer: Table) -> Table:
     """Contract the last mode of `inner` with the first of `outer`."""
     sign = inner.sign.reshape(inner.sign.shape + (1,) * (outer.sign.ndim - 1))
-    return Table(outer.index[inner.index], sign * outer.sign[inner.index])
+    return Table(outer.target[inner.target], sign * outer.sign[inner.target])
