@@ -4,6 +4,8 @@ Eigenvectors of a near-multiple eigenvalue
 
 Five eigenvalues of a circulant lie within 1e-12 of each other, so an eigensolver mixes their vectors.
 The true ones are Fourier modes, which have rank one when reshaped, and that singles them out.
+It would not for two frequencies that differ by a multiple of 20: they share a factor in a 20 x 20
+reshape, so their mixtures have rank one too.
 """
 
 # %%
@@ -13,7 +15,7 @@ import numpy as np
 from nbopt.subspace import refine_eigenvectors
 
 rng, n = np.random.default_rng(0), 400
-modes = np.exp(2j * np.pi * (np.outer(np.arange(n), rng.permutation(n)) % n) / n) / np.sqrt(n)
+modes = np.exp(2j * np.pi * (np.outer(np.arange(n), 7 * np.arange(n)) % n) / n) / np.sqrt(n)
 values = np.concatenate([2 + 1e-12 * rng.random(5), rng.random(n - 5)])
 mixed = np.linalg.eigh((modes * values) @ modes.conj().T)[1][:, -5:]
 refined = refine_eigenvectors(mixed, (20, 20), random_state=0)

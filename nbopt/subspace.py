@@ -346,7 +346,9 @@ def refine_eigenvectors(
 
     An eigensolver gets the span of a tight cluster right, but returns arbitrary mixtures within it. If the
     true eigenvectors have low rank as matrices, as those of circulants and product graphs do, this finds
-    them as accurately as the span is known. The cost is that of :func:`low_rank_basis`.
+    them as accurately as the span is known. Their mixtures must have higher ranks: Fourier modes whose
+    frequencies differ by a multiple of m share a factor, and come back mixed, so choose a `shape` that
+    avoids this. The cost is that of :func:`low_rank_basis`.
 
     Parameters
     ----------
