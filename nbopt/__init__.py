@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nbopt._core.errors import InfeasibleError
 
 if TYPE_CHECKING:
-    from nbopt import cvar, io, kernels
+    from nbopt import cvar, io, kernels, subspace, tensor
     from nbopt._core.objective import objective
     from nbopt.io._models import load, save
 
@@ -23,6 +23,8 @@ __all__ = [
     "load",
     "objective",
     "save",
+    "subspace",
+    "tensor",
 ]
 
 _FUNCTION_HOMES = {"load": "io._models", "save": "io._models", "objective": "_core.objective"}
