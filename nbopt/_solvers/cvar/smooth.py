@@ -153,7 +153,7 @@ class _Hessian:
         return self.design.combine(factors, self.index)
 
     def matrix(self) -> Floats:
-        design, edge = self.design, np.flatnonzero(self.edges)
+        design, edge = self.design, self.edges > 0
         drift = design.combine(self.edges[edge, None] * self.slopes[edge], self.index[edge]).ravel()
         total = -np.outer(drift, drift) / (self.edges.sum() or 1)
         if self.coupling is None:
