@@ -107,7 +107,8 @@ def test_integer_weights_equal_repeated_rows(loss, solver):
 @pytest.mark.parametrize("solver", [*EXACT, "sgd"])
 @pytest.mark.parametrize("loss", ["squared", "absolute"])
 def test_shifts_and_scales_change_a_fit_only_as_they_must(loss, solver):
-    model, X, y = problem(loss, solver=solver, random_state=0)
+    # A tail of a whole number of rows can leave the absolute loss flat along the intercept.
+    model, X, y = problem(loss, n_rows=305, solver=solver, random_state=0)
     expected, coef, objective = model.fit(X, y).predict(X), model.coef_, model.objective_
     close = 0.02 if solver == "sgd" else 1e-5
     for scales, shifts, y_scale, y_shift in [
