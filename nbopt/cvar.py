@@ -23,16 +23,16 @@ from nbopt._core.labels import Axis
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
-from nbopt._core.threads import run_tasks, use_threads
+from nbopt._core.threads import use_threads
 from nbopt._solvers.cvar import custom
 from nbopt._solvers.cvar.base import check_epochs, check_tail
-from nbopt._solvers.cvar.fit import Fit, prepare_basis, solve
+from nbopt._solvers.cvar.engines import engine_of
 from nbopt._solvers.cvar.limits import read_limits
 from nbopt._solvers.cvar.linear_models import CVaRClassifier, CVaRRegressor, published_options, warn_about
 from nbopt._solvers.cvar.measures import model_losses, tail_along
 from nbopt._solvers.cvar.mlp_models import CVaRMLPClassifier, CVaRMLPRegressor
 from nbopt._solvers.cvar.portfolio import Market
-from nbopt._solvers.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, Problem
+from nbopt._solvers.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
 if TYPE_CHECKING:
     import xarray
@@ -180,10 +180,11 @@ def path(
     random_state: RandomState = None,
     n_jobs: int | None = None,
     progress: bool = False,
+    device: str = "cpu",
 ) -> "xarray.Dataset":
     """Fit a linear model for every pair of a tail and a penalty.
 
-    The data is checked and whitened once, and the fits run side by side on threads. Each is the one
+    The data is checked and whitened once, and the fits run side by side. On the CPU each is the one
     that ``fit`` gives, with the same certificate.
 
     Parameters
@@ -205,7 +206,9 @@ def path(
     n_jobs : int, optional
         Threads. By default the estimator's.
     progress : bool, default=False
-        Whether to show a bar over the fits.
+        Whether to show a progress bar.
+    device : {"cpu", "cuda"}, default="cpu"
+        The fits run on a GPU if this or the estimator's is "cuda". There they share each read of a row.
 
     Returns
     -------
@@ -228,29 +231,20 @@ def path(
         raise TypeError(
             f"estimator must be a CVaRRegressor or CVaRClassifier; got {type(estimator).__name__}"
         )
-    model = clone(estimator).set_params(progress=False)
-    if random_state is not None:
-        model.set_params(random_state=random_state)
+    overrides = {
+        "random_state": random_state,
+        "n_jobs": n_jobs,
+        "device": None if device == "cpu" else device,
+    }
+    model = clone(estimator).set_params(progress=progress)
+    model.set_params(**{name: value for name, value in overrides.items() if value is not None})
     settings, data = model._settings(), model._read(X, y, sample_weight, reset=True)
     risk, shares = model._risk(), checks.shares(data.weights)
     tails = _grid(risk.tail if tails is None else tails, "tails", above=0, at_most=1)
     l2s = _grid(risk.l2 if l2s is None else l2s, "l2s", at_least=0)
     risks = [risk._replace(tail=tail, l2=l2) for tail, l2 in product(tails, l2s)]
-    # The widest tails take longest, so they go first and the threads finish together.
-    order = sorted(range(len(risks)), key=lambda k: -risks[k].tail)
-    found: dict[int, Fit] = {}
-    with (
-        use_threads(model.n_jobs if n_jobs is None else n_jobs),
-        progress_bar(progress, len(risks), "fits") as advance,
-    ):
-        basis, _ = prepare_basis(data.X, shares, risk.n_outputs, settings)
-
-        def fit(k: int) -> Fit:
-            return solve(Problem.standardised(data.X, data.y, shares, risks[k], basis), settings)[0]
-
-        for k, found[k] in zip(order, run_tasks(fit, order), strict=True):  # noqa: B007
-            advance(1)
-    fits = [found[k] for k in range(len(risks))]
+    with use_threads(model.n_jobs):
+        fits = engine_of(settings).path(data.X, data.y, shares, risks, settings)
     for each, fitted in zip(risks, fits, strict=True):
         warn_about(fitted, f" at tail={each.tail:g}, l2={each.l2:g}")
     features = Axis.of(X, 1).index

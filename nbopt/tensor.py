@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from nbopt._core import checks
+from nbopt._core.devices import check_device
 from nbopt._core.errors import warn_unconverged
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
@@ -26,7 +27,7 @@ from nbopt._solvers.tensor import shapes
 from nbopt._solvers.tensor.batch import Batch
 from nbopt._solvers.tensor.bounds import EPS, upper_bounds
 from nbopt._solvers.tensor.orthogonality import is_multiple_of_orthogonal
-from nbopt._solvers.tensor.search import Plan, in_safe_range, search
+from nbopt._solvers.tensor.search import Plan, singular_pairs
 from nbopt.kernels._types import Array
 
 __all__ = [
@@ -103,6 +104,7 @@ def spectral_norm(
     random_state: RandomState = None,
     n_jobs: int | None = None,
     progress: bool = False,
+    device: str = "cpu",
 ) -> SpectralNorm:
     """Find the best rank-one approximation of a tensor, and bracket its spectral norm.
 
@@ -143,6 +145,8 @@ def spectral_norm(
         Threads, over starts and tensors. The default is Numba's current count.
     progress : bool, default=False
         Show a progress bar.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" searches on a GPU, and uses an `X` that is already there in place. See :doc:`/gpu`.
 
     Returns
     -------
@@ -168,19 +172,24 @@ def spectral_norm(
         draw_seed(random_state),
     )
     bound = checks.flag(bound, "bound")
-    batch = Batch(X, field, batch_ndim, dims)
+    batch = Batch(X, field, batch_ndim, dims, check_device(device))
     if starts is not None:
         starts = batch.read_starts(starts)
         plan = plan._replace(n_starts=starts.shape[1])
-    n_rounds = len(batch.tensors) * len(plan.rounds())
+    n_rounds = batch.n_tensors * len(plan.rounds())
     with use_threads(n_jobs), progress_bar(progress, n_rounds, "rounds") as advance:
-        tensors, norms, exponents = in_safe_range(batch.tensors)
-        values, vectors, converged = search(tensors, batch.core, starts, plan, advance)
+        tensors = batch.tensors()
+        norms, exponents = tensors.norms, tensors.exponents
+        if len(batch.core) <= 2:
+            values, vectors, converged = singular_pairs(tensors.on_host(), batch.core)
+            advance(n_rounds)
+        else:
+            values, vectors, converged = tensors.search(batch.core, starts, plan, advance)
         bounds = note = None
         if bound and len(batch.core) <= 2:
             bounds, note = values * (1 + EPS * (4 * sum(batch.core) + 16)), "SVD"
         elif bound:
-            bounds, note = upper_bounds(tensors, batch.core, norms)
+            bounds, note = upper_bounds(tensors.on_host(), batch.core, norms)
 
     def in_units(scaled: Array, name: str) -> Any:
         with np.errstate(over="ignore"):

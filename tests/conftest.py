@@ -3,6 +3,9 @@ from hypothesis import settings
 
 from asv_benches._data import MissingDataError
 
+# These need a card or the simulator: see test_cuda_without_a_card.py and `make gpu-check`.
+collect_ignore = ["cuda"]
+
 # Seeded, and without deadlines, since a first example compiles.
 settings.register_profile("nbopt", derandomize=True, deadline=None, database=None)
 settings.load_profile("nbopt")

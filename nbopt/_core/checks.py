@@ -92,8 +92,7 @@ def numeric_array(value: Any, name: str) -> Array:
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(value):
         raise TypeError(f"{name} must be dense; convert it with .toarray()")
-    if np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries; drop or fill them")
+    require_plain(value, name)
     try:
         array = np.asarray(value)
         if array.dtype == object:  # nullable pandas columns, fractions, None
@@ -103,6 +102,20 @@ def numeric_array(value: Any, name: str) -> Array:
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must hold numbers; got dtype {array.dtype}")
     return array
+
+
+def is_on_gpu(value: Any) -> bool:
+    return hasattr(value, "__cuda_ndarray__") or hasattr(value, "__cuda_array_interface__")
+
+
+def require_plain(value: Any, name: str) -> None:
+    """Refuse an array that NumPy would misread, or copy from far away."""
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; drop or fill them")
+    if is_on_gpu(value):
+        raise TypeError(
+            f'{name} is on a GPU; copy it to the host, or pass device="cuda" where that is offered'
+        )
 
 
 def require_shape(array: Array, name: str, shape: tuple[int | None, ...]) -> None:

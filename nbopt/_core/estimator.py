@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from nbopt._core.checks import read_only, require_memory
+from nbopt._core.checks import read_only, require_memory, require_plain
 from nbopt.kernels._types import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -38,13 +38,18 @@ def all_or_nothing(fit: F) -> F:
     return cast(F, guarded)
 
 
-def check_table(estimator: Any, X: Any, *, reset: bool) -> Any:
+def check_table(estimator: Any, X: Any, *, reset: bool, for_gpu: bool = False) -> Any:
     """Return X as a read-only, C-ordered float64 array or a canonical CSR array.
 
-    With `reset` the estimator records the columns; without, they must be the recorded ones.
+    With `reset` the estimator records the columns; without, they must be the recorded ones. A dense table
+    that is bound `for_gpu` may stay float32, and its entries are checked there.
     """
-    if np.ma.is_masked(X):
-        raise ValueError("X has masked entries; drop or fill them")
+    require_plain(X, "X")
+    if for_gpu:
+        with _naming("X"):
+            return validate_data(
+                estimator, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False
+            )
     if isinstance(X, np.ndarray):
         require_memory(8 * X.size, "X as float64", "Use partial_fit, or predict, on a part of it at a time.")
     with _naming("X"):
@@ -64,6 +69,7 @@ def check_table(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 def check_targets(y: Any, n_rows: int) -> Array:
     """Return y as a vector with an entry for each row."""
+    require_plain(y, "y")
     with _naming("y"):
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:

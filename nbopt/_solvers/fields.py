@@ -12,12 +12,9 @@ FIELDS = ("real", "complex")
 
 def field_array(value: Any, name: str, field: str | None) -> Array:
     """Return a finite, C-ordered, read-only float64 or complex128 array. No field follows the dtype."""
-    if field is not None:
-        checks.option(field, "field", FIELDS)
     array = checks.numeric_array(value, name)
-    if array.size == 0:
-        raise ValueError(f"{name} is empty; its shape is {array.shape}")
-    dtype = np.dtype(np.complex128 if field == "complex" or array.dtype.kind == "c" else np.float64)
+    widest = field_of(array, name, None if field == "real" else field)
+    dtype = np.dtype(np.complex128 if widest == "complex" else np.float64)
     checks.require_memory(dtype.itemsize * array.size, f"{name} as {dtype}", "Pass a smaller array.")
     array = np.require(array, dtype, ["C", "A"])
     checks.require_finite(array, name)
@@ -26,6 +23,17 @@ def field_array(value: Any, name: str, field: str | None) -> Array:
             raise ValueError(f'{name} has complex entries, so field cannot be "real"')
         array = array.real.copy()
     return checks.read_only(array)
+
+
+def field_of(array: Any, name: str, field: str | None) -> str:
+    """Judge an array, on any device, by its size and dtype alone."""
+    if field is not None:
+        checks.option(field, "field", FIELDS)
+    if array.size == 0:
+        raise ValueError(f"{name} is empty; its shape is {array.shape}")
+    if field == "real" and array.dtype.kind == "c":
+        raise ValueError(f'{name} is complex, so field cannot be "real"; pass its real part')
+    return field or ("complex" if array.dtype.kind == "c" else "real")
 
 
 def read_shape(shape: Any) -> tuple[int, ...]:

@@ -51,13 +51,16 @@ class CVaRModel(BaseEstimator):
     def _read(self, X: Any, y: Any, sample_weight: Any, *, reset: bool, classes: Any = None) -> Data:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        X = check_table(self, X, reset=reset)
+        X = self._table(X, reset=reset, fitting=True)
         y = check_targets(y, X.shape[0])
         y, weights = self._targets(y, checks.sample_weights(sample_weight, len(y)), reset, classes)
         if weights.min() > 0:
             return Data(X, y, weights)
         kept = np.flatnonzero(weights)
         return Data(X[kept], y[kept], weights[kept])
+
+    def _table(self, X: Any, *, reset: bool, fitting: bool) -> Any:
+        return check_table(self, X, reset=reset)
 
     def _targets(self, y: Array, weights: Floats, reset: bool, classes: Any) -> tuple[Floats, Floats]:
         raise NotImplementedError
@@ -76,7 +79,7 @@ class CVaRModel(BaseEstimator):
 
     def _outputs(self, X: Any) -> Floats:
         check_is_fitted(self)
-        X = check_table(self, X, reset=False)
+        X = self._table(X, reset=False, fitting=False)
         with use_threads(self.n_jobs):
             z = self._forward(X)
         return z[:, 0] if z.shape[1] == 1 else z
@@ -121,7 +124,8 @@ class Classification(ClassifierMixin, CVaRModel):
         if y.dtype.kind == "f":
             checks.require_finite(y, "y")
         try:
-            seen, labels = np.unique(y, return_inverse=True)
+            seen = np.unique(y)
+            labels = np.searchsorted(seen, y)  # many times faster than return_inverse
         except TypeError:
             raise ValueError("y has missing labels, or labels of mixed types") from None
         check_classification_targets(seen[:20] if y.dtype.kind != "f" else y)

@@ -28,16 +28,20 @@ def lower_bound(problem: Problem, theta: Floats, z: Floats, weights: Floats, slo
     if slopes.shape[1] == 1 and problem.design.basis.matrix is not None:
         slopes = _level_everywhere(problem, theta, index, weights, slopes)
     slopes = _admissible(problem, index, weights, slopes)
-    tilt = np.abs(problem.design.combine(weights[:, None] * slopes, index) + problem.penalty * theta)
+    gradient = problem.design.combine(weights[:, None] * slopes, index)
+    value = weights @ tangents(problem, z[index], slopes, index)
+    return least_of_tangent(value, gradient, theta, problem.penalty, problem.design.rounding)
+
+
+def least_of_tangent(
+    value: float, gradient: Floats, theta: Floats, penalty: Floats, rounding: float
+) -> float:
+    """Minimise the penalty plus the linear function that has this value and gradient at `theta`."""
+    tilt = np.abs(gradient + penalty * theta)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        descent = np.fmin(
-            tilt**2 / (2 * problem.penalty),
-            np.where(
-                tilt <= max(_LEVEL, problem.design.rounding), tilt * (1 + np.linalg.norm(theta)), np.inf
-            ),
-        )
-    level = weights @ tangents(problem, z[index], slopes, index) + np.sum(problem.penalty * theta**2) / 2
-    return float(np.fmax(level - descent.sum(), 0.0))
+        level = np.where(tilt <= max(_LEVEL, rounding), tilt * (1 + np.linalg.norm(theta)), np.inf)
+        descent = np.fmin(tilt**2 / (2 * penalty), level)
+    return float(np.fmax(value + np.sum(penalty * theta**2) / 2 - descent.sum(), 0.0))
 
 
 def tangents(problem: Problem, z: Floats, slopes: Floats, index: Indices | slice = slice(None)) -> Floats:
@@ -82,8 +86,11 @@ def _admissible(problem: Problem, index: Indices, weights: Floats, slopes: Float
         labels, flows = y.astype(int), slopes
     if not intercept:
         return slopes
-    # Each class passes weight to its rivals. Scaled by that chain's stationary law, the flows cancel.
-    n_classes = flows.shape[1]
-    rates = np.array([np.bincount(labels, weights * flow, n_classes) for flow in flows.T])
-    law = np.abs(np.linalg.svd(rates).Vh[-1])
-    return slopes * (law / law.max())[labels, None] if rates.any() else slopes
+    rates = np.array([np.bincount(labels, weights * flow, flows.shape[1]) for flow in flows.T])
+    return slopes * balancing_scales(rates)[labels, None]
+
+
+def balancing_scales(rates: Floats) -> Floats:
+    """Each class passes weight to its rivals. Scaled by that chain's stationary law, the flows cancel."""
+    law = np.abs(np.linalg.svd(rates).Vh[-1]) if rates.any() else np.ones(len(rates))
+    return law / law.max()

@@ -8,7 +8,7 @@ from nbopt._core.checks import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._solvers.cvar.design import Basis
 from nbopt._solvers.cvar.exact import count_terms, solve_exact
-from nbopt._solvers.cvar.problem import Problem, Risk, Solution
+from nbopt._solvers.cvar.problem import Problem, Solution, Units
 from nbopt._solvers.cvar.sgd import Published, solve_published, solve_sgd
 from nbopt._solvers.cvar.smooth import solve_smooth
 from nbopt._solvers.cvar.whitening import Moments, whiten, worth_decorrelating
@@ -30,6 +30,7 @@ class Settings(NamedTuple):
     intercept: bool
     seed: int
     progress: bool
+    device: str
 
 
 class Fit(NamedTuple):
@@ -43,6 +44,15 @@ class Fit(NamedTuple):
     collapsed: bool
     n_iter: int
     solver: str
+
+
+class Fitted(NamedTuple):
+    """A fit, with what a stream needs to go on from it."""
+
+    fit: Fit
+    theta: Floats
+    units: Units
+    moments: Moments
 
 
 def prepare_basis(X: Any, shares: Floats, n_outputs: int, settings: Settings) -> tuple[Basis, Moments]:
@@ -71,13 +81,31 @@ def solve(problem: Problem, settings: Settings) -> tuple[Fit, Floats]:
     found, theta = _run(smaller, solver, settings), np.zeros_like(problem.start)
     theta[:, kept] = found.theta
     found = found._replace(theta=theta)
-    found, collapsed = (found, False) if problem.risk.regression else _check_collapse(problem, found)
-    converged = found.settled or problem.within(tol, found.objective, found.bound)
-    coef, intercept = problem.coefficients(found.theta)
+    rivals = [
+        (constant, problem.objective(constant, np.tile(constant[:, -1], (problem.design.n_rows, 1))))
+        for constant in constant_rivals(problem, theta)
+    ]
+    return conclude(problem, found, rivals, solver, tol)
+
+
+def constant_rivals(units: Units, theta: Floats) -> list[Floats]:
+    """The models without slopes that a classifier has to beat."""
+    constant = np.zeros_like(theta)
+    constant[:, -1] = theta[:, -1] * units.basis.bias
+    return [] if units.risk.regression else [0 * constant, constant]
+
+
+def conclude(
+    units: Units, found: Solution, rivals: list[tuple[Floats, float]], solver: str, tol: float
+) -> tuple[Fit, Floats]:
+    """Judge a solution beside its `constant_rivals` and their objectives. One that is as good replaces it."""
+    collapsed = [rival for rival in rivals if rival[1] <= found.objective * (1 + 1e-9)]
+    theta, objective = collapsed[0] if collapsed else found[:2]
+    converged = bool(found.settled or units.within(tol, objective, found.bound))
     # The margin covers the rounding in both numbers, and in predictions from the user's coefficients.
-    gap = max(found.objective - found.bound, 0) + 1e-12 * found.objective
-    objective, gap = found.objective * problem.unit, gap * problem.unit
-    return Fit(coef, intercept, objective, gap, bool(converged), collapsed, found.n_iter, solver), found.theta
+    gap = max(objective - found.bound, 0) + 1e-12 * objective
+    judged = objective * units.unit, gap * units.unit, converged, bool(collapsed)
+    return Fit(*units.coefficients(theta), *judged, found.n_iter, solver), theta
 
 
 def _run(problem: Problem, solver: str, settings: Settings) -> Solution:
@@ -106,23 +134,3 @@ def _suits_exact(problem: Problem) -> bool:
     if problem.risk.n_outputs > 1 or problem.design.basis.matrix is None:
         return False
     return count_terms(problem) <= max(10_000, 100 * size) and count_terms(problem) * size <= 2e7
-
-
-def _check_collapse(problem: Problem, found: Solution) -> tuple[Solution, bool]:
-    """Replace a classifier that does no better than a constant by that constant."""
-    constant = np.zeros_like(found.theta)
-    constant[:, -1] = found.theta[:, -1] * problem.design.basis.bias
-    for theta in (0 * constant, constant):
-        objective = problem.objective(theta, np.tile(theta[:, -1], (problem.design.n_rows, 1)))
-        if objective <= found.objective * (1 + 1e-9):
-            return found._replace(theta=theta, objective=objective), True
-    return found, False
-
-
-def fit_rows(
-    X: Any, y: Floats, shares: Floats, risk: Risk, settings: Settings
-) -> tuple[Fit, Problem, Floats, Moments]:
-    basis, moments = prepare_basis(X, shares, risk.n_outputs, settings)
-    problem = Problem.standardised(X, y, shares, risk, basis)
-    fit, theta = solve(problem, settings)
-    return fit, problem, theta, moments

@@ -3,16 +3,19 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from nbopt._core import checks
+from nbopt._core.devices import check_device, device_array, on_host, require_cuda
 from nbopt._core.errors import warn_unconverged
 from nbopt._core.estimator import all_or_nothing, store_parameters
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
 from nbopt._solvers.cvar import stream
-from nbopt._solvers.cvar.base import Classification, CVaRModel, Regression, check_epochs, warn_collapsed
-from nbopt._solvers.cvar.fit import SOLVERS, STOCHASTIC, Fit, Settings, fit_rows
+from nbopt._solvers.cvar.base import Classification, CVaRModel, Data, Regression, check_epochs, warn_collapsed
+from nbopt._solvers.cvar.engines import engine_of
+from nbopt._solvers.cvar.fit import SOLVERS, STOCHASTIC, Fit, Settings
 from nbopt._solvers.cvar.sgd import Published
 from nbopt.kernels._types import Floats
 
@@ -29,7 +32,11 @@ def warn_about(fit: Fit, where: str = "") -> None:
     if fit.collapsed:
         warn_collapsed(where)
     if not fit.converged:
-        remedy = "max_epochs, or use solver='auto'" if fit.solver in STOCHASTIC else "max_iter, tol or l2"
+        remedy = (
+            "max_epochs, or use solver='auto' on the CPU"
+            if fit.solver in STOCHASTIC
+            else "max_iter, tol or l2"
+        )
         warn_unconverged(
             f"solver={fit.solver!r} stopped{where} at an objective of {fit.objective:.6g}, which may be up "
             f"to {fit.gap:.2g} above the optimum. Raise {remedy}."
@@ -47,6 +54,7 @@ class LinearModel(CVaRModel):
     batch_size: int
     random_state: RandomState
     progress: bool
+    device: str
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -68,10 +76,10 @@ class LinearModel(CVaRModel):
         """
         settings, (X, y, weights) = self._settings(), self._read(X, y, sample_weight, reset=True)
         with use_threads(self.n_jobs):
-            fit, problem, theta, moments = fit_rows(X, y, checks.shares(weights), self._risk(), settings)
-            self._stream: stream.Stream | stream.FirstRows = stream.begin(problem, theta, moments, weights)
-        self._keep(fit)
-        warn_about(fit)
+            fitted = engine_of(settings).fit(X, y, checks.shares(weights), self._risk(), settings)
+            self._stream: stream.Stream | stream.FirstRows = stream.begin(fitted, weights)
+        self._keep(fitted.fit)
+        warn_about(fitted.fit)
         return self
 
     @all_or_nothing
@@ -88,7 +96,12 @@ class LinearModel(CVaRModel):
         return self
 
     def _settings(self) -> Settings:
-        solver = checks.option(self.solver, "solver", SOLVERS)
+        solver, device = checks.option(self.solver, "solver", SOLVERS), check_device(self.device)
+        if device == "cuda" and solver not in ("auto", "sgd"):
+            raise ValueError(
+                f'solver={solver!r} does not run on device="cuda"; use solver="sgd" or device="cpu"'
+            )
+        solver = "sgd" if device == "cuda" else solver
         default_tol = 1e-2 if solver in STOCHASTIC else 1e-7
         return Settings(
             solver=solver,
@@ -99,7 +112,24 @@ class LinearModel(CVaRModel):
             intercept=checks.flag(self.fit_intercept, "fit_intercept"),
             seed=draw_seed(self.random_state),
             progress=checks.flag(self.progress, "progress"),
+            device=device,
         )
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, *, reset: bool, classes: Any = None) -> Data:
+        if self.device == "cuda":
+            y, sample_weight, classes = on_host(y), on_host(sample_weight), on_host(classes)
+        return super()._read(X, y, sample_weight, reset=reset, classes=classes)
+
+    def _table(self, X: Any, *, reset: bool, fitting: bool) -> Any:
+        # Rows on the host are predicted there, so a model needs no GPU once it is fitted.
+        if self.device != "cuda" or (not fitting and device_array(X) is None):
+            return super()._table(X, reset=reset, fitting=fitting)
+        if sparse.issparse(X):
+            raise TypeError('device="cuda" takes a dense X; convert it with .toarray(), or use device="cpu"')
+        require_cuda()
+        from nbopt._solvers.cvar.cuda.rows import read_rows
+
+        return read_rows(self, X, reset=reset)
 
     def _keep(self, fit: Fit) -> None:
         regression = isinstance(self, Regression)
@@ -109,7 +139,9 @@ class LinearModel(CVaRModel):
         self.n_iter_, self.solver_ = max(fit.n_iter, 1), fit.solver
 
     def _forward(self, X: Any) -> Floats:
-        return X @ np.atleast_2d(self.coef_).T + self.intercept_
+        if isinstance(X, np.ndarray) or sparse.issparse(X):
+            return X @ np.atleast_2d(self.coef_).T + self.intercept_
+        return X.predict(np.atleast_2d(self.coef_), self.intercept_)
 
 
 @storable("cvar.CVaRRegressor")
@@ -156,6 +188,8 @@ class CVaRRegressor(Regression, LinearModel):
         Threads, by default all of Numba's. The result does not depend on it.
     progress : bool, default=False
         Whether to show a progress bar.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" runs "sgd" on a GPU, and uses an X that is already there in place. See :doc:`/gpu`.
 
     Attributes
     ----------
@@ -208,6 +242,7 @@ class CVaRRegressor(Regression, LinearModel):
         random_state: RandomState = None,
         n_jobs: int | None = None,
         progress: bool = False,
+        device: str = "cpu",
     ) -> None:
         store_parameters(self, locals())
 
@@ -277,6 +312,8 @@ class CVaRClassifier(Classification, LinearModel):
         Threads, by default all of Numba's. The result does not depend on it.
     progress : bool, default=False
         Whether to show a progress bar.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" runs "sgd" on a GPU, and uses an X that is already there in place. See :doc:`/gpu`.
 
     Attributes
     ----------
@@ -331,6 +368,7 @@ class CVaRClassifier(Classification, LinearModel):
         random_state: RandomState = None,
         n_jobs: int | None = None,
         progress: bool = False,
+        device: str = "cpu",
     ) -> None:
         store_parameters(self, locals())
 

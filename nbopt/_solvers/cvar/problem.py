@@ -1,5 +1,6 @@
 """A linear CVaR problem in standard units: whitened columns, and residuals of about 1."""
 
+from collections.abc import Callable
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -83,47 +84,78 @@ def mixed_risk(values: Floats, shares: Floats, tail: float, mean_weight: float) 
     return float((1 - mean_weight) * cvar + mean_weight * (shares @ values))
 
 
-class Problem:
-    """Minimise over theta, with row losses l: ``bases @ l + max(q @ l) + sum(penalty * theta**2) / 2``.
+class Units:
+    """The part of a problem that holds no rows: its coordinates, its scales and its start.
 
-    The maximum is over ``0 <= q <= caps`` with ``sum(q) = budget``. The objective times `unit` is the
-    user's. `basis` already holds the penalty.
+    The objective in these units, times `unit`, is the user's. `basis` already holds the penalty.
     """
 
-    def __init__(
-        self, X: Any, y: Floats, shares: Floats, risk: Risk, basis: Basis, y_centre: float, y_scale: float
-    ) -> None:
-        self.design, self.penalty = Design(X, basis), basis.penalty
-        self.risk, self.shares = risk, shares
+    def __init__(self, risk: Risk, basis: Basis, y_centre: float, y_scale: float, least_share: float) -> None:
+        self.risk, self.basis, self.penalty = risk, basis, basis.penalty
         self.y_centre, self.y_scale, self.unit = y_centre, y_scale, risk.unit(y_scale)
-        self.loss = Loss(risk.kind, risk.threshold / y_scale, (y - y_centre) / y_scale)
+        self.threshold = risk.threshold / y_scale
         self.mean_weight = 1.0 if risk.tail == 1 else risk.mean_weight
         # A tail thinner than the lightest row is the maximum, as is a tail of that row.
-        self.tail = 1.0 if self.mean_weight == 1 else max(risk.tail, float(shares.min()))
+        self.tail = 1.0 if self.mean_weight == 1 else max(risk.tail, least_share)
         self.budget = 1 - self.mean_weight
-        self.start = np.zeros((risk.n_outputs, self.design.size))
+        self.start = np.zeros((risk.n_outputs, len(basis.penalty)))
         # Below this an objective counts as zero, and tolerances stop being relative.
-        self.smallest_objective = 1e-3 * min(self.loss.threshold, 1.0) if risk.kind == HUBER else 1e-3
+        self.smallest_objective = 1e-3 * min(self.threshold, 1.0) if risk.kind == HUBER else 1e-3
+
+    def within(self, tol: float, objective: float, bound: float) -> bool:
+        return objective - bound <= tol * max(objective, self.smallest_objective)
+
+    def coefficients(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Coefficients and intercepts in the user's units."""
+        coef = self.basis.slopes(theta) * self.y_scale
+        return coef, self.y_centre + self.basis.bias * theta[:, -1] * self.y_scale - coef @ self.basis.centre
+
+
+def standard_units(
+    risk: Risk,
+    basis: Basis,
+    y_centre: float,
+    y_scale: float,
+    least_share: float,
+    correlate: Callable[[Basis], Floats],
+) -> Units:
+    """Start a regression at ridge regression, and measure y in that fit's residuals.
+
+    `correlate` gives the mean of the rows in a basis times the standardised targets.
+    """
+    ridge = penalise(basis, scaled_l2(risk, y_scale))
+    if not risk.regression or basis.matrix is None:
+        return Units(risk, ridge, y_centre, y_scale, least_share)
+    theta = correlate(ridge)
+    shrink = float(np.sqrt(max(1 - np.sum(theta**2 * (1 + ridge.penalty)), 1e-10)))
+    if risk.kind == ABSOLUTE and risk.l2 > 0:  # only here does the penalty depend on the scale
+        ridge = penalise(basis, scaled_l2(risk, y_scale * shrink))
+        theta = correlate(ridge)
+    units = Units(risk, ridge, y_centre, y_scale * shrink, least_share)
+    units.start = theta / shrink
+    units.smallest_objective = max(units.smallest_objective, 1e-5 / shrink)  # a perfect fit's rounding
+    return units
+
+
+class Problem(Units):
+    """Minimise over theta, with row losses l: ``bases @ l + max(q @ l) + sum(penalty * theta**2) / 2``.
+
+    The maximum is over ``0 <= q <= caps`` with ``sum(q) = budget``.
+    """
+
+    def __init__(self, X: Any, y: Floats, shares: Floats, units: Units) -> None:
+        vars(self).update(vars(units))
+        self.design, self.shares = Design(X, units.basis), shares
+        self.loss = Loss(units.risk.kind, units.threshold, (y - units.y_centre) / units.y_scale)
 
     @classmethod
     def standardised(cls, X: Any, y: Floats, shares: Floats, risk: Risk, basis: Basis) -> "Problem":
-        """Start a regression at ridge regression, and measure y in that fit's residuals."""
-        y_centre, y_scale = standardise_targets(y, shares, risk, bool(basis.bias))
-        if not risk.regression or basis.matrix is None:
-            return cls(X, y, shares, risk, penalise(basis, scaled_l2(risk, y_scale)), y_centre, y_scale)
-        weighted = (shares * (y - y_centre) / y_scale)[:, None]
-        ridge = penalise(basis, scaled_l2(risk, y_scale))
-        theta = Design(X, ridge).combine(weighted)
-        shrink = np.sqrt(max(1 - np.sum(theta**2 * (1 + ridge.penalty)), 1e-10))
-        if risk.kind == ABSOLUTE and risk.l2 > 0:  # only here does the penalty depend on the scale
-            ridge = penalise(basis, scaled_l2(risk, y_scale * shrink))
-            theta = Design(X, ridge).combine(weighted)
-        problem = cls(X, y, shares, risk, ridge, y_centre, float(y_scale * shrink))
-        problem.start = theta / shrink
-        problem.smallest_objective = max(
-            problem.smallest_objective, 1e-5 / shrink
-        )  # a perfect fit's rounding
-        return problem
+        centre, scale = standardise_targets(y, shares, risk, bool(basis.bias))
+
+        def correlate(ridge: Basis) -> Floats:
+            return Design(X, ridge).combine((shares * (y - centre) / scale)[:, None])
+
+        return cls(X, y, shares, standard_units(risk, basis, centre, scale, float(shares.min()), correlate))
 
     def without_idle_columns(self) -> tuple["Problem", Any]:
         """Drop a sparse table's empty columns if they are most of it, and mark the weights that remain."""
@@ -133,8 +165,8 @@ class Problem:
             return self, np.ones(design.size, bool)
         kept, smaller = np.append(live, True), copy(self)
         smaller.penalty, smaller.start = self.penalty[kept], self.start[:, kept].copy()
-        basis = Basis(basis.centre[live], basis.scale[live], None, basis.bias, smaller.penalty)
-        smaller.design = Design(design.X[:, live], basis)
+        smaller.basis = Basis(basis.centre[live], basis.scale[live], None, basis.bias, smaller.penalty)
+        smaller.design = Design(design.X[:, live], smaller.basis)
         return smaller, kept
 
     @property
@@ -169,15 +201,6 @@ class Problem:
     def own_class(self) -> Any:
         """For several outputs, a mask of each row's class."""
         return self.loss.targets[:, None] == np.arange(self.risk.n_outputs)
-
-    def within(self, tol: float, objective: float, bound: float) -> bool:
-        return objective - bound <= tol * max(objective, self.smallest_objective)
-
-    def coefficients(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Coefficients and intercepts in the user's units."""
-        basis = self.design.basis
-        coef = basis.slopes(theta) * self.y_scale
-        return coef, self.y_centre + basis.bias * theta[:, -1] * self.y_scale - coef @ basis.centre
 
 
 def scaled_l2(risk: Risk, y_scale: float) -> float:

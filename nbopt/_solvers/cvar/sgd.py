@@ -3,13 +3,22 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from nbopt._core.progress import Advance, silent, slices
 from nbopt._solvers.cvar.bound import lower_bound
 from nbopt._solvers.cvar.design import sparse_rows
 from nbopt._solvers.cvar.problem import Problem, Solution
 from nbopt._solvers.cvar.smooth import solve_smooth
+from nbopt._solvers.cvar.stages import (
+    STREAM_CLOCK,
+    Course,
+    Leg,
+    Passage,
+    first_threshold,
+    stages,
+    tail_coordinates,
+    whitening_sample,
+)
 from nbopt._solvers.cvar.whitening import NARROW
 from nbopt.kernels._cvar_linear import MulticlassLoss, ScalarLoss
 from nbopt.kernels._cvar_sgd import (
@@ -28,8 +37,6 @@ from nbopt.kernels._select import upper_tail
 from nbopt.kernels._types import Floats
 
 NOTHING, NO_AXES = np.empty(0), np.empty((0, 0))
-FIRST_REACH = 0.3
-_STAGES, _EXTRA_STAGES = 4, 3
 
 
 class Published(NamedTuple):
@@ -93,40 +100,32 @@ class Descent:
 def solve_sgd(problem: Problem, n_epochs: int | None, tol: float, seed: int, advance: Advance) -> Solution:
     """Descend in stages. Each starts with tau exact and with coordinates fitted to the current tail."""
     design, theta = problem.design, problem.start
-    z = design.predict(theta)
+    z = best_z = design.predict(theta)
     descent, state = Descent(problem, theta, z, seed, True), new_state(design.n_rows, theta.size, True, seed)
     rotated = design.basis.matrix is not None and design.size <= NARROW + 1
     batch, n_steps = _schedule(problem, n_epochs, rotated)
-    n_stages = _STAGES if n_steps >= 10 * _STAGES else 1
-    best = Solution(theta, problem.objective(theta, z), 0.0, 0)
-    best_z, previous, reach, n_visits, objective = z, theta, 4 * FIRST_REACH, 0, np.inf
-    for stage in range(n_stages + (0 if n_epochs else _EXTRA_STAGES)):
-        horizon = n_steps // n_stages * 2 ** max(stage - n_stages + 1, 0)
-        chart, plan = descent.chart, descent.plan._replace(batch=batch, horizon=horizon)
-        if stage == 0 and n_stages > 1 and not problem.risk.regression:
-            plan = plan._replace(mean_weight=1.0)  # at zero all losses tie, and the mean leads the way out
-        scores = problem.scores(z)
-        point, moved = theta, theta - previous
-        if rotated and stage > 0:
-            axes, inverse, penalty = _tail_coordinates(problem, scores)
-            chart, point, moved = chart._replace(axes=axes, scales=NOTHING), theta @ inverse, moved @ inverse
+    course, n_visits = Course(problem, problem.objective(theta, z), tol), 0
+    for stage in stages(n_steps, n_epochs, problem.risk.regression):
+        chart, plan = descent.chart, descent.plan._replace(batch=batch, horizon=stage.horizon)
+        if stage.on_the_mean:
+            plan = plan._replace(mean_weight=1.0)
+        scores, inverse = problem.scores(z), None
+        if rotated and not stage.first:
+            axes, inverse, penalty = tail_coordinates(problem, _gram_of_worst(problem, scores))
+            chart = chart._replace(axes=axes, scales=NOTHING)
             plan = plan._replace(penalty=np.tile(penalty, len(theta)) if problem.risk.l2 else NOTHING)
-        reach = max(float(np.linalg.norm(moved)) / 2, reach / 4)
+        point, reach = course.set_out(inverse)
         restart(state, point.ravel(), *threshold_and_spread(problem, scores), reach)
-        run(descent.loss, chart, plan, state, horizon * batch, advance)
-        n_visits += horizon * batch
+        run(descent.loss, chart, plan, state, stage.horizon * batch, advance)
+        n_visits += stage.horizon * batch
         mean = state.mean.reshape(theta.shape)
-        previous, theta = theta, mean @ chart.axes if len(chart.axes) else mean.copy()
+        theta = mean @ chart.axes if len(chart.axes) else mean.copy()
         z = design.predict(theta)
-        objective, before = problem.objective(theta, z), objective
-        if objective < best.objective:
-            best, best_z = best._replace(theta=theta, objective=objective), z
-        settled = horizon >= 100 and problem.within(tol / 5, max(before, objective), best.objective)
-        if stage >= n_stages - 1 and settled:
+        course.arrive(theta, problem.objective(theta, z), stage)
+        best_z = z if course.best.theta is theta else best_z
+        if stage.may_end and course.best.settled:
             break
-    return _certified(
-        problem, best._replace(n_iter=-(-n_visits // design.n_rows), settled=settled), best_z, tol
-    )
+    return _certified(problem, course.best._replace(n_iter=-(-n_visits // design.n_rows)), best_z, tol)
 
 
 def _schedule(problem: Problem, n_epochs: int | None, rotated: bool) -> tuple[int, int]:
@@ -147,22 +146,44 @@ def rows_per_step(problem: Problem) -> int:
 
 
 def threshold_and_spread(problem: Problem, scores: Floats) -> tuple[float, float]:
-    """Tau, just under the quantile so that ties count, and the tail's mean excess over it."""
-    quantile, cvar = upper_tail(scores, problem.shares, problem.tail)
-    spread = cvar - quantile if cvar - quantile > 1e-9 * abs(cvar) else 0.3
-    return quantile - 1e-6 * spread, spread
+    return first_threshold(*upper_tail(scores, problem.shares, problem.tail))
 
 
-def _tail_coordinates(problem: Problem, scores: Floats) -> tuple[Floats, Floats, Floats]:
-    """Axes that whiten the worst rows, their inverse, and the penalty along them."""
-    design = problem.design
-    tail = min(max(problem.tail, 10 * design.size / design.n_rows), 1.0)
+def _gram_of_worst(problem: Problem, scores: Floats) -> Floats:
+    tail, n_sampled = whitening_sample(problem, problem.design.n_rows)
     index = np.flatnonzero(scores >= upper_tail(scores, problem.shares, tail)[0])
-    index = index[:: max(len(index) // (50 * design.size + 2000), 1)].copy()
-    metric = problem.budget * design.gram(problem.shares[index] / problem.shares[index].sum(), index)
-    metric += np.diag(problem.budget * problem.penalty + problem.mean_weight + 0.01)
-    penalty, axes = scipy.linalg.eigh(np.diag(problem.penalty), metric)
-    return np.ascontiguousarray(axes.T), metric @ axes, np.maximum(penalty, 0)
+    index = index[:: max(len(index) // n_sampled, 1)].copy()
+    return problem.design.gram(problem.shares[index] / problem.shares[index].sum(), index)
+
+
+def continue_stream(problem: Problem, leg: Leg, published: Published | None, advance: Advance) -> Passage:
+    """Visit each row once."""
+    start, point, mean = leg.thetas
+    z = problem.design.predict(mean)
+    descent, state = (
+        Descent(problem, mean, z, leg.seed, not published),
+        new_state(len(z), mean.size, False, 0),
+    )
+    batch = published.batch if published else max(leg.batch, min(rows_per_step(problem), 100))
+    plan = descent.plan._replace(
+        tail=leg.tail, batch=batch, weights=problem.shares[descent.order] * leg.weight
+    )
+    restart(state, point.ravel(), *threshold_and_spread(problem, problem.scores(z)), 0.0)
+    state.start[:], state.mean[:] = start.ravel(), mean.ravel()
+    clock, sizes = state.clock[0], {}
+    clock["steps"] = leg.n_seen / batch
+    if published:
+        step_size, tau_step_size, _, clock["tau"] = published_settings(problem, z, published, 1)
+        sizes = {"step_size": step_size, "tau_step_size": tau_step_size}
+        sizes = {name: leg.clock.get(name, size) for name, size in sizes.items()}
+        plan = plan._replace(step_size=sizes["step_size"], tau_step_size=sizes["tau_step_size"])
+    for name in STREAM_CLOCK:
+        clock[name] = leg.clock.get(name, clock[name])
+    run(descent.loss, descent.chart, plan, state, len(z), advance)
+    thetas = np.reshape([state.start, state.point, state.mean], leg.thetas.shape)
+    return Passage(
+        thetas, {name: float(clock[name]) for name in STREAM_CLOCK} | sizes, problem.objective(mean, z)
+    )
 
 
 def solve_published(

@@ -4,6 +4,7 @@ Every linear solver works in them. That is why no result depends on the units of
 constant, repeated and collinear columns need no care anywhere else.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,20 +54,39 @@ def worth_decorrelating(X: Any) -> bool:
 
 def measure(X: Any, shares: Floats, intercept: bool, correlations: bool) -> Moments:
     """The weighted moments of the columns: about their means, or about zero without an intercept."""
-    origin = np.zeros(X.shape[1])
-    if intercept:  # measured from one of its rows, a constant column is exactly zero
-        origin = X[[0]].toarray()[0] if sparse.issparse(X) else X[0].copy()
-    shift, _, largest = _summarise(X, origin, np.ones(X.shape[1]), shares)
+    first_row = X[[0]].toarray()[0] if sparse.issparse(X) else X[0].copy()
+    return moments_from(
+        first_row if intercept else None,
+        X.shape[1],
+        lambda centre, scale: _summarise(X, centre, scale, shares),
+        (lambda centre, scale: Design(X, _scaling(centre, scale, True)).gram(shares))
+        if correlations
+        else None,
+    )
+
+
+def moments_from(
+    origin: Floats | None,
+    n_columns: int,
+    summarise: Callable[[Floats, Floats], tuple[Floats, Floats, Floats]],
+    gram: Callable[[Floats, Floats], Floats] | None,
+) -> Moments:
+    """Measure through passes that take a centre and a scale.
+
+    `origin` is one of the rows, from which a constant column is exactly zero. Without it, so is the centre.
+    """
+    centre = np.zeros(n_columns) if origin is None else origin
+    shift, _, largest = summarise(centre, np.ones(n_columns))
     if not np.isfinite(largest).all():
         raise ValueError("X spans more than a float can hold; rescale its columns")
-    centre = origin + shift if intercept else origin
+    centre = centre if origin is None else centre + shift
     # Rounding is all the variation that such a column has.
     scale = reciprocal(np.where(largest > 4 * _EPSILON * np.abs(centre), largest, 0))
-    if not correlations:
-        return Moments(centre, np.sqrt(_summarise(X, centre, scale, shares)[1]) * largest, None)
-    gram = Design(X, _scaling(centre, scale, True)).gram(shares)[:-1, :-1]
-    spread = np.sqrt(np.diag(gram))
-    return Moments(centre, spread * largest, gram * np.outer(reciprocal(spread), reciprocal(spread)))
+    if gram is None:
+        return Moments(centre, np.sqrt(summarise(centre, scale)[1]) * largest, None)
+    products = gram(centre, scale)[:-1, :-1]
+    spread = np.sqrt(np.diag(products))
+    return Moments(centre, spread * largest, products * np.outer(reciprocal(spread), reciprocal(spread)))
 
 
 def _summarise(X: Any, origin: Floats, scale: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:

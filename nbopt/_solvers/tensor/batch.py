@@ -1,21 +1,27 @@
 """From a user's array to a stack of flat tensors, and from results back to its axes and labels."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nbopt._core import checks
+from nbopt._core.devices import device_array, on_host, require_cuda
 from nbopt._core.labels import Axis, is_xarray
-from nbopt._solvers.fields import field_array, scale_rows
+from nbopt._solvers.fields import field_array, field_of, scale_rows
+from nbopt._solvers.tensor.search import HostTensors
 from nbopt.kernels._types import Array
+
+if TYPE_CHECKING:
+    from nbopt._solvers.tensor.cuda import DeviceTensors
 
 
 class Batch:
-    """`tensors` has a row for each tensor, whose shape is `shape`, or `core` without axes of length 1."""
+    """A batch of tensors, whose shape is `shape`, or `core` without axes of length 1."""
 
-    def __init__(self, X: Any, field: str | None, batch_ndim: int, dims: Any) -> None:
-        array = checks.numeric_array(X, "X")
+    def __init__(self, X: Any, field: str | None, batch_ndim: int, dims: Any, device: str) -> None:
+        array = device_array(X) if device == "cuda" else None
+        array = checks.numeric_array(X, "X") if array is None else array
         if array.ndim == 0:
             raise ValueError("X must have at least one axis; got a scalar")
         batch_ndim = checks.integer(batch_ndim, "batch_ndim", at_most=array.ndim - 1)
@@ -28,20 +34,35 @@ class Batch:
         self.batch_shape = tuple(array.shape[axis] for axis in self.outer)
         self.kept = [mode for mode, n in enumerate(self.shape) if n > 1] or [0]
         self.core = tuple(self.shape[mode] for mode in self.kept)
-        array = field_array(array.transpose(self.outer + self.modes), "X", field)
-        self.tensors = array.reshape(-1, math.prod(self.shape))
+        self.n_tensors, self.device = math.prod(self.batch_shape), device
+        if isinstance(array, np.ndarray):
+            array = array.transpose(self.outer + self.modes)
+        elif self.outer + self.modes != list(range(array.ndim)):
+            raise ValueError(
+                "for an X that is on the GPU, dims must be its last axes, in order; transpose it"
+            )
+        if device == "cpu" or (isinstance(array, np.ndarray) and field == "real" and array.dtype.kind == "c"):
+            array = field_array(array, "X", field)
+        self.array, self.field = array, field_of(array, "X", field)
+
+    def tensors(self) -> "HostTensors | DeviceTensors":
+        size = math.prod(self.shape)
+        if self.device == "cpu":
+            return HostTensors(self.array.reshape(-1, size))
+        require_cuda()
+        from nbopt._solvers.tensor.cuda import DeviceTensors
+
+        return DeviceTensors(self.array, size, self.field == "complex")
 
     def read_starts(self, starts: Any) -> Array:
         """Return unit vectors end to end, with shape (n_tensors, n_starts, sum(core))."""
         if isinstance(starts, str) or not hasattr(starts, "__len__") or len(starts) != len(self.shape):
             raise ValueError(f"starts must hold one array for each of the {len(self.shape)} modes")
-        field = "complex" if self.tensors.dtype.kind == "c" else "real"
         parts = []
         for mode, (given, n) in enumerate(zip(starts, self.shape, strict=True)):
             name = f"starts[{mode}]"
-            part = field_array(
-                Axis.of(self.source, self.modes[mode]).align(given, name, axis=-1), name, field
-            )
+            aligned = Axis.of(self.source, self.modes[mode]).align(on_host(given), name, axis=-1)
+            part = field_array(aligned, name, self.field)
             if part.shape in [(n,), (*self.batch_shape, n)]:
                 part = part[..., None, :]
             elif part.ndim < 2 or part.shape != (*self.batch_shape, part.shape[-2], n):
@@ -54,7 +75,7 @@ class Batch:
             if not lengths.all():
                 raise ValueError(f"{name} holds a zero vector")
             unit = (rows / lengths).reshape(-1, *part.shape[-2:])
-            parts.append(np.broadcast_to(unit, (len(self.tensors), *unit.shape[1:])))
+            parts.append(np.broadcast_to(unit, (self.n_tensors, *unit.shape[1:])))
         counts = [part.shape[1] for part in parts]
         if len(set(counts)) > 1:
             raise ValueError(f"starts must have as many vectors for each mode; got {counts}")

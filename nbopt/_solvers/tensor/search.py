@@ -9,7 +9,7 @@ from nbopt._core import checks
 from nbopt._core.progress import Advance
 from nbopt._core.threads import run_blocks
 from nbopt._solvers.fields import scale_rows
-from nbopt._solvers.tensor.sweeps import CpuSweeps, Sweeps
+from nbopt._solvers.tensor.sweeps import Sweeps
 from nbopt.kernels._tensor_starts import N_FINALISTS, ROUND_SWEEPS, measure_block, random_starts, starts_block
 from nbopt.kernels._types import Array, Floats
 
@@ -24,6 +24,11 @@ class Plan(NamedTuple):
     tol: float
     max_iter: int
     seed: int
+
+    @property
+    def round_sweeps(self) -> int:
+        """Either method makes as many contractions in a round."""
+        return min(ROUND_SWEEPS // 2 if self.method == "asvd" else ROUND_SWEEPS, self.max_iter)
 
     def rounds(self) -> list[int]:
         """The number of starts in each round."""
@@ -54,34 +59,47 @@ def in_safe_range(tensors: Array) -> tuple[Array, Floats, Array]:
     return *in_safe_range(checks.read_only(scaled))[:2], exponents
 
 
-def search(
-    tensors: Array, shape: tuple[int, ...], starts: Array | None, plan: Plan, advance: Advance
-) -> Best:
-    """Search each row of `tensors`. `starts` has shape (n_tensors, n_starts, sum(shape)), or is drawn."""
-    if len(shape) <= 2:
-        advance(len(tensors) * len(plan.rounds()))
-        return _singular_pairs(tensors, shape)
-    entries = plan.n_starts * sum(shape)
-    workspace = 8 * (math.prod(shape) // min(shape) + sum(shape))
-    checks.require_memory(
-        tensors.itemsize * (3 * entries + workspace),
-        f"The search from {plan.n_starts:,} starts",
-        "Lower n_starts.",
-    )
-    if starts is None:  # the same for every tensor, so that its result does not depend on the batch
-        drawn = np.empty((plan.n_starts, sum(shape)), tensors.dtype)
-        random_starts(np.array(shape), plan.seed, drawn)
-    parts, step = [], max(1, PART_ENTRIES // entries)
-    for first in range(0, len(tensors), step):
-        part = tensors[first : first + step]
-        vectors = (
-            _default_starts(part, shape, drawn) if starts is None else starts[first : first + step].copy()
+class HostTensors:
+    """Tensors in safe range, a row each, with their `norms` and the binary `exponents` that restore them."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows, self.norms, self.exponents = in_safe_range(rows)
+
+    def on_host(self) -> Array:
+        return self.rows
+
+    def search(self, shape: tuple[int, ...], starts: Array | None, plan: Plan, advance: Advance) -> Best:
+        """`starts` has shape (n_tensors, n_starts, sum(shape)), or is drawn. The order is at least 3."""
+        tensors = self.rows
+        entries = plan.n_starts * sum(shape)
+        workspace = 8 * (math.prod(shape) // min(shape) + sum(shape))
+        checks.require_memory(
+            tensors.itemsize * (3 * entries + workspace),
+            f"The search from {plan.n_starts:,} starts",
+            "Lower n_starts.",
         )
-        parts.append(_halve(CpuSweeps(part, shape, plan.method), vectors, plan, advance))
-    return Best(*map(np.concatenate, zip(*parts, strict=True)))
+        drawn = draw_starts(shape, tensors.dtype, plan) if starts is None else starts
+        parts, step = [], max(1, PART_ENTRIES // entries)
+        for first in range(0, len(tensors), step):
+            part = tensors[first : first + step]
+            vectors = (
+                _default_starts(part, shape, drawn) if starts is None else starts[first : first + step].copy()
+            )
+            parts.append(_halve(Sweeps(part, shape, plan.method), vectors, plan, advance))
+        return Best(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _singular_pairs(tensors: Array, shape: tuple[int, ...]) -> Best:
+def draw_starts(shape: tuple[int, ...], dtype: np.dtype, plan: Plan) -> Array:
+    """They are the same for every tensor, so that its result does not depend on the batch."""
+    n_bytes = dtype.itemsize * plan.n_starts * sum(shape)
+    checks.require_memory(3 * n_bytes, f"The search from {plan.n_starts:,} starts", "Lower n_starts.")
+    drawn = np.empty((plan.n_starts, sum(shape)), dtype)
+    random_starts(np.array(shape), plan.seed, drawn)
+    return drawn
+
+
+def singular_pairs(tensors: Array, shape: tuple[int, ...]) -> Best:
+    """Solve vectors and matrices exactly."""
     checks.require_memory(5 * tensors.nbytes, "The SVD of X", "Use scipy.sparse.linalg.svds for a matrix.")
     u, sigma, vh = np.linalg.svd(tensors.reshape(len(tensors), shape[0], -1), full_matrices=False)
     left, right = u[:, :, 0], vh[:, 0]
@@ -98,9 +116,8 @@ def _default_starts(tensors: Array, shape: tuple[int, ...], drawn: Array) -> Arr
 
 def _halve(sweeps: Sweeps, vectors: Array, plan: Plan, advance: Advance) -> Best:
     each = np.arange(len(vectors))
-    round_sweeps = ROUND_SWEEPS // 2 if plan.method == "asvd" else ROUND_SWEEPS  # as many contractions
     for n_kept in plan.rounds()[1:]:
-        values, _ = sweeps(vectors, min(round_sweeps, plan.max_iter), plan.tol, stop_early=False)
+        values, _ = sweeps(vectors, plan.round_sweeps, plan.tol, stop_early=False)
         vectors = vectors[each[:, None], np.argsort(-values, kind="stable")[:, :n_kept]]
         advance(len(each))
     n_sweeps = plan.n_sweeps or plan.max_iter

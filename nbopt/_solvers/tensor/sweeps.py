@@ -1,6 +1,4 @@
-"""The one step of the search that belongs to a device: run these sweeps on these starts."""
-
-from typing import Protocol
+"""Power sweeps on the CPU, for a stack of tensors of order 3 or more with no axis of length 1."""
 
 import numpy as np
 
@@ -15,11 +13,13 @@ SLICE_WORK = 5e9
 MOST_IN_DOUBLE = 2**14
 
 
-class Sweeps(Protocol):
-    """Power sweeps on a stack of tensors of one shape, which an implementation holds.
+class Sweeps:
+    """BLAS for large tensors and SIMD over starts for small ones, with threads over tensors and starts."""
 
-    One large tensor is a stack of one. The order is at least 3, and no axis has length 1.
-    """
+    def __init__(self, tensors: Array, shape: tuple[int, ...], method: str) -> None:
+        self.tensors, self.layout, self.asvd = tensors, lay_out(np.array(shape)), method == "asvd"
+        large = tensors.shape[1] > MOST_IN_DOUBLE
+        self.singles = tensors[: len(tensors) if large else 0].view(np.float64).astype(np.float32)
 
     def __call__(
         self, vectors: Array, n_sweeps: int, tol: float, *, stop_early: bool
@@ -31,20 +31,6 @@ class Sweeps(Protocol):
         and whether its last rise was at most a share `tol`. With `stop_early` such starts may stop.
         A vector whose contraction is zero is drawn afresh.
         """
-        ...
-
-
-class CpuSweeps:
-    """BLAS for large tensors and SIMD over starts for small ones, with threads over tensors and starts."""
-
-    def __init__(self, tensors: Array, shape: tuple[int, ...], method: str) -> None:
-        self.tensors, self.layout, self.asvd = tensors, lay_out(np.array(shape)), method == "asvd"
-        large = tensors.shape[1] > MOST_IN_DOUBLE
-        self.singles = tensors[: len(tensors) if large else 0].view(np.float64).astype(np.float32)
-
-    def __call__(
-        self, vectors: Array, n_sweeps: int, tol: float, *, stop_early: bool
-    ) -> tuple[Floats, Array]:
         (n_tensors, size), n_starts = self.tensors.shape, vectors.shape[1]
         lanes = count_lanes(size, self.layout.n_rows, n_starts)
         n_jobs = n_tensors * -(-n_starts // lanes)

@@ -1,0 +1,1 @@
+"""CUDA kernels and their launches. Only ``device="cuda"`` imports this package."""

@@ -1,0 +1,92 @@
+"""How nbopt compiles and launches CUDA code: the one place that calls ``cuda.jit``.
+
+No kernel uses warp shuffles, grid barriers or floating-point atomics. So every sum has a fixed order,
+and the simulator runs the very code that a card does.
+"""
+
+import contextlib
+import hashlib
+import threading
+from collections.abc import Callable
+from functools import cache, cached_property
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+from numba import config, cuda
+
+from nbopt._core.cache import source_digest
+from nbopt._cuda import geometry
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_launching = threading.Lock()
+
+
+def device(function: F) -> F:
+    """Mark a routine that kernels call."""
+    if not geometry.SIMULATED:
+        return cast(F, cuda.jit(device=True, forceinline=True)(function))
+    # The simulator's wrapper is slow, and only gives the name ``cuda`` its meaning.
+    return cast(F, cuda.jit(device=True)(function)) if "cuda" in function.__code__.co_names else function
+
+
+if geometry.SIMULATED:
+
+    @device
+    def barrier() -> None:
+        if cuda.blockDim.x > 1:  # a simulated barrier takes milliseconds
+            cuda.syncthreads()
+
+else:
+
+    @device
+    def barrier() -> None:
+        cuda.syncthreads()
+
+
+class Kernel:
+    """A function that the host launches. `variant` is what its closure was made from."""
+
+    def __init__(self, body: Any, variant: tuple[Any, ...] = ()) -> None:
+        self.body, self.variant = body, variant
+
+    @cached_property
+    def compiled(self) -> Any:
+        # Numba's disk cache never finds a closure again, so the body is a global of a plain function.
+        entry = FunctionType(_entry.__code__, {"__name__": __name__, "body": device(self.body)})
+        digest = source_digest(frozenset({self.body.__module__}))
+        tag = hashlib.sha256(repr((self.variant, digest)).encode()).hexdigest()[:12]
+        entry.__qualname__ = f"{self.body.__name__}_{tag}"
+        dispatcher = cuda.jit(entry)
+        if not geometry.SIMULATED:
+            with contextlib.suppress(RuntimeError):  # nowhere to write
+                dispatcher.enable_caching()
+        return dispatcher
+
+    def on_blocks(self, n_blocks: int, *arguments: Any, threads: int | None = None) -> None:
+        with _launching:
+            # Numba warns of every small grid, and many of ours are small by design.
+            warns, config.CUDA_LOW_OCCUPANCY_WARNINGS = config.CUDA_LOW_OCCUPANCY_WARNINGS, 0
+            try:
+                self.compiled[n_blocks, threads or geometry.current.threads](arguments)
+            finally:
+                config.CUDA_LOW_OCCUPANCY_WARNINGS = warns
+
+    def over(self, n_items: int, *arguments: Any) -> None:
+        """Launch a kernel whose threads stride over `n_items`, which it gets as a first argument."""
+        threads, blocks = geometry.current[:2]
+        self.on_blocks(min(-(-n_items // threads), 16 * blocks), n_items, *arguments)
+
+
+def _entry(arguments: tuple[Any, ...]) -> None:
+    body(*arguments)  # type: ignore[name-defined]  # noqa: F821
+
+
+def specialised(build: Callable[..., Any]) -> Callable[..., Kernel]:
+    """Turn ``build(geometry, *constants)``, which returns a kernel's body, into a table of kernels."""
+
+    @cache
+    def kernel(*variant: Any) -> Kernel:
+        return Kernel(build(*variant), variant)
+
+    return lambda *constants: kernel(geometry.current, *constants)
