@@ -57,10 +57,11 @@ class Kernel:
         digest = source_digest(frozenset({self.body.__module__}))
         tag = hashlib.sha256(repr((self.variant, digest)).encode()).hexdigest()[:12]
         entry.__qualname__ = f"{self.body.__name__}_{tag}"
-        dispatcher = cuda.jit(entry)
-        if not geometry.SIMULATED:
-            with contextlib.suppress(RuntimeError):  # nowhere to write
-                dispatcher.enable_caching()
+        if geometry.SIMULATED:
+            return cuda.jit(entry)
+        dispatcher = cuda.jit(entry, launch_bounds=geometry.LAUNCH_BOUNDS)
+        with contextlib.suppress(RuntimeError):  # nowhere to write
+            dispatcher.enable_caching()
         return dispatcher
 
     def on_blocks(self, n_blocks: int, *arguments: Any, threads: int | None = None) -> None:

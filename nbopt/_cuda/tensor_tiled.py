@@ -103,13 +103,14 @@ def _contract(shape: Geometry, dtype: type, few_starts: bool, last_axis: bool) -
 
     # The operands: one tensor, its scale, the contracted axis's length and stride, the vectors and the result.
     @device
-    def hold(operands: Any, near: int) -> DeviceArray:
-        x, _, n, width = operands[:4]
-        return x[near:] if last_axis else x[near // width * n * width + near % width :]
+    def hold(operands: Any, near: int) -> int:
+        n, width = operands[2:4]
+        return near if last_axis else near // width * n * width + near % width
 
     @device
-    def entry(operands: Any, x: DeviceArray, far: int) -> Any:
-        return x[unsigned(far * operands[2 if last_axis else 3])] * operands[1]
+    def entry(operands: Any, offset: int, far: int) -> Any:
+        stride = operands[2] if last_axis else operands[3]
+        return operands[0][unsigned(offset + far * stride)] * operands[1]
 
     @device
     def weight(operands: Any, start: int, k: int) -> Any:

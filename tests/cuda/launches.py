@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 
+from nbopt._cuda.geometry import LAUNCH_BOUNDS
 from nbopt._cuda.launch import Kernel
 
 
@@ -55,7 +56,8 @@ def compile_all(path, part, n_parts):
         ]:
             kernel = getattr(import_module(module), name)
             kernel = kernel if isinstance(kernel, Kernel) else kernel(*constants)
-            ptx, _ = cuda.compile_ptx(kernel.compiled.py_func, (typeof(arguments),), cc=(9, 0))
+            signature = (typeof(arguments),)
+            ptx, _ = cuda.compile_ptx(kernel.compiled.py_func, signature, cc=(9, 0), launch_bounds=LAUNCH_BOUNDS)
             cubin = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch="sm_90")).link(
                 "cubin"
             )
