@@ -13,7 +13,7 @@ from numba import cuda
 
 from nbopt._cuda import geometry
 from nbopt._cuda.geometry import Geometry
-from nbopt._cuda.launch import barrier, device, specialised
+from nbopt._cuda.launch import barrier, crowded, device, specialised
 from nbopt._cuda.losses import score_and_slopes
 from nbopt._cuda.memory import DeviceArray, empty
 from nbopt._cuda.product import Factor, Routine, just_the_index, tiled_product, unsigned
@@ -96,7 +96,7 @@ class Descent:
             _update(self.variant[0]).on_blocks(self.n_models, *self.state[2:], count)
 
 
-@specialised
+@crowded
 def _visit(shape: Geometry, real: type, broad: bool) -> Routine:
     visit_rows = _visitor(shape, real, broad)
 

@@ -53,8 +53,6 @@ CARD = Geometry(
     broad=Tile(8, 8, 4, 128),
     widest=Tile(8, 8, 8, 64),
 )
-# Registers are rationed so that four blocks share a multiprocessor, and hide each other's waits.
-LAUNCH_BOUNDS = (CARD.threads, 4)
 # The simulator runs each thread in Python, so it gets one to a block.
 SERIAL = Geometry(1, 2, 2, 512, 2**15, *[Tile(1, 4, 1, 16)] * 4)
 

@@ -45,10 +45,13 @@ else:
 
 
 class Kernel:
-    """A function that the host launches. `variant` is what its closure was made from."""
+    """A function that the host launches. `variant` is what its closure was made from.
 
-    def __init__(self, body: Any, variant: tuple[Any, ...] = ()) -> None:
-        self.body, self.variant = body, variant
+    Registers are rationed so that a multiprocessor holds at least `n_abreast` blocks.
+    """
+
+    def __init__(self, body: Any, variant: tuple[Any, ...] = (), n_abreast: int = 1) -> None:
+        self.body, self.variant, self.launch_bounds = body, variant, (geometry.CARD.threads, n_abreast)
 
     @cached_property
     def compiled(self) -> Any:
@@ -59,7 +62,7 @@ class Kernel:
         entry.__qualname__ = f"{self.body.__name__}_{tag}"
         if geometry.SIMULATED:
             return cuda.jit(entry)
-        dispatcher = cuda.jit(entry, launch_bounds=geometry.LAUNCH_BOUNDS)
+        dispatcher = cuda.jit(entry, launch_bounds=self.launch_bounds)
         with contextlib.suppress(RuntimeError):  # nowhere to write
             dispatcher.enable_caching()
         return dispatcher
@@ -83,11 +86,16 @@ def _entry(arguments: tuple[Any, ...]) -> None:
     body(*arguments)  # type: ignore[name-defined]  # noqa: F821
 
 
-def specialised(build: Callable[..., Any]) -> Callable[..., Kernel]:
+def specialised(build: Callable[..., Any], n_abreast: int = 1) -> Callable[..., Kernel]:
     """Turn ``build(geometry, *constants)``, which returns a kernel's body, into a table of kernels."""
 
     @cache
     def kernel(*variant: Any) -> Kernel:
-        return Kernel(build(*variant), variant)
+        return Kernel(build(*variant), variant, n_abreast)
 
     return lambda *constants: kernel(geometry.current, *constants)
+
+
+def crowded(build: Callable[..., Any]) -> Callable[..., Kernel]:
+    """As `specialised`, for a kernel that streams through memory: four blocks hide each other's waits."""
+    return specialised(build, n_abreast=4)

@@ -7,7 +7,7 @@ from numba import cuda
 
 from nbopt._cuda import geometry
 from nbopt._cuda.geometry import Geometry, count_lanes
-from nbopt._cuda.launch import Kernel, device, specialised
+from nbopt._cuda.launch import Kernel, crowded, device
 from nbopt._cuda.memory import DeviceArray, download, empty, total, upload
 from nbopt._cuda.product import Factor, Routine, just_the_index, tiled_product, unsigned
 from nbopt.kernels._types import Floats
@@ -94,7 +94,7 @@ def predict(table: Table, rows: Selection, weights: Floats, out: DeviceArray) ->
     _predict(broad).on_blocks(_count_blocks(rows), table, rows, upload(weights), out)
 
 
-@specialised
+@crowded
 def _predict(shape: Geometry, broad: bool) -> Routine:
     tile = shape.broad if broad else shape.thin
     height, width = tile.height(shape.threads), tile.width
@@ -151,7 +151,7 @@ def _sum_over_rows(table: Table, rows: Selection, factors: DeviceArray, n_output
     return download(total(parts)).reshape(n_outputs, -1)
 
 
-@specialised
+@crowded
 def _combine(shape: Geometry, broad: bool, gram: bool) -> Routine:
     tile = shape.broad if broad else shape.thin
     height, width = tile.height(shape.threads), tile.width

@@ -11,7 +11,7 @@ from numba import cuda
 
 from nbopt._cuda import geometry
 from nbopt._cuda.geometry import Geometry, Tile
-from nbopt._cuda.launch import Kernel, device, specialised
+from nbopt._cuda.launch import Kernel, crowded, device
 from nbopt._cuda.memory import DeviceArray
 from nbopt._cuda.product import Factor, Routine, just_the_index, tiled_product, unsigned
 from nbopt._cuda.tensor_starts import LAST_MODE, Progress, Stack, normalise, note
@@ -96,7 +96,7 @@ def _tile(shape: Geometry, dtype: type, few_starts: bool) -> Tile:
     )
 
 
-@specialised
+@crowded
 def _contract(shape: Geometry, dtype: type, few_starts: bool, last_axis: bool) -> Routine:
     tile = _tile(shape, dtype, few_starts)
     height, n_columns = tile.height(shape.threads), tile.width

@@ -11,7 +11,6 @@ from unittest import mock
 
 import numpy as np
 
-from nbopt._cuda.geometry import LAUNCH_BOUNDS
 from nbopt._cuda.launch import Kernel
 
 
@@ -57,7 +56,7 @@ def compile_all(path, part, n_parts):
             kernel = getattr(import_module(module), name)
             kernel = kernel if isinstance(kernel, Kernel) else kernel(*constants)
             signature = (typeof(arguments),)
-            ptx, _ = cuda.compile_ptx(kernel.compiled.py_func, signature, cc=(9, 0), launch_bounds=LAUNCH_BOUNDS)
+            ptx, _ = cuda.compile_ptx(kernel.compiled.py_func, signature, cc=(9, 0), launch_bounds=kernel.launch_bounds)
             cubin = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch="sm_90")).link(
                 "cubin"
             )
