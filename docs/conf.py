@@ -1,5 +1,7 @@
 """Sphinx settings for the manual."""
 
+from typing import Any
+
 import nbopt
 
 project = "nbopt"
@@ -14,6 +16,9 @@ myst_heading_anchors = 2
 
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
+autodoc_default_options = {
+    "exclude-members": "get_metadata_routing, set_fit_request, set_partial_fit_request, set_score_request"
+}
 numpydoc_show_class_members = False
 
 sphinx_gallery_conf = {
@@ -24,3 +29,14 @@ sphinx_gallery_conf = {
     "download_all_examples": False,
     "abort_on_example_error": True,
 }
+
+
+def _references_as_rubric(app: Any, what: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
+    """Numpydoc leaves a module's docstring alone, and its heading would recur as a label on every page."""
+    if what == "module" and "References" in lines:
+        place = lines.index("References")
+        lines[place : place + 2] = [".. rubric:: References", ""]
+
+
+def setup(app: Any) -> None:
+    app.connect("autodoc-process-docstring", _references_as_rubric)

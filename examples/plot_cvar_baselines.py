@@ -66,4 +66,6 @@ print(excess.round(2).to_string())
 # %%
 # The thinner the tail, the more the shortcuts lose.
 excess.plot.bar(rot=0, logy=True, title=title, xlabel="tail", ylabel="training CVaR above the optimum, %")
+plt.legend(loc="upper left", bbox_to_anchor=(1, 1))
+plt.tight_layout()
 plt.show()
