@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs bench bench-quick clean
+.PHONY: demo test lint docs bench bench-quick gpu-check clean
 
 demo: $(VENV)/.has-plot
 	$(BIN)/python examples/demo.py
@@ -26,6 +26,12 @@ bench: $(VENV)/.has-bench
 bench-quick: $(VENV)/.has-dev
 	$(BIN)/asv machine --yes > /dev/null
 	NBOPT_BENCH_QUICK=1 $(BIN)/asv run --python=same --quick --show-stderr
+
+# For a machine with a card. It installs nothing, since those are often offline.
+gpu-check:
+	$(PYTHON) -c "from nbopt._core.devices import require_cuda; require_cuda()"
+	$(PYTHON) -m pytest -q -W default --confcutdir tests/cuda tests/cuda
+	$(PYTHON) -m asv_benches._gpu
 
 clean:
 	rm -rf build .asv docs/gallery docs/generated

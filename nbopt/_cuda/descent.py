@@ -68,32 +68,36 @@ class Descent:
 
     def __init__(self, table: Table, losses: Losses, models: Models, walk: Walk) -> None:
         shape, real = geometry.current, models.weights.dtype.type
-        (width, n_columns), self.n_models = models.weights.shape, len(models.clocks)
-        n_outputs = n_columns // self.n_models
+        (width, n_columns), n_models = models.weights.shape, len(models.clocks)
+        n_outputs = n_columns // n_models
         self.resident = walk.rows_per_step <= shape.most_resident_rows
-        n_shared = 1 if self.resident else self.n_models
-        self.variant = real, n_shared * n_outputs > 1
-        height = (shape.broad if self.variant[1] else shape.thin).height(shape.threads)
+        n_shared = 1 if self.resident else n_models
+        broad = n_shared * n_outputs > 1
+        height = (shape.broad if broad else shape.thin).height(shape.threads)
         entries = n_shared * (width * n_outputs + 2)
         most_blocks = min(shape.blocks, max(2**25 // entries, 1))
-        self.n_blocks = self.n_models if self.resident else min(-(-walk.rows_per_step // height), most_blocks)
+        n_blocks = n_models if self.resident else min(-(-walk.rows_per_step // height), most_blocks)
         scratch = Scratch(
-            empty((self.n_blocks, height, n_shared * (n_outputs + 2)), real),
-            empty((self.n_blocks, entries), real),
-            empty((self.n_models, width * n_outputs + 2), real),
+            empty((n_blocks, height, n_shared * (n_outputs + 2)), real),
+            empty((n_blocks, entries), real),
+            empty((n_models, width * n_outputs + 2), real),
             empty(models.points.shape, real),
         )
         self.n_rows, self.walk, self.state = len(losses.targets), walk, (table, losses, models, walk, scratch)
+        kernel = (_resident if self.resident else _visit)(real, broad)
+        self._visit = kernel.bound(n_blocks, *self.state, n_integers=2)
+        if not self.resident:
+            self._update = _update(real).bound(n_models, models, walk, scratch, n_integers=1)
 
     def visit(self, first: int, n_visits: int) -> None:
         """Take the steps that cover these visits. The last may be short."""
         if self.resident:
-            _resident(*self.variant).on_blocks(self.n_blocks, *self.state, first % self.n_rows, n_visits)
+            self._visit(first % self.n_rows, n_visits)
             return
         for done in range(0, n_visits, self.walk.rows_per_step):
             count = min(self.walk.rows_per_step, n_visits - done)
-            _visit(*self.variant).on_blocks(self.n_blocks, *self.state, (first + done) % self.n_rows, count)
-            _update(self.variant[0]).on_blocks(self.n_models, *self.state[2:], count)
+            self._visit((first + done) % self.n_rows, count)
+            self._update(count)
 
 
 @crowded

@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import threading
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -75,6 +75,22 @@ class Kernel:
                 self.compiled[n_blocks, threads or geometry.current.threads](arguments)
             finally:
                 config.CUDA_LOW_OCCUPANCY_WARNINGS = warns
+
+    def bound(self, n_blocks: int, *fixed: Any, n_integers: int) -> Callable[..., None]:
+        """Return a launch that takes only the last few integers. The caller keeps `fixed` alive.
+
+        Numba spends 0.2 ms typing and flattening twenty arrays, which is longer than a step of a descent
+        runs. Here that is done once, and `cuda.core` launches the kernel as Numba itself would.
+        """
+        if geometry.SIMULATED:
+            return partial(self.on_blocks, n_blocks, *fixed)
+        from cuda.core import LaunchConfig, Stream, launch
+
+        typeof, flat = self.compiled.typeof_pyval, list[Any]()
+        kernel = self.compiled.compile((typeof(fixed + (0,) * n_integers),))
+        kernel._prepare_args(typeof(fixed), fixed, 0, [], flat)
+        grid = LaunchConfig(grid=n_blocks, block=geometry.current.threads)
+        return partial(launch, Stream.from_handle(0), grid, kernel.library.get_cufunc().kernel, *flat)
 
     def over(self, n_items: int, *arguments: Any) -> None:
         """Launch a kernel whose threads stride over `n_items`, which it gets as a first argument."""

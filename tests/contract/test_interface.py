@@ -54,9 +54,10 @@ def test_every_public_module_is_listed():
 
 
 def test_kernels_import_only_what_nopython_code_needs():
-    standard = "math|typing|collections|types|importlib|functools"
+    standard = "math|typing|collections|types|importlib|functools|itertools"
     allowed = rf"({standard}|numpy|numba|llvmlite|nbopt\.(kernels|_cuda|_core\.jit))\b"
-    for path in PACKAGE.glob("kernels/*.py"):
+    # Like the jit decorator, _cuda/launch.py is plumbing.
+    for path in {*PACKAGE.glob("kernels/*.py"), *PACKAGE.glob("_cuda/*.py")} - {PACKAGE / "_cuda/launch.py"}:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 name = node.module if isinstance(node, ast.ImportFrom) else node.names[0].name

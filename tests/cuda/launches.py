@@ -2,7 +2,6 @@
 
 import pickle
 import re
-import sys
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -43,20 +42,20 @@ def _skeleton(value, describe):
     return describe(value)
 
 
-def compile_all(path, part, n_parts):
+def compile_all(path):
     """Yield each kernel's name, its constants, its arguments and its sm_90 PTX, which has been linked."""
     from cuda.core import Linker, LinkerOptions, ObjectCode
     from numba import cuda, typeof
 
     card = SimpleNamespace(compute_capability=(9, 0))
     with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
-        for module, name, constants, arguments in list(pickle.loads(Path(path).read_bytes()).values())[
-            part::n_parts
-        ]:
+        for module, name, constants, arguments in pickle.loads(Path(path).read_bytes()).values():
             kernel = getattr(import_module(module), name)
             kernel = kernel if isinstance(kernel, Kernel) else kernel(*constants)
             signature = (typeof(arguments),)
-            ptx, _ = cuda.compile_ptx(kernel.compiled.py_func, signature, cc=(9, 0), launch_bounds=kernel.launch_bounds)
+            ptx, _ = cuda.compile_ptx(
+                kernel.compiled.py_func, signature, cc=(9, 0), launch_bounds=kernel.launch_bounds
+            )
             cubin = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch="sm_90")).link(
                 "cubin"
             )
@@ -71,13 +70,12 @@ def is_single(arguments):
     return np.asarray(arguments).dtype not in (np.float64, np.complex128)
 
 
-def main(path, part=0, n_parts=1):
-    for name, constants, arguments, ptx in compile_all(path, int(part), int(n_parts)):
+def main(path):
+    from numba.cuda.dispatcher import _Kernel
+
+    assert callable(_Kernel._prepare_args)  # the one private name that `Kernel.bound` relies on
+    for name, constants, arguments, ptx in compile_all(path):
         assert ".target sm_90" in ptx
         assert not re.search(r"\b(call|trap)\b", ptx), f"{name} {constants} calls out, or can raise"
         assert not (is_single(arguments) and ".f64" in ptx), f"{name} {constants} computes in float64"
         print(name, "single" if is_single(arguments) else "double")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
