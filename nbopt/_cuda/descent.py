@@ -139,7 +139,7 @@ def _resident(shape: Geometry, real: type, broad: bool) -> Routine:
     return resident
 
 
-# The operands of both products: the table, where the tile's rows start, the weights, the outputs and the sums.
+# Both products' operands: the table, where the tile's rows start, the weights, the outputs and the sums.
 @device
 def _entry(operands: Any, column: tuple[Any, ...], i: int) -> Any:
     return scaled_entry(column, operands[1][unsigned(i)])

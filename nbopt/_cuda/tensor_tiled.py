@@ -101,7 +101,7 @@ def _contract(shape: Geometry, dtype: type, few_starts: bool, last_axis: bool) -
     tile = _tile(shape, dtype, few_starts)
     height, n_columns = tile.height(shape.threads), tile.width
 
-    # The operands: one tensor, its scale, the contracted axis's length and stride, the vectors and the result.
+    # The operands: one tensor, its scale, the summed axis's length and stride, the vectors and the result.
     @device
     def hold(operands: Any, near: int) -> int:
         n, width = operands[2:4]

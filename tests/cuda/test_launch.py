@@ -28,7 +28,7 @@ def test_the_watcher_misses_neither_barrier_of_a_product(dropped, use, monkeypat
     barrier = product.barrier
     use(SMALL)
     monkeypatch.setattr(product, "barrier", every_other_barrier)
-    with pytest.raises(AssertionError, match="race on entry|read before it is written"):
+    with pytest.raises(AssertionError, match=r"race on entry|read before it is written"):
         spectral_norm(
             np.ones((3, 3, 5)), starts=[np.ones(3), np.ones(3), np.ones(5)], n_sweeps=1, device="cuda"
         )

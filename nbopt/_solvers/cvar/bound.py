@@ -29,7 +29,7 @@ def lower_bound(problem: Problem, theta: Floats, z: Floats, weights: Floats, slo
         slopes = _level_everywhere(problem, theta, index, weights, slopes)
     slopes = _admissible(problem, index, weights, slopes)
     gradient = problem.design.combine(weights[:, None] * slopes, index)
-    value = weights @ tangents(problem, z[index], slopes, index)
+    value = float(weights @ tangents(problem, z[index], slopes, index))
     return least_of_tangent(value, gradient, theta, problem.penalty, problem.design.rounding)
 
 
@@ -86,7 +86,7 @@ def _admissible(problem: Problem, index: Indices, weights: Floats, slopes: Float
         labels, flows = y.astype(int), slopes
     if not intercept:
         return slopes
-    rates = np.array([np.bincount(labels, weights * flow, flows.shape[1]) for flow in flows.T])
+    rates = np.array([np.bincount(labels, weights * flow, flows.shape[1]) for flow in flows.T], float)
     return slopes * balancing_scales(rates)[labels, None]
 
 

@@ -104,8 +104,9 @@ def conclude(
     converged = bool(found.settled or units.within(tol, objective, found.bound))
     # The margin covers the rounding in both numbers, and in predictions from the user's coefficients.
     gap = max(objective - found.bound, 0) + 1e-12 * objective
+    coef, intercept = units.coefficients(theta)
     judged = objective * units.unit, gap * units.unit, converged, bool(collapsed)
-    return Fit(*units.coefficients(theta), *judged, found.n_iter, solver), theta
+    return Fit(coef, intercept, *judged, found.n_iter, solver), theta
 
 
 def _run(problem: Problem, solver: str, settings: Settings) -> Solution:

@@ -41,7 +41,7 @@ class DeviceTensors:
         peaks = tensor_starts.measure(Stack(values, upload(np.zeros(array.size // size), real), size))[0]
         if not np.isfinite(peaks).all():
             raise ValueError(f"X contains {'NaN' if np.isnan(peaks).any() else 'infinity'}")
-        most = np.finfo(real).maxexp - 8  # so that a scale is a normal number itself
+        most = np.finfo(real.name).maxexp - 8  # so that a scale is a normal number itself
         self.exponents = np.frexp(peaks)[1].clip(-most, most)
         self.stack = Stack(values, upload(np.ldexp(1.0, -self.exponents), real), size)
         _, self.norms, self.largest = tensor_starts.measure(self.stack)

@@ -61,7 +61,7 @@ def _fit_models(
         for each in risks
     ]
     # Uneven weights make a batch as noisy as a smaller one.
-    thinned = min(each.tail for each in units) / (n_rows * (shares @ shares))
+    thinned = min(each.tail for each in units) / (n_rows * float(shares @ shares))
     batch, n_steps = schedule(n_rows, n_columns, thinned, settings.max_epochs)
     together = max(max(SHARED_OUTPUTS, SHARED_SCORES // max(n_rows, n_columns**2)) // risk.n_outputs, 1)
     n_visits = settings.max_epochs and settings.max_epochs * n_rows * -(-len(units) // together)

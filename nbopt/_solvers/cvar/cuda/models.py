@@ -112,13 +112,15 @@ class Group:
         anchors, points, means = np.array([start.thetas for start in starts]).swapaxes(0, 1)
         real, (n_models, n_outputs, _) = self._precision(frames, points), points.shape
         models = descent.Models(
-            *(upload(np.hstack(frames @ theta.swapaxes(1, 2)), real) for theta in (points, anchors)),
-            upload(frames, real),
-            upload(frames.swapaxes(1, 2), real),
-            upload(anchors.reshape(n_models, -1), real),
-            upload([np.tile(start.penalty, n_outputs) for start in starts], real),
-            *(upload((theta - anchors).reshape(n_models, -1), real) for theta in (points, means)),
-            upload([[start.clock[name] for name in descent.CLOCK_FIELDS] for start in starts], real),
+            weights=upload(np.hstack(frames @ points.swapaxes(1, 2)), real),
+            origins=upload(np.hstack(frames @ anchors.swapaxes(1, 2)), real),
+            frames=upload(frames, real),
+            transposed_frames=upload(frames.swapaxes(1, 2), real),
+            anchors=upload(anchors.reshape(n_models, -1), real),
+            penalties=upload([np.tile(start.penalty, n_outputs) for start in starts], real),
+            points=upload((points - anchors).reshape(n_models, -1), real),
+            means=upload((means - anchors).reshape(n_models, -1), real),
+            clocks=upload([[start.clock[name] for name in descent.CLOCK_FIELDS] for start in starts], real),
         )
         seen = self.sample.X.seen_from(self.sample.basis.centre, self.sample.basis.scale, real)
         losses = tails.Losses(self.losses.kind, *(flattened(part, real) for part in self.losses[1:]))
