@@ -1,0 +1,1 @@
+"""What a `Hypergraph` is made of: ids, submodular edges, and conversions."""

@@ -1,0 +1,302 @@
+"""One type for graphs, digraphs, hyperedges, hyperarcs and submodular edges.
+
+:mod:`nbopt.laplacian` and :mod:`nbopt.sparsify` compute on it, and :mod:`nbopt.io` reads and writes it.
+"""
+
+import sys
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbopt._solvers.hypergraph import ids, reading
+from nbopt._solvers.hypergraph.arrays import Merged, frozen, merge, take
+from nbopt._solvers.hypergraph.edges import CardinalityEdge, OracleEdge
+from nbopt._solvers.hypergraph.information import mutual_information_edge
+from nbopt._solvers.hypergraph.oracles import Oracle
+from nbopt._solvers.hypergraph.reading import Parts
+from nbopt.kernels._hypergraph import Edges, degrees, extensions
+from nbopt.kernels._types import Floats, Indices
+
+__all__ = ["CardinalityEdge", "Hypergraph", "OracleEdge", "mutual_information_edge"]
+
+
+class Hypergraph:
+    """An immutable weighted hypergraph. Make one with a ``from_`` method, in time linear in the pins.
+
+    An edge e has a weight w and a cost F(S) of cutting off a set S. A hyperarc costs 1 if S holds one of its
+    tails and lacks one of its heads, and in a hyperedge every vertex is both. The Lovász extension of that
+    cost is ``f(x) = max(0, max(x[tails]) - min(x[heads]))``, and the energy is the sum of ``w * f(x) ** 2``.
+
+    Vertices are any hashable ids but ``None`` and NaN. Their order is that of `vertices` or of the source,
+    else sorted, else as first seen. Edges keep their order and ids, even if they repeat or are empty. A
+    vertex that an edge lists twice counts once.
+
+    A vector over the vertices goes in as an array in their order, or as a mapping or labelled series whose
+    other entries are 0. It comes back as a pandas Series.
+
+    Examples
+    --------
+    >>> from nbopt.hypergraph import Hypergraph
+    >>> H = Hypergraph.from_edges([["a", "b", "c"], ["c", "d"]], weights=[1, 2])
+    >>> H
+    Hypergraph(4 vertices, 2 edges, 5 pins)
+    >>> H.energy({"a": 3, "d": 1}), H.cut(["a", "b", "c"])
+    (11.0, 2.0)
+    """
+
+    _parts: Parts
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("make a Hypergraph with Hypergraph.from_edges, from_arcs or another from_ method")
+
+    @classmethod
+    def _of(cls, parts: Parts) -> "Hypergraph":
+        self = object.__new__(cls)
+        vars(self)["_parts"] = parts._replace(arrays=frozen(*parts.arrays))
+        return self
+
+    @classmethod
+    def from_edges(
+        cls, edges: Any, *, weights: Any = None, vertices: Iterable[Hashable] | None = None
+    ) -> "Hypergraph":
+        """Make an undirected hypergraph.
+
+        Parameters
+        ----------
+        edges : sequence, or mapping from edge ids
+            Each is a collection of vertices, a :class:`CardinalityEdge` or an :class:`OracleEdge`.
+        weights : array-like of shape (n_edges,), or mapping from edge ids, optional
+            Not negative. An edge without one weighs 1.
+        vertices : sequence, optional
+            All the vertices in order, isolated ones included.
+        """
+        return cls._of(reading.read_edges(edges, weights, vertices))
+
+    @classmethod
+    def from_arcs(
+        cls, arcs: Any, *, weights: Any = None, vertices: Iterable[Hashable] | None = None
+    ) -> "Hypergraph":
+        """Make a directed hypergraph. An arc whose tails are also its heads acts as a hyperedge.
+
+        Parameters
+        ----------
+        arcs : sequence, or mapping from edge ids
+            Each is a pair (tails, heads) of collections. A bare number or string is one vertex.
+        weights, vertices
+            As in :meth:`from_edges`.
+        """
+        return cls._of(reading.read_arcs(arcs, weights, vertices))
+
+    @classmethod
+    def from_incidence(cls, matrix: Any, *, weights: Any = None) -> "Hypergraph":
+        """Make an undirected hypergraph from a matrix.
+
+        Parameters
+        ----------
+        matrix : array-like or sparse matrix of shape (n_vertices, n_edges)
+            Positive where an edge has a vertex. A data frame's labels become the ids.
+        weights
+            As in :meth:`from_edges`.
+        """
+        return cls._of(reading.read_incidence(matrix, weights))
+
+    @classmethod
+    def from_table(cls, frame: Any) -> "Hypergraph":
+        """Make a vertex of each row, and an edge of the rows that share a value in a column.
+
+        Parameters
+        ----------
+        frame : data frame of shape (n_vertices, n_columns)
+            Categorical values; a missing one joins no edge. The edge ids are pairs (column, value).
+        """
+        return cls._of(reading.read_table(frame))
+
+    @classmethod
+    def from_networkx(cls, G: Any, *, weight: Hashable = "weight") -> "Hypergraph":
+        """Convert a graph, digraph or multigraph. The edge ids are networkx's tuples.
+
+        Parameters
+        ----------
+        G : networkx.Graph
+            It is directed if the result is to be.
+        weight : hashable or None, default="weight"
+            The edge attribute that holds the weight. An edge without it weighs 1.
+        """
+        if not _is_from(G, "networkx", "Graph"):
+            raise TypeError(f"G must be a networkx graph; got {type(G).__name__}")
+        weights = [attributes.get(weight, 1) for attributes in G.edges.values()]
+        if G.is_directed():
+            arcs = {edge: ([edge[0]], [edge[1]]) for edge in G.edges}
+            return cls.from_arcs(arcs, weights=weights, vertices=list(G))
+        return cls.from_edges({edge: edge[:2] for edge in G.edges}, weights=weights, vertices=list(G))
+
+    @classmethod
+    def from_xgi(cls, H: Any, *, weight: Hashable = "weight") -> "Hypergraph":
+        """Convert a hypergraph of xgi, with its ids.
+
+        Parameters
+        ----------
+        H : xgi.Hypergraph or xgi.DiHypergraph
+            It is directed if the result is to be.
+        weight : hashable or None, default="weight"
+            The edge attribute that holds the weight. An edge without it weighs 1.
+        """
+        if not _is_from(H, "xgi", "Hypergraph", "DiHypergraph"):
+            raise TypeError(f"H must be an xgi hypergraph; got {type(H).__name__}")
+        directed = _is_from(H, "xgi", "DiHypergraph")
+        edges = (H.edges.dimembers if directed else H.edges.members)(dtype=dict)
+        weights = [H.edges[edge].get(weight, 1) for edge in edges]
+        return (cls.from_arcs if directed else cls.from_edges)(edges, weights=weights, vertices=list(H.nodes))
+
+    def to_xgi(self) -> Any:
+        """Return an xgi hypergraph, directed if this one is, with the edge attribute "weight"."""
+        import xgi
+
+        if self._parts.specials:
+            raise ValueError("xgi cannot hold cardinality or oracle edges")
+        converted = xgi.DiHypergraph() if self.directed else xgi.Hypergraph()
+        converted.add_nodes_from((vertex, {}) for vertex in self.vertices.tolist())
+        for edge, name, weight in zip(self.edges, self.edge_ids.tolist(), self.weights.tolist(), strict=True):
+            converted.add_edge(edge, idx=name, weight=weight)
+        return converted
+
+    @property
+    def vertices(self) -> pd.Index:
+        """The vertices' ids, in order."""
+        return self._parts.vertices.view()
+
+    @property
+    def edge_ids(self) -> pd.Index:
+        """The edges' ids, in order."""
+        return self._parts.edge_ids.view()
+
+    @property
+    def n_vertices(self) -> int:
+        """How many vertices there are, isolated ones included."""
+        return self.arrays.n_vertices
+
+    @property
+    def n_edges(self) -> int:
+        """How many edges there are, repeated and empty ones included."""
+        return len(self.arrays.weights)
+
+    @property
+    def n_pins(self) -> int:
+        """The sum of the edges' sizes."""
+        return len(self.arrays.pins)
+
+    @property
+    def directed(self) -> bool:
+        """Whether it was made from arcs."""
+        return self._parts.directed
+
+    @property
+    def weights(self) -> Floats:
+        """The edges' weights, read-only, of shape (n_edges,)."""
+        return self.arrays.weights
+
+    @property
+    def degrees(self) -> pd.Series:
+        """The total weight of the edges that hold each vertex, as a tail or as a head."""
+        return self._series(degrees(self.arrays), "degree")
+
+    @property
+    def arrays(self) -> Edges:
+        """What the functions of :mod:`nbopt.kernels` take. Its contents are private."""
+        return self._parts.arrays
+
+    @cached_property
+    def edges(self) -> tuple[Any, ...]:
+        """The edges as `from_edges` takes them, or if it is directed as `from_arcs` does."""
+        pins, arrays = self.vertices[self.arrays.pins].tolist(), self.arrays
+        runs = (
+            part.tolist() for part in (arrays.starts, arrays.tail_ends, arrays.head_starts, arrays.starts[1:])
+        )
+        return tuple(
+            (tuple(pins[start:tail_end]), tuple(pins[head_start:stop]))
+            if self.directed
+            else self._parts.specials.get(e, tuple(pins[start:stop]))
+            for e, (start, tail_end, head_start, stop) in enumerate(zip(*runs, strict=False))
+        )
+
+    def energy(self, x: Any) -> float:
+        """Return the sum over the edges of ``w * f(x) ** 2``.
+
+        Parameters
+        ----------
+        x : vector over the vertices
+            An array, a mapping or a labelled series.
+        """
+        return float(self.weights @ self._extensions(ids.vector(self.vertices, x, "x")) ** 2)
+
+    def cut(self, vertices: Any) -> float:
+        """Return the sum over the edges of ``w * F(vertices)``: for arcs, the weight that leaves the set.
+
+        Parameters
+        ----------
+        vertices : collection of ids
+            One side of the cut.
+        """
+        inside = np.zeros(self.n_vertices)
+        inside[ids.members(self.vertices, vertices, "vertices")] = 1
+        return float(self.weights @ self._extensions(inside))
+
+    def _extensions(self, x: Floats) -> Floats:
+        values, starts = extensions(self.arrays, np.array(x)), self.arrays.starts
+        for e, oracle in self._oracles().items():
+            values[e] = oracle.extension(x[self.arrays.pins[starts[e] : starts[e + 1]]])
+        return values
+
+    def _oracles(self) -> dict[int, Oracle]:
+        """Fresh callers of the oracle edges, by position."""
+        edges = self._parts.specials.items()
+        return {e: Oracle(edge.vertices, edge.function) for e, edge in edges if isinstance(edge, OracleEdge)}
+
+    @cached_property
+    def _merged(self) -> Merged:
+        return merge(self.arrays)
+
+    def _select(self, chosen: Indices, weights: Floats) -> "Hypergraph":
+        """The edges at these positions, with their ids and new weights, on the same vertices."""
+        old = self._parts.specials
+        specials = {new: old[e] for new, e in enumerate(chosen.tolist()) if e in old} if old else {}
+        arrays = take(self.arrays, chosen, np.array(weights))
+        return self._of(Parts(arrays, self.vertices, self.edge_ids[chosen], self.directed, specials))
+
+    def _series(self, values: Any, name: str) -> pd.Series:
+        return pd.Series(values, self.vertices, name=name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("a Hypergraph is immutable; make a new one")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("a Hypergraph is immutable; make a new one")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self._parts,)
+
+    def __repr__(self) -> str:
+        edges = "arcs" if self.directed else "edges"
+        return f"Hypergraph({self.n_vertices:,} vertices, {self.n_edges:,} {edges}, {self.n_pins:,} pins)"
+
+
+def as_hypergraph(H: Any, name: str = "H") -> Hypergraph:
+    """Take a `Hypergraph`, an xgi hypergraph or a networkx graph."""
+    if isinstance(H, Hypergraph):
+        return H
+    if _is_from(H, "networkx", "Graph"):
+        return Hypergraph.from_networkx(H)
+    if _is_from(H, "xgi", "Hypergraph", "DiHypergraph"):
+        return Hypergraph.from_xgi(H)
+    raise TypeError(
+        f"{name} must be a Hypergraph, an xgi hypergraph or a networkx graph; got {type(H).__name__}. "
+        "For a list of edges, use Hypergraph.from_edges"
+    )
+
+
+def _is_from(value: Any, package: str, *classes: str) -> bool:
+    module = sys.modules.get(package)  # not yet imported means that the value is not from it
+    return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
