@@ -6,7 +6,7 @@ from nbopt._cuda import duals, table, tails
 from nbopt._cuda.memory import empty
 from nbopt._solvers.cvar.bound import balancing_scales, least_of_tangent
 from nbopt._solvers.cvar.cuda.models import Group, Standing
-from nbopt._solvers.cvar.linear_algebra import factorise
+from nbopt._solvers.linear_algebra import factorise
 from nbopt.kernels._cvar_losses import HUBER, SQUARED
 from nbopt.kernels._types import Floats
 

@@ -1,0 +1,116 @@
+"""A Laplacian system in standard units, with limits that hold a solution, and the judge of every iterate."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from nbopt._core.checks import read_only
+from nbopt._solvers.hypergraph.oracles import Oracle
+from nbopt._solvers.laplacian.reach import distances_to_anchors
+from nbopt.kernels._hypergraph import Edges, degrees, extensions
+from nbopt.kernels._laplacian_gap import Dual, Terms, components, energy_and_gap
+from nbopt.kernels._types import Array, Floats, Indices
+
+Iterate: TypeAlias = tuple[Floats, Dual]
+
+
+class Units(NamedTuple):
+    """The user's x is ``centre + scale * x``, and their weights are `weight` times ours."""
+
+    centre: Floats
+    scale: float
+    weight: float
+
+
+class Problem(NamedTuple):
+    """`start` holds the values of the vertices that are not `free`, and 0 elsewhere.
+
+    One vertex is held at 0 in each component that nothing anchors. `floating` gives each vertex of those
+    its component, and the others -1. The tolerance is relative to at least `least_energy`.
+    """
+
+    edges: Edges
+    oracles: dict[int, Oracle]
+    terms: Terms
+    free: Indices
+    start: Floats
+    floating: Indices
+    least_energy: float
+    units: Units
+
+    def judge(self, x: Floats, dual: Dual) -> tuple[float, float]:
+        """Return the energy and the duality gap."""
+        values, starts = extensions(self.edges, x), self.edges.starts
+        for e, oracle in self.oracles.items():
+            values[e] = oracle.extension(x[self.edges.pins[starts[e] : starts[e + 1]]])
+        return energy_and_gap(self.edges, self.terms, x, values, dual)
+
+    def typical_width(self) -> float:
+        """What a unit of flow that goes astray adds to the gap."""
+        widths = (self.terms.upper - self.terms.lower)[self.free]
+        return float(np.median(widths)) + 1e-300 if len(widths) else 1.0
+
+
+def pose(
+    edges: Edges,
+    oracles: dict[int, Oracle],
+    skeleton: Callable[[], Edges],
+    a: Floats,
+    b: Floats,
+    fixed: Floats,
+) -> Problem:
+    """`fixed` is NaN at the free vertices, and the system must be feasible."""
+    n, held = edges.n_vertices, ~np.isnan(fixed)
+    a, b = np.where(held, 0.0, a), np.where(held, 0.0, b)
+    supplied = bool(b[a == 0].any())
+    parts = components(skeleton() if supplied else edges)
+    floating = np.where(np.bincount(parts, held | (a > 0), n)[parts] == 0, parts, -1)
+    by_supply = np.argsort(-np.abs(b), kind="stable") if supplied else np.arange(n)
+    by_supply = by_supply[floating[by_supply] >= 0]
+    roots = by_supply[np.unique(floating[by_supply], return_index=True)[1]]
+    start = np.where(held, fixed, 0.0)
+    held[roots], b[roots] = True, 0.0
+
+    units, weights = _units(edges, a, b, start, held, parts), edges.weights
+    edges = edges._replace(weights=read_only(weights / units.weight))
+    a, start = a / units.weight, np.where(held, start - units.centre, 0.0) / units.scale
+    b = (b / units.weight - a * units.centre) / units.scale
+
+    # Without supplies, clipping x to the range of its anchors only lowers the objective.
+    anchors = held | (a > 0)
+    lower, upper = _range_in_parts(np.where(held, start, b / np.where(a > 0, a, 1.0)), anchors, parts)
+    if supplied:
+        supplies = np.where(a > 0, 0.0, b)
+        outward, inward = distances_to_anchors(skeleton(), a * units.weight, held)
+        upper += np.bincount(parts, supplies.clip(min=0), n)[parts] * (outward * units.weight)
+        lower += np.bincount(parts, supplies.clip(max=0), n)[parts] * (inward * units.weight)
+    terms = Terms(a, b, np.where(held, start, lower), np.where(held, start, upper))
+    lightest = min(edges.weights.min(initial=1), a[a > 0].min(initial=1))
+    return Problem(edges, oracles, terms, np.flatnonzero(~held), start, floating, 1e-6 * lightest, units)
+
+
+def _units(edges: Edges, a: Floats, b: Floats, start: Floats, held: Array, parts: Indices) -> Units:
+    """Centre each component on its anchors, and scale by what one local step would give."""
+    weight = _power_of_two(edges.weights.max(initial=0) or a.max(initial=0))
+    mass, (lower, upper) = np.bincount(parts, a / weight, len(a)), _range_in_parts(start, held, parts)
+    mean = np.bincount(parts, b / weight, len(a)) / np.where(mass > 0, mass, 1.0)
+    is_held = lower <= upper
+    centre = np.where(is_held, np.where(is_held, lower, 0) / 2 + np.where(is_held, upper, 0) / 2, mean[parts])
+    stiffness = (a + degrees(edges)) / weight
+    moves = (b / weight - a / weight * centre) / np.where(stiffness > 0, stiffness, 1.0)
+    scale = np.abs(np.where(held, start - centre, moves)).max(initial=0)
+    if not np.isfinite(scale):
+        raise ValueError("b is so large beside the weights and the regularization that x overflows")
+    return Units(centre, _power_of_two(scale), weight)
+
+
+def _power_of_two(value: float) -> float:
+    return float(np.ldexp(0.5, np.frexp(value)[1])) if value else 1.0
+
+
+def _range_in_parts(values: Floats, counted: Array, parts: Indices) -> tuple[Floats, Floats]:
+    lower, upper = np.full(len(parts), np.inf), np.full(len(parts), -np.inf)
+    np.minimum.at(lower, parts[counted], values[counted])
+    np.maximum.at(upper, parts[counted], values[counted])
+    return lower[parts], upper[parts]
