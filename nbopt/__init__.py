@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nbopt._core.errors import InfeasibleError
 
 if TYPE_CHECKING:
-    from nbopt import cvar, hypergraph, io, kernels, subspace, tensor
+    from nbopt import cvar, hypergraph, io, kernels, laplacian, subspace, tensor
     from nbopt._core.objective import objective
     from nbopt.io._models import load, save
 
@@ -21,6 +21,7 @@ __all__ = [
     "hypergraph",
     "io",
     "kernels",
+    "laplacian",
     "load",
     "objective",
     "save",

@@ -50,6 +50,8 @@ class Result:
 
         if is_xarray(value):
             return value
+        if isinstance(value, frozenset):
+            value = np.fromiter(value, object)
         n_batch = np.ndim(value) - len(dims)
         batch = [self._batch_dim] if n_batch == 1 else [f"{self._batch_dim}_{k}" for k in range(n_batch)]
         names = [*batch, *dims]
@@ -62,6 +64,8 @@ class Result:
 def _brief(value: Any) -> str:
     if isinstance(value, tuple):
         return f"<{len(value)} arrays>"
+    if isinstance(value, frozenset):
+        return f"<set of {len(value)}>"
     if getattr(value, "shape", ()):
         return f"<{' x '.join(map(str, value.shape))} {type(value).__name__}>"
     if hasattr(value, "item"):

@@ -11,10 +11,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nbopt.kernels import cvar, subspace, tensor
+    from nbopt.kernels import cvar, laplacian, subspace, tensor
 
 __all__ = [
     "cvar",
+    "laplacian",
     "subspace",
     "tensor",
 ]

@@ -36,7 +36,7 @@ def unbalanced(links: Links, supplies: Floats) -> Floats:
 
 
 @jit
-def aim(links: Links, step: Floats, right: Floats, least_centring: float) -> None:
+def aim(links: Links, step: Floats, right: Floats) -> None:
     """From the predictor's step, put the diodes' target flows in `changes`, and take them off `right`."""
     ones, others, n_springs, flows, slacks, _, changes = links
     first, last = np.uint64(n_springs), np.uint64(len(ones))
@@ -48,7 +48,7 @@ def aim(links: Links, step: Floats, right: Floats, least_centring: float) -> Non
         products += flows[k] * slacks[k]
         curved += changes[k] * slacks[k]
     length = 1 / fastest
-    centring = max(min(1 - length + length**2 * curved / products, 1.0) ** 3, least_centring)
+    centring = min(1 - length + length**2 * curved / products, 1.0) ** 3
     centre = centring * products / (len(ones) - n_springs)
     for k in range(first, last):
         changes[k] = centre / slacks[k] - length * changes[k]

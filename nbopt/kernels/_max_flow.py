@@ -36,7 +36,10 @@ def block_one_level(graph: Residual, source: int, sink: int, levels: Indices) ->
         return False
     path, untried, depth = queue, starts.copy(), 0
     while depth >= 0:
-        node = heads[path[depth - 1]] if depth else source
+        node = source
+        if depth:
+            node = heads[path[depth - 1]]
+        arc = untried[node]
         if node == sink:
             amount = np.inf
             for step in range(depth):
@@ -45,7 +48,7 @@ def block_one_level(graph: Residual, source: int, sink: int, levels: Indices) ->
                 room[path[step]] -= amount
                 room[reverses[path[step]]] += amount
                 depth = step if room[path[step]] == 0 else depth
-        elif (arc := untried[node]) == starts[node + 1]:
+        elif arc == starts[node + 1]:
             levels[node], depth = -1, depth - 1
         elif room[arc] > 0 and levels[heads[arc]] == depth + 1:
             path[depth], depth = arc, depth + 1

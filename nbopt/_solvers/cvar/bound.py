@@ -9,8 +9,8 @@ to adjust the slopes until it is.
 import numpy as np
 from scipy.special import entr
 
-from nbopt._solvers.linear_algebra import factorise
 from nbopt._solvers.cvar.problem import Problem
+from nbopt._solvers.linear_algebra import factorise
 from nbopt.kernels._cvar_losses import ABSOLUTE, HINGE, HUBER, LOGISTIC, SQUARED
 from nbopt.kernels._types import Floats, Indices
 

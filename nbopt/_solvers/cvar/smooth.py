@@ -12,8 +12,8 @@ import numpy as np
 
 from nbopt._core.progress import Advance, checkpoint
 from nbopt._solvers.cvar.bound import lower_bound, tangents
-from nbopt._solvers.linear_algebra import conjugate_gradients, factorise
 from nbopt._solvers.cvar.problem import Problem, Solution
+from nbopt._solvers.linear_algebra import conjugate_gradients, factorise
 from nbopt.kernels._cvar_losses import HINGE
 from nbopt.kernels._cvar_smooth import Losses, tail_fractions
 from nbopt.kernels._select import upper_tail

@@ -54,7 +54,7 @@ def index_of(ids: Iterable[Any], name: str, axis: str) -> pd.Index:
 def number_vertices(
     pins: Iterable[Any], vertices: Iterable[Any] | None, name: str
 ) -> tuple[Indices, pd.Index]:
-    """Return each pin's position among the vertices. Unless given, those are sorted, or else as first seen."""
+    """Return each pin's position among the vertices: those given, else sorted, else as first seen."""
     codes, distinct = _factorise(pins, name)
     if vertices is None:
         try:
@@ -103,7 +103,7 @@ def is_labelled(value: Any) -> bool:
 
 
 def vector(index: pd.Index, value: Any, name: str, *, default: float = 0.0) -> Floats:
-    """Read an array in the index's order, or a mapping or labelled series whose other entries are `default`."""
+    """Read an array in the index's order, or a mapping or labelled series that `default` fills up."""
     if not is_labelled(value):
         return checks.real_array(value, name, shape=(len(index),), allow_empty=True)
     places, values = entries(index, value, name)

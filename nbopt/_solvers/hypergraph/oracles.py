@@ -73,9 +73,10 @@ class Oracle:
         self._require_nonnegative(values.min(), masks[values.argmin()])
         if excess.max(initial=0) > self.slack:
             base, i, j = np.unravel_index(excess.argmax(), excess.shape)
+            larger, smaller = self._members(masks[base | 1 << i]), self._members(masks[base])
             raise ValueError(
-                f"{self._name} is not submodular: adding {self.vertices[j]!r} to "
-                f"{self._members(masks[base | 1 << i])} gains more than adding it to {self._members(masks[base])}"
+                f"{self._name} is not submodular: adding {self.vertices[j]!r} to {larger} gains more than "
+                f"adding it to {smaller}"
             )
 
     def gains(self, order: Indices) -> Floats:

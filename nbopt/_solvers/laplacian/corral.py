@@ -21,7 +21,7 @@ class Corral:
         self.bases, self.shares, self.gains, self.check = np.empty((0, size)), np.empty(0), gains, check
 
     def project(self, target: Floats, price: float, total: float) -> Floats:
-        """Minimise ``|target - shares @ bases|^2 + price^2 (total - sum(shares))^2``, and return what is left."""
+        """Minimise ``|r|^2 + price^2 (total - sum(shares))^2``; return ``r = target - shares @ bases``."""
         right, residual, before = np.append(target, price * total), target, np.inf
         for _ in range(100 + 50 * len(target)):
             checkpoint()

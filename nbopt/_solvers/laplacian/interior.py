@@ -35,7 +35,7 @@ def iteration_costs(problem: Problem) -> dict[str, float]:
 
 
 class Network:
-    """Nodes are the free vertices, then the hubs, then the ground. Each regularised vertex has a spring to that."""
+    """Nodes are the free vertices, the hubs and the ground, to which regularization is a spring."""
 
     def __init__(self, problem: Problem, linear_solver: str, seed: int) -> None:
         edges, terms, free = problem.edges, problem.terms, problem.free
@@ -100,7 +100,7 @@ def iterate(problem: Problem, linear_solver: str, tol: float, seed: int) -> Iter
         if linear:
             step = solver.solve(right, 1e-10)
         else:
-            aim(links, solver.solve(right, 1e-2), right, 0.0)
+            aim(links, solver.solve(right, 1e-2), right)
             step = solver.solve(right, 1e-2, 0.1 * products / width)
         length, energy, products = advance(links, step)
         if not np.isfinite(products + energy):

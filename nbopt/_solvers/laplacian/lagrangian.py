@@ -17,7 +17,6 @@ from nbopt._solvers.hypergraph.arrays import edge_of_pins
 from nbopt._solvers.laplacian.corral import Corral
 from nbopt._solvers.laplacian.problem import Iterate, Problem
 from nbopt._solvers.linear_algebra import factorise
-from nbopt.kernels._hypergraph import CARDINALITY
 from nbopt.kernels._laplacian_gap import Dual
 from nbopt.kernels._laplacian_prox import Curvature, step_all
 from nbopt.kernels._types import Floats
@@ -40,20 +39,14 @@ class Envelopes:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.edges, self.owners = problem, problem.edges, edge_of_pins(problem.edges)
-        edges, self.corrals = problem.edges, {}
-        scales = np.ones(len(edges.weights))
-        if len(edges.gains):
-            squares = np.bincount(self.owners, edges.gains**2, len(scales)) / 2
-            scales = np.where(edges.kinds == CARDINALITY, squares, 1.0)
-        for e, oracle in problem.oracles.items():
-            self.corrals[e] = Corral(oracle.size, oracle.gains, oracle.check_bases)
-            scales[e] = oracle.scale**2 or 1.0
-        self.natural = edges.weights * scales
-        self.degrees = self._at_vertices(self.natural[self.owners])
-        self.renew(problem.start, np.zeros(len(edges.pins)), 1.0)
+        self.corrals = {
+            e: Corral(each.size, each.gains, each.check_bases) for e, each in problem.oracles.items()
+        }
+        self.degrees = self._at_vertices(problem.strengths[self.owners])
+        self.renew(problem.start, np.zeros(len(self.owners)), 1.0)
 
     def renew(self, origin: Floats, flows: Floats, stiffness: float) -> None:
-        self.origin, self.flows, self.stiffnesses = origin, flows, stiffness * self.natural
+        self.origin, self.flows, self.stiffnesses = origin, flows, stiffness * self.problem.strengths
         self.pulls = 1e-4 / stiffness * self.degrees
 
     def _at_vertices(self, values: Floats) -> Floats:

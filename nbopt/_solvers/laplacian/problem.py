@@ -8,7 +8,7 @@ import numpy as np
 from nbopt._core.checks import read_only
 from nbopt._solvers.hypergraph.oracles import Oracle
 from nbopt._solvers.laplacian.reach import distances_to_anchors
-from nbopt.kernels._hypergraph import Edges, degrees, extensions
+from nbopt.kernels._hypergraph import CARDINALITY, Edges, degrees, extensions
 from nbopt.kernels._laplacian_gap import Dual, Terms, components, energy_and_gap
 from nbopt.kernels._types import Array, Floats, Indices
 
@@ -26,12 +26,15 @@ class Units(NamedTuple):
 class Problem(NamedTuple):
     """`start` holds the values of the vertices that are not `free`, and 0 elsewhere.
 
+    An edge's strength is about its energy when x spreads over a range of 1.
+
     One vertex is held at 0 in each component that nothing anchors. `floating` gives each vertex of those
     its component, and the others -1. The tolerance is relative to at least `least_energy`.
     """
 
     edges: Edges
     oracles: dict[int, Oracle]
+    strengths: Floats
     terms: Terms
     free: Indices
     start: Floats
@@ -72,8 +75,12 @@ def pose(
     start = np.where(held, fixed, 0.0)
     held[roots], b[roots] = True, 0.0
 
-    units, weights = _units(edges, a, b, start, held, parts), edges.weights
-    edges = edges._replace(weights=read_only(weights / units.weight))
+    strengths = _strengths(edges, oracles)
+    units = _units(edges._replace(weights=read_only(strengths)), a, b, start, held, parts)
+    edges, strengths = (
+        edges._replace(weights=read_only(edges.weights / units.weight)),
+        strengths / units.weight,
+    )
     a, start = a / units.weight, np.where(held, start - units.centre, 0.0) / units.scale
     b = (b / units.weight - a * units.centre) / units.scale
 
@@ -86,8 +93,21 @@ def pose(
         upper += np.bincount(parts, supplies.clip(min=0), n)[parts] * (outward * units.weight)
         lower += np.bincount(parts, supplies.clip(max=0), n)[parts] * (inward * units.weight)
     terms = Terms(a, b, np.where(held, start, lower), np.where(held, start, upper))
-    lightest = min(edges.weights.min(initial=1), a[a > 0].min(initial=1))
-    return Problem(edges, oracles, terms, np.flatnonzero(~held), start, floating, 1e-6 * lightest, units)
+    lightest = min(strengths.min(initial=1), a[a > 0].min(initial=1))
+    return Problem(
+        edges, oracles, strengths, terms, np.flatnonzero(~held), start, floating, 1e-6 * lightest, units
+    )
+
+
+def _strengths(edges: Edges, oracles: dict[int, Oracle]) -> Floats:
+    squares = np.ones(len(edges.weights))
+    if len(edges.gains):
+        squares = np.where(
+            edges.kinds == CARDINALITY, np.add.reduceat(edges.gains**2, edges.starts[:-1]) / 2, 1.0
+        )
+    for e, oracle in oracles.items():
+        squares[e] = oracle.scale**2 or 1.0
+    return edges.weights * squares
 
 
 def _units(edges: Edges, a: Floats, b: Floats, start: Floats, held: Array, parts: Indices) -> Units:

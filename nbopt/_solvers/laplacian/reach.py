@@ -10,6 +10,7 @@ from scipy.sparse import csgraph
 from nbopt._solvers.hypergraph.arrays import edge_of_pins
 from nbopt._solvers.laplacian.flow import source_side
 from nbopt.kernels._hypergraph import Edges
+from nbopt.kernels._laplacian_gap import components
 from nbopt.kernels._types import Array, Floats, Indices
 
 
@@ -95,3 +96,23 @@ def _heaviest_closed_set(supplies: Floats, tails: Indices, heads: Indices) -> Ar
     heads = np.concatenate([heads, np.where(supplies > 0, nodes, sink)])
     capacities = np.concatenate([np.full(len(tails) - len(nodes), np.inf), np.abs(supplies)])
     return source_side(sink + 1, tails, heads, capacities, source, sink)[:source]
+
+
+def obstacle(edges: Edges, stuck: Floats, anchors: Array) -> Array:
+    """From a nonzero `excess`, a set whose supply has no way out or whose demand has no way in."""
+    least = 1e-6 * np.abs(stuck).max()
+    if stuck.max() > least:
+        return stuck > least
+    parts, short = components(edges), stuck < -least
+    whole = np.isin(parts, parts[short]) & ~np.isin(parts, parts[anchors])  # no edge leaves these either
+    return whole if whole.any() else short
+
+
+def closed_part(edges: Edges, counted: Array) -> Array | None:
+    """Some but not all of the `counted` vertices, that no edge leaves; or ``None`` if there are none such."""
+    graph = hub_graph(edges)
+    n_parts, parts = csgraph.connected_components(graph, connection="strong")
+    tails, heads = (parts[ends] for ends in graph.nonzero())
+    closed, own = np.bincount(tails[tails != heads], minlength=n_parts) == 0, parts[: len(counted)]
+    inside = own == own[counted & closed[own]][0]
+    return None if inside[counted].all() else inside

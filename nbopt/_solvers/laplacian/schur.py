@@ -1,6 +1,7 @@
 """Laplacian systems whose nodes, but for a small core, fall into groups of one or two."""
 
 import numpy as np
+from scipy.linalg import lapack
 
 from nbopt._core.checks import require_memory
 from nbopt._core.progress import checkpoint, slices
@@ -58,3 +59,13 @@ class DenseSolver:
         potentials = kernels.substitute(self.groups, self.factors, supplies, inner)
         potentials[self.core] = inner
         return potentials
+
+    def core_inverse(self) -> Floats:
+        """The potentials of the core's nodes for a unit supply at each, the ground apart."""
+        roots = self.factors.core_roots
+        upper = np.triu(self.factors.core[:-1, :-1], 1)
+        upper *= -roots[:, None]
+        inverse, _ = lapack.dtrtri(upper.T, lower=True, unitdiag=True, overwrite_c=True)
+        np.fill_diagonal(inverse, 1)
+        inverse *= roots[:, None]
+        return inverse.T @ inverse

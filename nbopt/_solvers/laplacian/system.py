@@ -1,54 +1,26 @@
-"""A hypergraph made ready for many solves, and the choice of a method for each."""
+"""A hypergraph made ready for many solves."""
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice, permutations
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import csgraph
 
-from nbopt._core import checks
 from nbopt._core.errors import warn_unconverged
-from nbopt._core.progress import Advance, checkpoint, silent
-from nbopt._core.random import RandomState, draw_seed
-from nbopt._solvers.hypergraph.arrays import frozen, starts_of, take
+from nbopt._core.progress import Advance, silent
+from nbopt._solvers.hypergraph.arrays import edge_of_pins, frozen, pins_of, starts_of, take
 from nbopt._solvers.hypergraph.oracles import MOST_ENUMERATED, Oracle
-from nbopt._solvers.laplacian import descent, interior, lagrangian
 from nbopt._solvers.laplacian.corral import least_cut
-from nbopt._solvers.laplacian.problem import Iterate, Problem, pose
+from nbopt._solvers.laplacian.problem import pose
+from nbopt._solvers.laplacian.race import Race, Settings
+from nbopt._solvers.laplacian.reach import hub_graph
 from nbopt.hypergraph import as_hypergraph
 from nbopt.kernels._hypergraph import CARDINALITY, ORACLE, Edges, degrees
-from nbopt.kernels._laplacian_gap import Dual
+from nbopt.kernels._laplacian_gap import Dual, components
 from nbopt.kernels._types import Floats
-
-METHODS = ("auto", "interior", "descent", "lagrangian")
-_TYPICAL_ITERATIONS = 16
-
-
-class Settings(NamedTuple):
-    tol: float
-    max_iter: int | None = None
-    method: str = "auto"
-    linear_solver: str = "auto"
-    seed: int = 0
-
-    @classmethod
-    def read(
-        cls,
-        tol: Any,
-        max_iter: Any,
-        random_state: RandomState = None,
-        method: Any = "auto",
-        linear_solver: Any = "auto",
-    ) -> "Settings":
-        return cls(
-            checks.number(tol, "tol", at_least=0),
-            None if max_iter is None else checks.integer(max_iter, "max_iter", at_least=1),
-            checks.option(method, "method", METHODS),
-            checks.option(linear_solver, "linear_solver", ("auto", *interior.LINEAR_SOLVERS)),
-            draw_seed(0 if random_state is None else random_state),
-        )
 
 
 class Answer(NamedTuple):
@@ -111,11 +83,30 @@ class System:
             [],
         )
 
+    @cached_property
+    def _graph(self) -> Any:
+        return hub_graph(self.skeleton)
+
+    def reaches(self, u: int, v: int) -> bool:
+        if self.is_symmetric:
+            parts = components(self.edges)
+            return bool(parts[u] == parts[v])
+        return v in csgraph.breadth_first_order(self._graph, u, return_predecessors=False)
+
+    def unit_current(self, u: int, v: int, settings: Settings) -> tuple[float, Answer | None]:
+        """Return the resistance, and the solution that holds u at 1 and v at 0 if current flows in it."""
+        if u == v or not self.reaches(u, v):
+            return (0.0 if u == v else math.inf), None
+        fixed = np.full(self.n, np.nan)
+        fixed[[u, v]] = 1, 0
+        answer = self.solve(0, 0, fixed, settings)
+        return 1 / answer.energy, answer
+
     def solve(self, a: Any, b: Any, fixed: Any, settings: Settings, advance: Advance = silent) -> Answer:
         """`fixed` is NaN where x is free. One number stands for all the vertices. It must be feasible."""
         a, b, fixed = (np.broadcast_to(np.asarray(each, float), self.n) for each in (a, b, fixed))
         problem = pose(self.edges, self.oracles, lambda: self.skeleton, a, b, fixed)
-        race = _Race(problem, settings, advance)
+        race = Race(problem, settings, advance)
         race.run_methods()
         (centre, scale, weight), (x, dual), floating = problem.units, race.best, problem.floating + 1
         x = centre + scale * (
@@ -128,6 +119,29 @@ class System:
         dual = Dual(dual.flows * (weight * scale), dual.currents * (weight * scale))
         return Answer(
             np.where(np.isnan(fixed), x, fixed), dual, energy, gap, race.converged, race.n_iter, race.method
+        )
+
+    def labelled(self, dual: Dual) -> tuple[pd.Series, pd.Series]:
+        """The flows and currents of the user's edges. Copies of an edge share them by weight."""
+        H, kept, (flows, currents) = self.H, np.flatnonzero(self.owners >= 0), dual
+        owners = edge_of_pins(H.arrays)
+        if self.edges is not H.arrays:
+            copies, flows, currents = self.owners[kept], np.zeros(H.n_pins), np.zeros(H.n_edges)
+            shares = np.zeros(H.n_edges)
+            shares[kept] = H.weights[kept] / self.edges.weights[copies]
+            currents[kept], flows[pins_of(H.arrays, kept)] = (
+                dual.currents[copies],
+                dual.flows[pins_of(self.edges, copies)],
+            )
+            flows, currents = flows * shares[owners], currents * shares
+        pins = pd.MultiIndex(
+            [H.edge_ids, H.vertices],
+            [owners, H.arrays.pins],
+            names=["edge", "vertex"],
+            verify_integrity=False,
+        )
+        return pd.Series(flows, pins, name="flow", copy=False), pd.Series(
+            currents, H.edge_ids, name="current"
         )
 
 
@@ -145,87 +159,3 @@ def _separations(oracle: Oracle) -> dict[tuple[int, int], float]:
     if min(costs.values()) <= zero:
         costs = {pair: least(*pair) for pair in permutations(range(oracle.size), 2)}
     return {pair: cost for pair, cost in costs.items() if cost > zero}
-
-
-class _Race:
-    """Runs methods on a problem, and keeps the iterate with the least gap."""
-
-    def __init__(self, problem: Problem, settings: Settings, advance: Advance) -> None:
-        self.problem, self.settings, self.advance, self.n_iter = problem, settings, advance, 0
-        self.idle = Dual(np.zeros(len(problem.edges.pins)), np.zeros(len(problem.edges.weights)))
-        self.best: Iterate = problem.start.clip(problem.terms.lower, problem.terms.upper), self.idle
-        self.energy, self.gap = problem.judge(*self.best)
-
-    @property
-    def shortfall(self) -> float:
-        return self.gap / (max(self.settings.tol, 1e-300) * max(self.energy / 2, self.problem.least_energy))
-
-    @property
-    def converged(self) -> bool:
-        return self.shortfall <= 1
-
-    def run_methods(self) -> None:
-        problem, (tol, _, method, linear_solver, seed) = self.problem, self.settings
-        plain = not problem.edges.kinds.any()
-        if method == "interior" and not plain:
-            raise ValueError('method="interior" takes no cardinality or oracle edge; use method="auto"')
-        if method == "descent" and not descent.applies(problem):
-            raise ValueError(
-                'method="descent" needs a positive regularization at every vertex, no fixed vertex and no '
-                'oracle edge; use method="auto"'
-            )
-        if method == "descent":
-            return self._run("descent", descent.iterate(problem, seed), descent.MOST_ITERATIONS)
-        costs = interior.iteration_costs(problem)
-        if (
-            method == linear_solver == "auto"
-            and descent.applies(problem)
-            and len(problem.edges.pins) > 2 * len(problem.edges.weights)
-        ):
-            budget = (
-                _TYPICAL_ITERATIONS
-                * min(costs.values())
-                * (1 if plain else 5)
-                / descent.iteration_cost(problem)
-            )
-            self._run(
-                "descent",
-                self._while_promising(descent.iterate(problem, seed), budget),
-                descent.MOST_ITERATIONS,
-            )
-            if self.converged:
-                return None
-        if method == "lagrangian" or not plain:
-            return self._run("lagrangian", lagrangian.iterate(problem), lagrangian.MOST_ITERATIONS)
-        linear_solver = min(costs, key=costs.__getitem__) if linear_solver == "auto" else linear_solver
-        return self._run(
-            "interior", interior.iterate(problem, linear_solver, tol, seed), interior.MOST_ITERATIONS
-        )
-
-    def _while_promising(self, iterates: Iterator[Iterate], budget: float) -> Iterator[Iterate]:
-        """Stop once the recent rate would need more iterations than the other method is worth."""
-        logs: list[float] = []
-        for found in iterates:
-            yield found
-            logs.append(math.log(self.shortfall))
-            recent = len(logs) // 2
-            if len(logs) > max(2, budget / 20) and logs[-1] * recent > budget * (
-                logs[-1 - recent] - logs[-1]
-            ):
-                return
-
-    def _run(self, method: str, iterates: Iterator[Iterate | None], most: int) -> None:
-        self.method, n_idle = method, 0
-        if self.converged:
-            return
-        for found in islice(iterates, self.settings.max_iter or most):
-            checkpoint()
-            self.advance(1)
-            self.n_iter += 1
-            if found is not None:
-                energy, gap = self.problem.judge(*found)
-                n_idle += 1
-                if gap < self.gap:
-                    self.best, self.energy, self.gap, n_idle = found, energy, gap, 0
-            if self.converged or n_idle > most // 10:
-                return

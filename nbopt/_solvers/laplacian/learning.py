@@ -1,0 +1,234 @@
+"""Spreading labels and PageRank, each by regularised solves."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nbopt._core import checks
+from nbopt._core.progress import progress_bar
+from nbopt._core.random import RandomState
+from nbopt._core.results import Result, over
+from nbopt._core.threads import run_tasks, use_threads
+from nbopt._solvers.hypergraph import ids
+from nbopt._solvers.laplacian.race import Settings
+from nbopt._solvers.laplacian.system import Answer, System, warn_short
+from nbopt.kernels._hypergraph import Edges
+from nbopt.kernels._laplacian_gap import components
+from nbopt.kernels._types import Array, Floats, Indices
+
+# Two scores tie if they differ by less than this share of the unlabelled vertices' largest.
+_TIE = 0.01
+
+
+class Classification(Result):
+    """A class for each vertex.
+
+    Attributes
+    ----------
+    labels : Series over the vertices
+        The given classes and the predicted ones. ``None`` throughout a component that was given none.
+    scores : DataFrame of shape (n_vertices, n_classes)
+        The smoothed indicator of each class against the others. These are not probabilities.
+    gap : float
+        The largest duality gap among the classes.
+    converged : bool
+        Whether every solve reached the tolerance.
+    """
+
+    labels: pd.Series = over("vertex")
+    scores: pd.DataFrame = over("vertex", "class")
+    gap: float
+    converged: bool
+
+
+class PageRank(Result):
+    """Scores that add up to 1.
+
+    Attributes
+    ----------
+    scores : Series over the vertices
+        Not negative.
+    gap : float
+        The duality gap of the solve.
+    converged : bool
+        Whether that is within the tolerance.
+    """
+
+    scores: pd.Series = over("vertex")
+    gap: float
+    converged: bool
+
+
+def classify(
+    H: Any,
+    labels: Any,
+    *,
+    regularization: Any = None,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Classification:
+    """Extend the classes of a few vertices to the others. It takes one solve for each class.
+
+    A class's labels supply one unit between them, and the other labels take one unit away. A vertex gets the
+    class with the largest x. One that is never extreme in an edge feels no pull, so its scores tie. It then
+    goes by the mean scores of the other vertices in its edges.
+
+    Parameters
+    ----------
+    H : Hypergraph
+        With edges of any kind.
+    labels : mapping from vertices to classes, or labelled series
+        Classes are any hashable values. ``None`` and NaN mean no label.
+    regularization : float or vector over the vertices, optional
+        Positive. By default a tenth of the degrees. Less lets labels reach farther.
+    tol, max_iter, random_state : optional
+        As in :func:`solve`.
+    n_jobs : int, optional
+        Threads, over the classes.
+    progress : bool, default=False
+        Whether to show a bar over the classes.
+
+    Returns
+    -------
+    Classification
+
+    Examples
+    --------
+    >>> from nbopt.hypergraph import Hypergraph
+    >>> from nbopt.laplacian import classify
+    >>> H = Hypergraph.from_edges([[1, 2, 3], [3, 4], [4, 5, 6], [7, 8]])
+    >>> classify(H, {1: "left", 6: "right"}).labels.tolist()
+    ['left', 'left', 'left', 'right', 'right', 'right', None, None]
+    """
+    settings, system = Settings.read(tol, max_iter, random_state), System(H)
+    vertices = system.H.vertices
+    places, given = ids.entries(vertices, labels, "labels")
+    given = np.fromiter(given.tolist() if isinstance(given, np.ndarray) else given, object)
+    places, (codes, classes) = (
+        places[~pd.isna(given)],
+        ids.number_vertices(given[~pd.isna(given)], None, "labels"),
+    )
+    if not len(places):
+        raise ValueError("labels must give a class to at least one vertex")
+    a = 0.1 * np.where(system.degrees > 0, system.degrees, system.degrees.max() or 1.0)
+    if (
+        regularization is not None
+        and not (a := ids.nonnegative_vector(vertices, regularization, "regularization")).all()
+    ):
+        raise ValueError("regularization must be positive at every vertex")
+
+    def against_the_rest(code: int) -> Answer:
+        b, inside = np.zeros(system.n), codes == code
+        b[places] = np.where(inside, 1 / inside.sum(), -1 / max((~inside).sum(), 1))
+        return system.solve(a, b, np.nan, settings)
+
+    mirrored, answers = len(classes) == 2 and system.is_symmetric, []
+    with use_threads(n_jobs), progress_bar(progress, len(classes) - mirrored, "classes") as advance:
+        for answer in run_tasks(against_the_rest, range(len(classes) - mirrored)):
+            answers.append(answer)
+            advance(1)
+    if not (converged := all(answer.converged for answer in answers)):
+        warn_short("The solve for a class")
+    scores = np.column_stack([answer.x for answer in answers] + [-answers[0].x] * mirrored)
+    parts = components(system.edges)
+    present = np.zeros(scores.shape, bool)
+    present[parts[places], codes] = True
+    chosen = _decide(system.edges, scores, present[parts], places, codes)
+    names = np.fromiter([*classes.tolist(), None], object)[chosen]
+    return Classification(
+        pd.Series(
+            names if chosen.min() < 0 else classes[chosen],
+            vertices,
+            names.dtype if chosen.min() < 0 else None,
+            "label",
+        ),
+        pd.DataFrame(scores, vertices, classes.rename("class")),
+        max(answer.gap for answer in answers),
+        converged,
+    )
+
+
+def _decide(edges: Edges, scores: Floats, allowed: Array, places: Indices, codes: Indices) -> Indices:
+    """Choose among the classes that each vertex's component was given, or -1 if it was given none."""
+    unlabelled, sizes = np.bincount(places, minlength=len(scores)) == 0, np.diff(edges.starts)
+    chosen, ranked = np.where(allowed, scores, -np.inf).argmax(axis=1), np.sort(scores, axis=1)
+    margins = ranked[:, -1] - ranked[:, -2 % scores.shape[1]]
+    tied = unlabelled & (allowed.sum(axis=1) > 1) & (margins <= _TIE * margins[unlabelled].max(initial=0))
+    pins = sparse.csr_array(
+        (np.ones(len(edges.pins)), edges.pins.astype(np.int64), edges.starts), (len(sizes), len(scores))
+    )
+    votes, waiting = np.where(tied[:, None], 0.0, scores), np.flatnonzero(tied)
+    own = pins.T.tocsr()[waiting] * (edges.weights / sizes)
+    while len(waiting):
+        heard = own @ (pins @ votes)
+        reached = heard.any(axis=1)
+        if not reached.any():
+            break
+        heard, now = heard[reached] / own.dot(sizes)[reached, None], waiting[reached]
+        votes[now], waiting, own = heard, waiting[~reached], own.tocsr()[~reached]
+        chosen[now] = np.where(allowed[now], heard + scores[now], -np.inf).argmax(axis=1)
+    chosen[places] = codes
+    return np.where(allowed.any(axis=1), chosen, -1)
+
+
+def pagerank(
+    H: Any,
+    personalization: Any = None,
+    *,
+    alpha: float = 0.85,
+    tol: float = 1e-9,
+    max_iter: int | None = None,
+    random_state: RandomState = None,
+    progress: bool = False,
+) -> PageRank:
+    """Return the PageRank of the nonlinear Laplacian, from one solve.
+
+    The scores are ``degrees * x``, where ``alpha * L(x) + (1 - alpha) * degrees * x`` holds
+    ``(1 - alpha) * personalization``. On an undirected graph that is the usual PageRank. On a digraph it is
+    not, because an arc only carries score downhill in x. What an isolated vertex gets, it passes on to
+    `personalization`.
+
+    Parameters
+    ----------
+    H : Hypergraph
+        With edges of any kind.
+    personalization : vector over the vertices, optional
+        Where the walk restarts, in any units and not negative. By default, everywhere alike.
+    alpha : float, default=0.85
+        The chance of going on, at least 0 and below 1.
+    tol : float, default=1e-9
+        As in :func:`solve`. The error in the scores is about its square root.
+    max_iter, random_state, progress : optional
+        As in :func:`solve`.
+
+    Returns
+    -------
+    PageRank
+
+    Examples
+    --------
+    >>> from nbopt.hypergraph import Hypergraph
+    >>> from nbopt.laplacian import pagerank
+    >>> H = Hypergraph.from_edges([["a", "b", "c"], ["c", "d"]])
+    >>> pagerank(H, {"a": 1}).scores.round(2).to_dict()
+    {'a': 0.3, 'b': 0.18, 'c': 0.36, 'd': 0.15}
+    """
+    settings, system = Settings.read(tol, max_iter, random_state), System(H)
+    if (alpha := checks.number(alpha, "alpha", at_least=0)) >= 1:
+        raise ValueError(f"alpha must be below 1; got {alpha:g}")
+    given = 1.0 if personalization is None else personalization
+    restarts = ids.nonnegative_vector(system.H.vertices, given, "personalization")
+    if not restarts.any():
+        raise ValueError("H must have a vertex, and personalization must be positive at one")
+    restarts, degrees, odds = checks.shares(restarts), system.degrees, (1 - alpha) / max(alpha, 1e-20)
+    with use_threads(1), progress_bar(progress, None, "iterations") as advance:
+        answer = system.solve(odds * degrees, odds * restarts * (degrees > 0), np.nan, settings, advance)
+    if not answer.converged:
+        warn_short("PageRank")
+    scores = np.where(degrees > 0, degrees * answer.x.clip(min=0), (1 - alpha) * restarts)
+    return PageRank(system.H._series(scores / scores.sum(), "pagerank"), answer.gap, answer.converged)

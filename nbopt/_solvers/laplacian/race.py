@@ -1,0 +1,127 @@
+"""Choosing a method, and running it until the gap closes."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbopt._core import checks
+from nbopt._core.progress import Advance, checkpoint
+from nbopt._core.random import RandomState, draw_seed
+from nbopt._solvers.laplacian import descent, interior, lagrangian
+from nbopt._solvers.laplacian.problem import Iterate, Problem
+from nbopt.kernels._laplacian_gap import Dual
+
+METHODS = ("auto", "interior", "descent", "lagrangian")
+_TYPICAL_ITERATIONS = 16
+
+
+class Settings(NamedTuple):
+    tol: float
+    max_iter: int | None = None
+    method: str = "auto"
+    linear_solver: str = "auto"
+    seed: int = 0
+
+    @classmethod
+    def read(
+        cls,
+        tol: Any,
+        max_iter: Any,
+        random_state: RandomState = None,
+        method: Any = "auto",
+        linear_solver: Any = "auto",
+    ) -> "Settings":
+        return cls(
+            checks.number(tol, "tol", at_least=0),
+            None if max_iter is None else checks.integer(max_iter, "max_iter", at_least=1),
+            checks.option(method, "method", METHODS),
+            checks.option(linear_solver, "linear_solver", ("auto", *interior.LINEAR_SOLVERS)),
+            draw_seed(0 if random_state is None else random_state),
+        )
+
+
+class Race:
+    """Runs methods on a problem, and keeps the iterate with the least gap."""
+
+    def __init__(self, problem: Problem, settings: Settings, advance: Advance) -> None:
+        self.problem, self.settings, self.advance, self.n_iter = problem, settings, advance, 0
+        self.idle = Dual(np.zeros(len(problem.edges.pins)), np.zeros(len(problem.edges.weights)))
+        self.best: Iterate = problem.start.clip(problem.terms.lower, problem.terms.upper), self.idle
+        self.energy, self.gap = problem.judge(*self.best)
+
+    @property
+    def shortfall(self) -> float:
+        return self.gap / (max(self.settings.tol, 1e-300) * max(self.energy / 2, self.problem.least_energy))
+
+    @property
+    def converged(self) -> bool:
+        return self.shortfall <= 1
+
+    def run_methods(self) -> None:
+        problem, (tol, _, method, linear_solver, seed) = self.problem, self.settings
+        plain = not problem.edges.kinds.any()
+        if method == "interior" and not plain:
+            raise ValueError('method="interior" takes no cardinality or oracle edge; use method="auto"')
+        if method == "descent" and not descent.applies(problem):
+            raise ValueError(
+                'method="descent" needs a positive regularization at every vertex, no fixed vertex and no '
+                'oracle edge; use method="auto"'
+            )
+        if method == "descent":
+            return self._run("descent", descent.iterate(problem, seed), descent.MOST_ITERATIONS)
+        costs = interior.iteration_costs(problem)
+        if (
+            method == linear_solver == "auto"
+            and descent.applies(problem)
+            and len(problem.edges.pins) > 2 * len(problem.edges.weights)
+        ):
+            budget = (
+                _TYPICAL_ITERATIONS
+                * min(costs.values())
+                * (1 if plain else 5)
+                / descent.iteration_cost(problem)
+            )
+            self._run(
+                "descent",
+                self._while_promising(descent.iterate(problem, seed), budget),
+                descent.MOST_ITERATIONS,
+            )
+            if self.converged:
+                return None
+        if method == "lagrangian" or not plain:
+            return self._run("lagrangian", lagrangian.iterate(problem), lagrangian.MOST_ITERATIONS)
+        linear_solver = min(costs, key=costs.__getitem__) if linear_solver == "auto" else linear_solver
+        return self._run(
+            "interior", interior.iterate(problem, linear_solver, tol, seed), interior.MOST_ITERATIONS
+        )
+
+    def _while_promising(self, iterates: Iterator[Iterate], budget: float) -> Iterator[Iterate]:
+        """Stop once the recent rate would need more iterations than the other method is worth."""
+        logs: list[float] = []
+        for found in iterates:
+            yield found
+            logs.append(math.log(self.shortfall))
+            recent = len(logs) // 2
+            if len(logs) > max(2, budget / 20) and logs[-1] * recent > budget * (
+                logs[-1 - recent] - logs[-1]
+            ):
+                return
+
+    def _run(self, method: str, iterates: Iterator[Iterate | None], most: int) -> None:
+        self.method, n_idle = method, 0
+        if self.converged:
+            return
+        for found in islice(iterates, self.settings.max_iter or most):
+            checkpoint()
+            self.advance(1)
+            self.n_iter += 1
+            if found is not None:
+                energy, gap = self.problem.judge(*found)
+                n_idle += 1
+                if gap < self.gap:
+                    self.best, self.energy, self.gap, n_idle = found, energy, gap, 0
+            if self.converged or n_idle > most // 10:
+                return

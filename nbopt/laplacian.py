@@ -1,0 +1,298 @@
+"""Systems in the nonlinear Laplacian of a hypergraph, and what they are used for.
+
+The Laplacian L(x) is the subdifferential of half the energy of a :class:`~nbopt.hypergraph.Hypergraph`. On
+a graph it is the usual matrix. Wherever `H` is taken, an xgi hypergraph or a networkx graph will do.
+
+References
+----------
+Fujii, Soma and Yoshida, "Polynomial-time algorithms for submodular Laplacian systems", arXiv:1803.10923.
+"""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbopt._core import checks
+from nbopt._core.errors import InfeasibleError
+from nbopt._core.progress import progress_bar
+from nbopt._core.random import RandomState
+from nbopt._core.results import Result, over
+from nbopt._core.threads import use_threads
+from nbopt._solvers.hypergraph import ids
+from nbopt._solvers.laplacian.centrality import Centrality, centrality
+from nbopt._solvers.laplacian.cuts import MinCut, SweepCut, min_cut, sweep_cut
+from nbopt._solvers.laplacian.learning import Classification, PageRank, classify, pagerank
+from nbopt._solvers.laplacian.race import Settings
+from nbopt._solvers.laplacian.reach import excess, obstacle
+from nbopt._solvers.laplacian.spectrum import Eigenpair, second_eigenpair
+from nbopt._solvers.laplacian.system import System, warn_short
+from nbopt.kernels._types import Floats
+
+__all__ = [
+    "Centrality",
+    "Classification",
+    "Eigenpair",
+    "MinCut",
+    "PageRank",
+    "Regression",
+    "Solution",
+    "SweepCut",
+    "centrality",
+    "classify",
+    "min_cut",
+    "pagerank",
+    "regress",
+    "resistance",
+    "second_eigenpair",
+    "solve",
+    "sweep_cut",
+]
+
+
+class Solution(Result):
+    """A solution, with the flows that certify it.
+
+    Attributes
+    ----------
+    x : Series over the vertices
+        Without regularization it need not be unique. A component that nothing anchors has mean 0.
+    energy : float
+        The energy at `x`, which all solutions share.
+    flows : Series over (edge, vertex)
+        What each vertex puts into each of its edges. An edge's flows are its current times a point of its
+        base polytope, and a free vertex's add up to ``b - regularization * x``, both to the tolerance.
+    currents : Series over the edges
+        What flows through each edge: ``w * f(x)``, to the tolerance.
+    gap : float
+        The objective at `x` is at most this far above the least.
+    converged : bool
+        Whether `gap` is within the tolerance.
+    n_iter : int
+        The iterations of all the methods that ran.
+    method : str
+        The one that ran last.
+    """
+
+    x: pd.Series = over("vertex")
+    energy: float
+    flows: pd.Series = over("pin")
+    currents: pd.Series = over("edge")
+    gap: float
+    converged: bool
+    n_iter: int
+    method: str
+
+
+class Regression(Solution):
+    """A :class:`Solution` for the nearest right side that has one.
+
+    Attributes
+    ----------
+    correction : Series over the vertices
+        What was added to b.
+    """
+
+    correction: pd.Series = over("vertex")
+
+
+def solve(
+    H: Any,
+    b: Any = None,
+    *,
+    fixed: Any = None,
+    regularization: Any = 0.0,
+    method: str = "auto",
+    linear_solver: str = "auto",
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    random_state: RandomState = None,
+    progress: bool = False,
+) -> Solution:
+    """Minimise ``H.energy(x) / 2 + sum(regularization * x ** 2) / 2 - b @ x``, with some entries fixed.
+
+    With `b` alone that solves ``L(x) ∋ b``. With `fixed` alone it interpolates, and with
+    ``b = regularization * y`` it smooths y. The answer is certified by a duality gap. The interior point
+    takes 10 to 40 iterations, each of which factors a graph Laplacian with about two links for each pin.
+
+    Parameters
+    ----------
+    H : Hypergraph
+        With edges of any kind.
+    b : vector over the vertices, optional
+        The supply at each vertex, or if negative the demand. It is ignored where x is fixed.
+    fixed : mapping from vertices to values, or labelled series, optional
+        The boundary values.
+    regularization : float or vector over the vertices, default=0.0
+        Not negative.
+    method : {"auto", "interior", "descent", "lagrangian"}, default="auto"
+        The interior point takes arcs and hyperedges. Block descent needs every vertex regularised, and no
+        oracle edge. The method of multipliers takes everything. "auto" goes on with block descent for as
+        long as it promises to be the fastest.
+    linear_solver : {"auto", "vertices", "edges", "cg"}, default="auto"
+        For the interior point: a dense factor over the vertices, one over the edges, or conjugate gradients.
+    tol : float, default=1e-6
+        It stops when the gap is at most this share of half the energy.
+    max_iter : int, optional
+        For each method. By default 200 for the interior point, 2,000 of five sweeps for block descent, and
+        1,000 Newton steps for the method of multipliers.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the order of sweeps and the preconditioner. ``None`` is one fixed seed.
+    progress : bool, default=False
+        Whether to show a count of the iterations.
+
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    InfeasibleError
+        If a supply has no way out, or a demand no way in. Its `witness` is a set of free vertices without
+        regularization: no edge leaves it and b sums to more than 0 on it, or no edge enters it and b sums
+        to less. :func:`regress` solves such systems in least squares.
+
+    Examples
+    --------
+    >>> from nbopt.hypergraph import Hypergraph
+    >>> from nbopt.laplacian import solve
+    >>> H = Hypergraph.from_edges([["a", "b", "c"], ["c", "d"]])
+    >>> found = solve(H, fixed={"a": 1, "d": 0})
+    >>> round(float(found.x["c"]), 3), round(found.energy, 3)
+    (0.5, 0.5)
+    """
+    settings = Settings.read(tol, max_iter, random_state, method, linear_solver)
+    system, a, supplies, values = _read(H, b, fixed, regularization)
+    anchors = (a > 0) | ~np.isnan(values)
+    stuck = _excess(system, supplies, anchors)
+    if np.abs(stuck).sum() > 1e-10 * np.abs(supplies[~anchors]).sum():
+        inside = obstacle(system.skeleton, stuck, anchors)
+        total, witness = supplies[inside].sum(), system.H.vertices[inside].tolist()
+        shown = ", ".join(map(repr, witness[:5])) + f" and {len(witness) - 5:,} more" * (len(witness) > 5)
+        raise InfeasibleError(
+            f"b sums to {total:g} on the vertices {shown}, and no edge {'leaves' if total > 0 else 'enters'} "
+            "them. Balance b, add regularization, or use regress.",
+            frozenset(witness),
+        )
+    return Solution(*_solution(system, a, supplies - stuck, values, settings, progress))
+
+
+def regress(
+    H: Any,
+    b: Any,
+    *,
+    fixed: Any = None,
+    regularization: Any = 0.0,
+    method: str = "auto",
+    linear_solver: str = "auto",
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    random_state: RandomState = None,
+    progress: bool = False,
+) -> Regression:
+    """Change b as little as possible in the 2-norm so that the system has a solution, and solve it.
+
+    The correction is exact, and takes a few minimum cuts. On an undirected hypergraph it takes away each
+    component's mean, and on a graph x is then the pseudo-inverse's answer.
+
+    Parameters
+    ----------
+    H : Hypergraph
+        With edges of any kind.
+    b : vector over the vertices
+        The supply at each vertex.
+    fixed, regularization, method, linear_solver, tol, max_iter, random_state, progress : optional
+        As in :func:`solve`.
+
+    Returns
+    -------
+    Regression
+
+    Examples
+    --------
+    >>> from nbopt.hypergraph import Hypergraph
+    >>> from nbopt.laplacian import regress
+    >>> one_way = Hypergraph.from_arcs([(["a"], ["b"])])
+    >>> regress(one_way, {"a": 3, "b": -1}).correction.to_dict()
+    {'a': -1.0, 'b': -1.0}
+    """
+    settings = Settings.read(tol, max_iter, random_state, method, linear_solver)
+    system, a, supplies, values = _read(H, b, fixed, regularization)
+    stuck = _excess(system, supplies, (a > 0) | ~np.isnan(values))
+    rest = np.where(np.abs(supplies - stuck) > 1e-14 * np.abs(stuck), supplies - stuck, 0.0)
+    return Regression(
+        *_solution(system, a, rest, values, settings, progress), system.H._series(0 - stuck, "correction")
+    )
+
+
+def resistance(
+    H: Any,
+    u: Hashable,
+    v: Hashable,
+    *,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    random_state: RandomState = None,
+) -> float:
+    """Return ``x[u] - x[v]`` when one unit of current flows from u to v. It takes one solve.
+
+    It obeys the triangle inequality. On directed input it is not symmetric.
+
+    Parameters
+    ----------
+    H : Hypergraph
+        With edges of any kind.
+    u, v : vertex ids
+        Where the current enters and leaves.
+    tol : float, default=1e-6
+        The result is at most this share below the truth, and never above it.
+    max_iter, random_state : optional
+        As in :func:`solve`.
+
+    Returns
+    -------
+    float
+        Infinite if no current can flow from u to v.
+
+    Examples
+    --------
+    >>> from nbopt.hypergraph import Hypergraph
+    >>> from nbopt.laplacian import resistance
+    >>> H = Hypergraph.from_arcs([(["a"], ["b", "c"])], weights=[4])
+    >>> round(resistance(H, "a", "c"), 6), resistance(H, "c", "a")
+    (0.25, inf)
+    """
+    settings, system = Settings.read(tol, max_iter, random_state), System(H)
+    source, sink = (
+        int(ids.positions(system.H.vertices, [each], name)[0]) for each, name in ((u, "u"), (v, "v"))
+    )
+    with use_threads(1):
+        value, answer = system.unit_current(source, sink, settings)
+    if answer and not answer.converged:
+        warn_short("The resistance")
+    return value
+
+
+def _read(H: Any, b: Any, fixed: Any, regularization: Any) -> tuple[System, Floats, Floats, Floats]:
+    system = System(H)
+    vertices, values = system.H.vertices, np.full(system.n, np.nan)
+    if fixed is not None:
+        places, given = ids.entries(vertices, fixed, "fixed")
+        values[places] = checks.real_array(given, "fixed", shape=(len(places),), allow_empty=True)
+    a = ids.nonnegative_vector(vertices, regularization, "regularization")
+    return system, a, np.zeros(system.n) if b is None else ids.vector(vertices, b, "b"), values
+
+
+def _excess(system: System, supplies: Floats, anchors: Any) -> Floats:
+    return excess(system.skeleton, supplies, anchors) if supplies[~anchors].any() else np.zeros(system.n)
+
+
+def _solution(
+    system: System, a: Floats, b: Floats, fixed: Floats, settings: Settings, progress: bool
+) -> tuple[Any, ...]:
+    with use_threads(1), progress_bar(progress, None, "iterations") as advance:
+        x, dual, energy, gap, converged, n_iter, method = system.solve(a, b, fixed, settings, advance)
+    if not converged:
+        warn_short(f"With a gap of {gap:.2g} beside an energy of {energy:.2g}, method={method!r}")
+    return system.H._series(x, "x"), energy, *system.labelled(dual), gap, converged, n_iter, method
