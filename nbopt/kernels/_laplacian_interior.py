@@ -36,8 +36,11 @@ def unbalanced(links: Links, supplies: Floats) -> Floats:
 
 
 @jit
-def aim(links: Links, step: Floats, right: Floats) -> None:
-    """From the predictor's step, put the diodes' target flows in `changes`, and take them off `right`."""
+def aim(links: Links, step: Floats, right: Floats) -> float:
+    """From the predictor's step, put the diodes' target flows in `changes`, and take them off `right`.
+
+    Return the product of flow and slack that they aim at.
+    """
     ones, others, n_springs, flows, slacks, _, changes = links
     first, last = np.uint64(n_springs), np.uint64(len(ones))
     fastest, products, curved = 1.0, 0.0, 0.0
@@ -55,11 +58,12 @@ def aim(links: Links, step: Floats, right: Floats) -> None:
     for k in range(first, last):
         right[ones[k]] -= changes[k]
         right[others[k]] += changes[k]
+    return centre
 
 
 @jit
-def advance(links: Links, step: Floats) -> tuple[float, float, float]:
-    """Take the corrector's step. Return its length, the springs' energy, and the sum of flow times slack."""
+def advance(links: Links, step: Floats) -> tuple[float, float]:
+    """Take the corrector's step. Return its length, and the sum of flow times slack."""
     ones, others, n_springs, flows, slacks, conductances, changes = links
     first, last, fastest = np.uint64(n_springs), np.uint64(len(ones)), 0.0
     for k in range(first, last):
@@ -67,13 +71,12 @@ def advance(links: Links, step: Floats) -> tuple[float, float, float]:
         changes[k] += conductances[k] * drop - flows[k]
         fastest = max(fastest, drop * conductances[k] / flows[k], -changes[k] / flows[k])
         conductances[k] = drop
-    length, energy, products = 0.99 / max(fastest, 0.99), 0.0, 0.0
+    length, products = 0.99 / max(fastest, 0.99), 0.0
     for k in range(n_springs):
         flows[k] += length * conductances[k] * (step[ones[k]] - step[others[k]])
-        energy += flows[k] ** 2 / conductances[k]
     for k in range(first, last):
         flows[k] += length * changes[k]
         slacks[k] -= length * conductances[k]
         conductances[k] = flows[k] / slacks[k]
         products += flows[k] * slacks[k]
-    return length, energy, products
+    return length, products

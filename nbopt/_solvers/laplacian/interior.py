@@ -35,16 +35,16 @@ def iteration_costs(problem: Problem) -> dict[str, float]:
 
 
 class Network:
-    """Nodes are the free vertices, the hubs and the ground, to which regularization is a spring."""
+    """Nodes are the free vertices, the hubs and the ground. Each vertex has a spring to that."""
 
     def __init__(self, problem: Problem, linear_solver: str, seed: int) -> None:
         edges, terms, free = problem.edges, problem.terms, problem.free
-        nodes, tethered = np.full(edges.n_vertices, GROUND, np.uint32), np.flatnonzero(terms.a)
+        nodes = np.full(edges.n_vertices, GROUND, np.uint32)
         nodes[free], n_edges = np.arange(len(free)), len(edges.weights)
-        n_springs = n_edges + len(tethered)
+        n_springs = n_edges + len(free)
         self.wiring = wire(edges, terms, nodes, len(free), n_springs, linear_solver == "edges")
         ones, others, _, sides, _ = self.wiring
-        ones[n_edges:n_springs], others[n_edges:n_springs] = nodes[tethered], GROUND
+        ones[n_edges:n_springs], others[n_edges:n_springs] = nodes[free], GROUND
         counts = np.diff(sides)
         ground = len(free) + int(np.count_nonzero(counts))
         for ends in (ones, others):
@@ -53,13 +53,13 @@ class Network:
         conductances = np.concatenate(
             [
                 edges.weights,
-                terms.a[tethered],
+                terms.a[free],
                 np.repeat(np.repeat(edges.weights, 2) / counts.clip(1), counts),
             ]
         )
         flows, slacks, changes = np.zeros((3, len(ones)))
         self.links = Links(ones, others, n_springs, flows, slacks, conductances, changes)
-        self.supplies, self.tethered = np.zeros(ground + 1), tethered
+        self.supplies = np.zeros(ground + 1)
         self.supplies[: len(free)] = terms.b[free]
         self.solver: SparseSolver | DenseSolver
         if linear_solver == "cg":
@@ -73,42 +73,69 @@ class Network:
         self.solver = DenseSolver(ground, ones, others, groups)
 
 
-def iterate(problem: Problem, linear_solver: str, tol: float, seed: int) -> Iterator[Iterate | None]:
-    """Yield after each step: the point and its flows, or ``None`` while they are still far off."""
-    network, edges, terms, free = (
-        Network(problem, linear_solver, seed),
-        problem.edges,
-        problem.terms,
-        problem.free,
-    )
-    links, solver, n_edges = network.links, network.solver, len(problem.edges.weights)
-    x, linear = problem.start.copy(), links.n_springs == len(links.ones)
-    if terms.b.any() and not linear:  # only a solve can tell the scale of x
-        solver.factor(links.conductances)
-        x[free] = solver.solve(network.supplies, 1e-2)[: len(free)]
-    energy = max(float(edges.weights @ extensions(edges, x) ** 2), problem.least_energy)
-    set_out(
-        edges, network.wiring, x, np.sqrt(energy / max(n_edges, 1) / edges.weights), links.flows, links.slacks
-    )
-    links.flows[n_edges : links.n_springs] = (terms.a * x)[network.tethered]
-    diodes = slice(links.n_springs, None)
-    links.conductances[diodes] = links.flows[diodes] / links.slacks[diodes]
-    products, width = float(links.flows[diodes] @ links.slacks[diodes]), problem.typical_width()
-    while True:
-        solver.factor(links.conductances)
-        right = unbalanced(links, network.supplies)
-        if linear:
-            step = solver.solve(right, 1e-10)
-        else:
-            aim(links, solver.solve(right, 1e-2), right)
-            step = solver.solve(right, 1e-2, 0.1 * products / width)
-        length, energy, products = advance(links, step)
-        if not np.isfinite(products + energy):
-            return
-        x[free] += length * step[: len(free)]
-        near = products <= 10 * tol * max(energy, problem.least_energy)
-        yield (
-            (x.clip(terms.lower, terms.upper), read_dual(edges, network.wiring, links.flows))
-            if near
-            else None
+class Path:
+    """The iterates. `products` is the sum over the diodes of flow times slack."""
+
+    def __init__(self, problem: Problem, network: Network) -> None:
+        self.problem, self.network, self.links, self.solver = problem, network, network.links, network.solver
+        self.x, self.free, self.width = problem.start.copy(), problem.free, problem.typical_width()
+        self.tethers = slice(len(problem.edges.weights), self.links.n_springs)
+        self.diodes, self.n_diodes = (
+            slice(self.links.n_springs, None),
+            len(self.links.ones) - self.links.n_springs,
         )
+        if problem.terms.b.any() and self.n_diodes:  # only a solve can tell the scale of x
+            self.solver.factor(self.links.conductances)
+            self.x[self.free] = self.solver.solve(network.supplies, 1e-2)[: len(self.free)]
+        self.set_out(float(problem.edges.weights @ extensions(problem.edges, self.x) ** 2))
+
+    def set_out(self, energy: float) -> None:
+        """Start from x, with margins that give every edge an equal share of this energy."""
+        edges, links, diodes = self.problem.edges, self.links, self.diodes
+        self.expected = max(energy, self.problem.least_energy)
+        margins = np.sqrt(self.expected / max(len(edges.weights), 1) / edges.weights)
+        set_out(edges, self.network.wiring, self.x, margins, links.flows, links.slacks)
+        links.conductances[diodes] = links.flows[diodes] / links.slacks[diodes]
+        self.products = float(links.flows[diodes] @ links.slacks[diodes])
+        self.expected = max(self.expected, self.energy())
+        # The barrier would push a vertex that no flow can leave to infinity. A pull that fades with it holds on.
+        counts = np.bincount(edges.pins, minlength=len(self.x)) * (self.problem.terms.a == 0)
+        self.pulls = counts[self.free] / (10 * np.abs(self.x).max(initial=1)) ** 2
+
+    def energy(self) -> float:
+        weights = self.problem.edges.weights
+        return max(float(self.links.flows[: len(weights)] ** 2 @ (1 / weights)), self.problem.least_energy)
+
+    def step(self) -> None:
+        a, links = self.problem.terms.a[self.free], self.links
+        links.flows[self.tethers] = a * self.x[self.free]
+        links.conductances[self.tethers] = a + self.products / max(self.n_diodes, 1) * self.pulls
+        self.solver.factor(links.conductances)
+        right, n_free = unbalanced(links, self.network.supplies), len(self.free)
+        if self.n_diodes:
+            centre = aim(self.links, self.solver.solve(right, 1e-2), right)
+            right[:n_free] -= centre * self.pulls * self.x[self.free]
+            step = self.solver.solve(right, 1e-2, 0.1 * self.products / self.width)
+        else:
+            step = self.solver.solve(right, 1e-10)
+        length, self.products = advance(self.links, step)
+        self.x[self.free] += length * step[:n_free]
+
+    def point(self) -> Iterate:
+        return self.problem.clipped(self.x), read_dual(
+            self.problem.edges, self.network.wiring, self.links.flows
+        )
+
+
+def iterate(
+    problem: Problem, linear_solver: str, tol: float, n_steps: int, seed: int
+) -> Iterator[Iterate | None]:
+    """Yield after each step: the point and its flows, or ``None`` while they are still far off."""
+    path = Path(problem, Network(problem, linear_solver, seed))
+    for remaining in range(n_steps, 0, -1):
+        path.step()
+        if not np.isfinite(path.products):
+            return
+        if (energy := path.energy()) > 100 * path.expected and path.n_diodes:  # one-way edges hid the scale
+            path.set_out(energy)
+        yield path.point() if path.products <= 10 * tol * energy or remaining == 1 else None

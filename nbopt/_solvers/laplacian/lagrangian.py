@@ -147,7 +147,7 @@ def _search(envelopes: Envelopes, point: Point, step: Floats) -> Point:
 
 def iterate(problem: Problem) -> Iterator[Iterate]:
     """Yield after each Newton step."""
-    envelopes, stiffness, terms = Envelopes(problem), 1.0, problem.terms
+    envelopes, stiffness = Envelopes(problem), 1.0
     point, n_steps = envelopes.at(problem.start), 0
     while True:
         decrement = 0.0
@@ -155,7 +155,7 @@ def iterate(problem: Problem) -> Iterator[Iterate]:
             step = envelopes.newton_step(point)
             decrement, n_steps = -float(point.gradient @ step), n_steps + 1
             point = _search(envelopes, point, step) if decrement > 0 else point
-        yield point.x.clip(terms.lower, terms.upper), point.dual
+        yield problem.clipped(point.x), point.dual
         changes = (point.dual.flows - envelopes.flows) ** 2 / envelopes.stiffnesses[envelopes.owners]
         if (
             decrement <= 0.1 * (changes.sum() + envelopes.pulls @ (point.x - envelopes.origin) ** 2)

@@ -41,6 +41,11 @@ class Problem(NamedTuple):
     floating: Indices
     least_energy: float
     units: Units
+    limits: tuple[Floats, Floats]
+
+    def clipped(self, x: Floats) -> Floats:
+        """Without a supply, or a demand, clipping x to its anchors' range only lowers the objective."""
+        return x.clip(*self.limits)
 
     def judge(self, x: Floats, dual: Dual) -> tuple[float, float]:
         """Return the energy and the duality gap."""
@@ -84,19 +89,18 @@ def pose(
     a, start = a / units.weight, np.where(held, start - units.centre, 0.0) / units.scale
     b = (b / units.weight - a * units.centre) / units.scale
 
-    # Without supplies, clipping x to the range of its anchors only lowers the objective.
-    anchors = held | (a > 0)
-    lower, upper = _range_in_parts(np.where(held, start, b / np.where(a > 0, a, 1.0)), anchors, parts)
-    if supplied:
-        supplies = np.where(a > 0, 0.0, b)
-        outward, inward = distances_to_anchors(skeleton(), a * units.weight, held)
-        upper += np.bincount(parts, supplies.clip(min=0), n)[parts] * (outward * units.weight)
-        lower += np.bincount(parts, supplies.clip(max=0), n)[parts] * (inward * units.weight)
-    terms = Terms(a, b, np.where(held, start, lower), np.where(held, start, upper))
-    lightest = min(strengths.min(initial=1), a[a > 0].min(initial=1))
-    return Problem(
-        edges, oracles, strengths, terms, np.flatnonzero(~held), start, floating, 1e-6 * lightest, units
+    lower, upper = _range_in_parts(np.where(held, start, b / np.where(a > 0, a, 1.0)), held | (a > 0), parts)
+    lower[held] = upper[held] = start[held]
+    supply, demand = (
+        np.bincount(parts, (sign * b * (a == 0)).clip(min=0), n)[parts] * ~held for sign in (1, -1)
     )
+    limits = np.where(demand > 0, -np.inf, lower), np.where(supply > 0, np.inf, upper)
+    if supplied:
+        outward, inward = distances_to_anchors(skeleton(), a * units.weight, held)
+        lower, upper = lower - demand * (inward * units.weight), upper + supply * (outward * units.weight)
+    least_energy = 1e-6 * min(strengths.min(initial=1), a[a > 0].min(initial=1))
+    terms, free = Terms(a, b, lower, upper), np.flatnonzero(~held)
+    return Problem(edges, oracles, strengths, terms, free, start, floating, least_energy, units, limits)
 
 
 def _strengths(edges: Edges, oracles: dict[int, Oracle]) -> Floats:

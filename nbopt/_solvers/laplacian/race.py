@@ -49,7 +49,7 @@ class Race:
     def __init__(self, problem: Problem, settings: Settings, advance: Advance) -> None:
         self.problem, self.settings, self.advance, self.n_iter = problem, settings, advance, 0
         self.idle = Dual(np.zeros(len(problem.edges.pins)), np.zeros(len(problem.edges.weights)))
-        self.best: Iterate = problem.start.clip(problem.terms.lower, problem.terms.upper), self.idle
+        self.best: Iterate = problem.clipped(problem.start), self.idle
         self.energy, self.gap = problem.judge(*self.best)
 
     @property
@@ -61,7 +61,7 @@ class Race:
         return self.shortfall <= 1
 
     def run_methods(self) -> None:
-        problem, (tol, _, method, linear_solver, seed) = self.problem, self.settings
+        problem, (tol, max_iter, method, linear_solver, seed) = self.problem, self.settings
         plain = not problem.edges.kinds.any()
         if method == "interior" and not plain:
             raise ValueError('method="interior" takes no cardinality or oracle edge; use method="auto"')
@@ -94,9 +94,8 @@ class Race:
         if method == "lagrangian" or not plain:
             return self._run("lagrangian", lagrangian.iterate(problem), lagrangian.MOST_ITERATIONS)
         linear_solver = min(costs, key=costs.__getitem__) if linear_solver == "auto" else linear_solver
-        return self._run(
-            "interior", interior.iterate(problem, linear_solver, tol, seed), interior.MOST_ITERATIONS
-        )
+        iterates = interior.iterate(problem, linear_solver, tol, max_iter or interior.MOST_ITERATIONS, seed)
+        return self._run("interior", iterates, interior.MOST_ITERATIONS)
 
     def _while_promising(self, iterates: Iterator[Iterate], budget: float) -> Iterator[Iterate]:
         """Stop once the recent rate would need more iterations than the other method is worth."""
@@ -120,6 +119,8 @@ class Race:
             self.n_iter += 1
             if found is not None:
                 energy, gap = self.problem.judge(*found)
+                if energy == 0 and (without := self.problem.judge(found[0], self.idle)[1]) < gap:
+                    found, gap = (found[0], self.idle), without
                 n_idle += 1
                 if gap < self.gap:
                     self.best, self.energy, self.gap, n_idle = found, energy, gap, 0
