@@ -163,14 +163,14 @@ def _decide(edges: Edges, scores: Floats, allowed: Array, places: Indices, codes
         (np.ones(len(edges.pins)), edges.pins.astype(np.int64), edges.starts), (len(sizes), len(scores))
     )
     votes, waiting = np.where(tied[:, None], 0.0, scores), np.flatnonzero(tied)
-    own = pins.T.tocsr()[waiting] * (edges.weights / sizes)
+    own = (pins.T @ sparse.diags_array(edges.weights / sizes)).tocsr()[waiting]
     while len(waiting):
         heard = own @ (pins @ votes)
         reached = heard.any(axis=1)
         if not reached.any():
             break
-        heard, now = heard[reached] / own.dot(sizes)[reached, None], waiting[reached]
-        votes[now], waiting, own = heard, waiting[~reached], own.tocsr()[~reached]
+        heard, now = heard[reached] / (own @ sizes)[reached, None], waiting[reached]
+        votes[now], waiting, own = heard, waiting[~reached], own[~reached]
         chosen[now] = np.where(allowed[now], heard + scores[now], -np.inf).argmax(axis=1)
     chosen[places] = codes
     return np.where(allowed.any(axis=1), chosen, -1)
