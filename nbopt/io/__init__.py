@@ -1,3 +1,7 @@
 """Files. Models are written by :func:`nbopt.save` and read by :func:`nbopt.load`."""
 
-__all__: list[str] = []
+from nbopt.io._conll import read_conll
+
+__all__ = [
+    "read_conll",
+]

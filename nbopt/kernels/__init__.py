@@ -11,10 +11,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nbopt.kernels import cvar
+    from nbopt.kernels import cvar, fcrf, hocrf
 
 __all__ = [
     "cvar",
+    "fcrf",
+    "hocrf",
 ]
 
 

@@ -1,0 +1,161 @@
+"""Workloads of nbopt.hocrf. Both sides train with their default stopping rule, which is the same."""
+
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asv_benches._sequences import Labelled, accuracy, by_words, chunking, crfsuite, handwriting
+from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
+from nbopt.hocrf import CRF, SemiMarkovCRF, span_f1
+
+PEER = "python-crfsuite"
+
+
+def chunk_1k(scale: float) -> Labelled:
+    return chunking("train", 1000 * scale)
+
+
+def fit(name: str, title: str, slack: float, floor: float | None, **penalties: float) -> Workload:
+    return Workload(
+        name,
+        title,
+        chunk_1k,
+        lambda data, n_jobs: CRF(n_jobs=n_jobs, **penalties).fit(*data),
+        lambda data, model: model.loss_,
+        [Peer(PEER, lambda data: crfsuite(*data, **penalties), floor, slack)],
+    )
+
+
+class Tagging:
+    """The test set, and the Chunk-1k models with their encodings of it."""
+
+    def __init__(self, scale: float) -> None:
+        self.train, (self.X, self.y) = chunk_1k(scale), chunking("test", 2012 * scale)
+        self.model = CRF(n_jobs=1).fit(*self.train)
+        self.encoded = self.model.encode(self.X)
+        try:
+            from pycrfsuite import ItemSequence
+        except ImportError:
+            return
+        self.suite, self.items = crfsuite(*self.train), list(map(ItemSequence, self.X))
+
+    def peer(self, encoded: bool) -> Any:
+        import pycrfsuite  # noqa: F401  (without it the row is skipped)
+
+        return self.suite.predict(self.items if encoded else self.X)
+
+
+def tagging(name: str, title: str, encoded: bool, floor: float) -> Workload:
+    return Workload(
+        name,
+        title,
+        Tagging,
+        lambda data, n_jobs: data.model.set_params(n_jobs=n_jobs).predict(
+            data.encoded if encoded else data.X
+        ),
+        lambda data, predicted: accuracy(data.y, predicted),
+        [Peer(PEER, lambda data: data.peer(encoded), floor, 1e-3)],
+        maximise=True,
+    )
+
+
+def ocr_data(scale: float) -> tuple[Labelled, Labelled, list[Any], list[Any]]:
+    """The peer takes the pixels as names, which are made outside the timing."""
+    train, test = handwriting(scale)
+    names = np.array([str(k) for k in range(128)], object)
+    return train, test, *([[names[row > 0].tolist() for row in word] for word in X] for X, _ in (train, test))
+
+
+def ocr_accuracy(data: Any, model: Any) -> float:
+    return accuracy(data[1][1], model.predict(data[1][0] if isinstance(model, CRF) else data[3]))
+
+
+WORKLOADS = [
+    fit("chunk_l2", "Chunk-1k, fit from dicts, L2 (loss)", 1e-4, 3),
+    fit("chunk_l1", "Chunk-1k, fit from dicts, c1 = c2 = 0.1 (loss)", 1e-3, 3, c1=0.1, c2=0.1),
+    Workload(
+        "chunk_threads",
+        "Chunk-1k, L2, ours on two threads throughout (loss)",
+        chunk_1k,
+        lambda data, n_jobs: CRF(n_jobs=2).fit(*data),
+        lambda data, model: model.loss_,
+        [Peer(PEER, lambda data: crfsuite(*data), 4.5, 1e-4)],
+    ),
+    tagging("tag_dicts", "Tag the CoNLL-2000 test set from dicts (accuracy)", False, 1.3),
+    tagging("tag_encoded", "The same, already encoded (accuracy)", True, 6),
+    Workload(
+        "ocr",
+        "OCR fold 0, our order 5 beside the peer's order 1 (accuracy)",
+        ocr_data,
+        lambda data, n_jobs: CRF(5, c2=0.5, n_jobs=n_jobs).fit(*data[0]),
+        ocr_accuracy,
+        [Peer(PEER, lambda data: crfsuite(data[2], data[0][1], c2=0.5), 1 / 3)],
+        maximise=True,
+    ),
+]
+
+# The peak is that of the whole process, with its imports and its feature dicts.
+WHOLE_RUN = """
+from asv_benches._sequences import chunking, crfsuite
+X, y = chunking("train", {count})
+if {ours}:
+    from nbopt.hocrf import CRF, span_f1
+    model = CRF(n_jobs=1).fit(X, y)
+else:
+    crfsuite(X, y, max_iterations=8)  # all its memory is in use once L-BFGS holds its six pairs
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+if {ours}:
+    X, y = chunking("test", {count})
+    print(100 * span_f1(y, model.predict(X)))
+"""
+
+
+@cache
+def whole_run(scale: float, ours: bool) -> list[float]:
+    if not Path("/proc/self/status").exists():
+        raise NotImplementedError("peak memory is read from Linux's /proc")
+    CRF(n_jobs=1).fit(*chunking("train", 1))  # so that the child compiles nothing
+    code = WHOLE_RUN.format(count=8936 * scale, ours=ours)
+    return list(
+        map(
+            float,
+            subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1]).split(),
+        )
+    )
+
+
+def agreement(scale: float) -> float:
+    data = Tagging(scale)
+    return accuracy(data.peer(True), data.model.predict(data.X))
+
+
+def order_5_accuracy(scale: float) -> float:
+    train, test = handwriting(scale)
+    return 100 * CRF(5, c2=0.5).fit(*train).score(*test)
+
+
+def segment_gain(scale: float) -> float:
+    train, (X, y) = by_words("cora_refs_train", 300 * scale), by_words("cora_refs_test", 200 * scale)
+    semi, plain = (span_f1(y, model.fit(*train).predict(X)) for model in (SemiMarkovCRF(), CRF()))
+    return 100 * (semi - plain)
+
+
+FIGURES = [
+    Figure("agreement", "Chunk-1k: test tags equal to the peer's, %", agreement, at_least=99.8),
+    Figure("conll_f1", "All of CoNLL-2000: span F1", lambda scale: whole_run(scale, True)[1], at_least=93.5),
+    Figure(
+        "conll_memory",
+        "All of CoNLL-2000: peak memory of the process, over the peer's",
+        lambda scale: whole_run(scale, True)[0] / whole_run(scale, False)[0],
+        at_most=1.5,
+    ),
+    Figure("ocr_accuracy", "OCR, order 5: accuracy, %", order_5_accuracy, at_least=96.1),
+    Figure("cora", "Cora: semi-Markov segment F1 less that of order 1, points", segment_gain, at_least=0),
+]
+
+Workloads = asv_workloads(__name__, WORKLOADS)
+Figures = asv_figures(__name__, FIGURES)

@@ -1,0 +1,125 @@
+"""What training and prediction need from a model's structure, and how sequences are shared out."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nbopt._core.threads import run_blocks
+from nbopt._solvers.crf.labels import Labels
+from nbopt.kernels._crf_types import Batches
+from nbopt.kernels._types import Array, Floats, Indices
+
+
+class Sequences:
+    """Some of the sequences that `offsets` marks out: by default, all that are not empty."""
+
+    def __init__(self, offsets: Indices, chosen: Array | None = None) -> None:
+        self.offsets, self.lengths = offsets, np.diff(offsets)
+        self.chosen = self.lengths > 0 if chosen is None else chosen & (self.lengths > 0)
+        self.longest = int(self.lengths.max(initial=0, where=self.chosen))
+        self.n_rows = int(self.lengths[self.chosen].sum())
+        self._batches: dict[tuple[int, int], Batches] = {}
+
+    @cached_property
+    def rows(self) -> Indices:
+        return np.flatnonzero(np.repeat(self.chosen, self.lengths))
+
+    def batches(self, size: int, most_blocks: int) -> Batches:
+        if (size, most_blocks) not in self._batches:
+            members = np.flatnonzero(self.chosen)
+            members = members[np.argsort(-self.lengths[members], kind="stable")]
+            batch = np.arange(len(members)) // size
+            # Scattered by the golden ratio, so that every block has its share of the long batches.
+            order = np.argsort(batch * 0.6180339887498949 % 1, kind="stable")
+            cuts = np.flatnonzero(np.diff(batch[order], prepend=-1, append=-1))
+            n_blocks = min(len(cuts) - 1, most_blocks)
+            blocks = np.arange(n_blocks + 1) * (len(cuts) - 1) // n_blocks
+            self._batches[size, most_blocks] = Batches(self.offsets, members[order], cuts, blocks)
+        return self._batches[size, most_blocks]
+
+    def run(self, kernel: Any, *args: Any, cost: float, size: int = 1, n_counts: int | None = None) -> Floats:
+        """Run a kernel on batches of `size`, at `cost` a position. Return the sum of its blocks' counts."""
+        if not self.n_rows:
+            return np.zeros(n_counts or 0)
+        batches = self.batches(size, min(max(2**19 // (n_counts or 1), 8), 64))
+        counts = np.zeros((len(batches.blocks) - 1, n_counts or 0))
+        extra = [] if n_counts is None else [counts]
+        run_blocks(kernel, len(counts), batches, *args, *extra, work=cost * self.n_rows)
+        return counts.sum(axis=0)
+
+
+class Expectation(NamedTuple):
+    """Log Z by sequence, the expected count of each structure weight, and marginals by position."""
+
+    log_z: Floats
+    counts: Floats
+    joint: Floats | None = None
+
+
+class Graph(ABC):
+    """A model's structure.
+
+    Its methods take `tables` from `weigh`, and `scores` from the layers of attribute weights, which they
+    overwrite. A `mask` says which *tags* each position may have.
+    """
+
+    n_tags: int
+    n_columns: int
+    n_weights: int
+    n_nonnegative = 0
+
+    @abstractmethod
+    def tags(self, label: Any) -> Array:
+        """The tags that a label, a choice of labels or ``None`` allows."""
+
+    @abstractmethod
+    def named_columns(self, label: Any) -> Array:
+        """The score columns that a label is evidence for."""
+
+    @abstractmethod
+    def weigh(self, weights: Floats) -> Any: ...
+
+    @abstractmethod
+    def expect(
+        self, tables: Any, scores: list[Floats], sequences: Sequences, mask: Array | None
+    ) -> Expectation:
+        """Replace the chosen sequences' scores by the derivatives of their log Z."""
+
+    @abstractmethod
+    def best(
+        self, tables: Any, scores: list[Floats], sequences: Sequences, mask: Array | None
+    ) -> tuple[Indices, Floats]:
+        """The best path's code at each position, and each sequence's score, which is -inf if it has none."""
+
+    @abstractmethod
+    def n_best(
+        self, tables: Any, scores: list[Floats], mask: Array | None, n: int
+    ) -> list[tuple[Indices, float]]:
+        """The best paths of one sequence that is not empty and has a path."""
+
+    @abstractmethod
+    def decode(self, codes: Indices) -> list[Any]:
+        """The labels of a path."""
+
+    def probabilities(self, marginals: Floats, found: Expectation) -> Floats:
+        """The probability of each class at each position, after `expect`."""
+        return marginals[:, : self.n_columns] if found.joint is None else found.joint
+
+    def mask(self, labels: Labels) -> Array:
+        return labels.table(self.tags, self.n_tags)[labels.codes]
+
+    def is_certain(self, mask: Array) -> Array:
+        """The positions at which a mask leaves one label."""
+        return mask.sum(axis=1) == 1
+
+    def gold(self, labels: Labels) -> list[Any]:
+        """For each layer, a sparse boolean matrix of the columns that the labels name in each row."""
+        return [sparse.csr_array(labels.table(self.named_columns, self.n_columns))[labels.codes]]
+
+
+def bar(scores: Floats, mask: Array | None) -> None:
+    if mask is not None:
+        np.copyto(scores[:, : mask.shape[1]], -np.inf, where=~mask)

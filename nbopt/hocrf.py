@@ -1,0 +1,273 @@
+"""High-order and semi-Markov conditional random fields, with exact inference over sparse label patterns.
+
+References
+----------
+Ye, Lee, Chieu and Wu, "Conditional random fields with high-order features for sequence labeling", NIPS 2009.
+
+Cuong, Ye, Lee and Chieu, "Conditional random field with high-order dependencies for sequence labeling and
+segmentation", JMLR 15, 2014.
+
+Sarawagi and Cohen, "Semi-Markov conditional random fields for information extraction", NIPS 2004.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nbopt._core import checks
+from nbopt._core.errors import InfeasibleError
+from nbopt._core.labels import Axis, is_pandas, is_xarray
+from nbopt._core.results import Result, over
+from nbopt._solvers.crf.automata import compile_patterns
+from nbopt._solvers.crf.base import cut
+from nbopt._solvers.crf.chain import require_lattice
+from nbopt._solvers.crf.crf import CRF
+from nbopt._solvers.crf.inputs import as_list
+from nbopt._solvers.crf.labels import read_labels
+from nbopt._solvers.crf.semi_markov import SemiMarkovCRF
+from nbopt._solvers.crf.spans import OUTSIDE, spans_of, uses_tags
+from nbopt.kernels import hocrf as kernels
+from nbopt.kernels._crf_types import LARGEST_SCORE, Automaton
+from nbopt.kernels._types import Floats
+
+__all__ = [
+    "CRF",
+    "Labelling",
+    "SemiMarkovCRF",
+    "automaton",
+    "log_partition",
+    "marginals",
+    "span_f1",
+    "viterbi",
+]
+
+_NO_LABELLING = "scores and patterns allow no labelling"
+
+
+class Labelling(Result):
+    """What :func:`viterbi` returns.
+
+    Attributes
+    ----------
+    labels : ndarray of shape (T,)
+        Label indices, labelled like the rows of the scores.
+    score : float
+        The sum of their scores and their patterns' weights.
+    """
+
+    labels: Any = over("position")
+    score: float
+
+
+def automaton(patterns: Any, n_labels: int) -> Automaton:
+    """Compile weighted patterns, for the kernels of :mod:`nbopt.kernels.hocrf` or for repeated calls here.
+
+    It has a state for each label and for each proper prefix of a pattern. Its size, and the time to build
+    it, are those states times the labels.
+
+    Parameters
+    ----------
+    patterns : dict
+        From a tuple of label indices to its weight. ``-inf`` forbids the pattern.
+    n_labels : int
+        K.
+
+    Returns
+    -------
+    object
+        Opaque.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.hocrf import automaton, viterbi
+    >>> no_repeats = automaton({(0, 0): -np.inf, (1, 1): -np.inf}, 2)
+    >>> viterbi([[1, 0], [1, 0], [1, 0]], no_repeats).labels
+    array([0, 1, 0])
+    """
+    n_labels = checks.integer(n_labels, "n_labels", at_least=1)
+    if not isinstance(patterns, Mapping):
+        raise TypeError(
+            f"patterns must be a dict from tuples of label indices to weights; got {patterns!r:.80}"
+        )
+    weighted, forbidden = {}, []
+    for pattern, weight in patterns.items():
+        if not isinstance(pattern, tuple) or not pattern:
+            raise TypeError(
+                f"patterns must have tuples of one or more label indices as keys; got {pattern!r}"
+            )
+        if not all(type(k) is int and 0 <= k < n_labels for k in pattern):
+            pattern = tuple(checks.integer(k, "a label in patterns", at_most=n_labels - 1) for k in pattern)
+        if isinstance(weight, float | np.floating) and weight == -np.inf:
+            forbidden.append(pattern)
+        elif type(weight) is float and abs(weight) <= LARGEST_SCORE:
+            weighted[pattern] = weight
+        else:
+            name = f"the weight of {pattern} in patterns"
+            weighted[pattern] = checks.number(weight, name, at_least=-LARGEST_SCORE, at_most=LARGEST_SCORE)
+    return compile_patterns(list(weighted), forbidden, n_labels).weigh(np.array(list(weighted.values())))
+
+
+def _read(scores: Any, patterns: Any) -> tuple[Floats, Automaton]:
+    table = checks.real_array(scores, "scores", shape=(None, None), allow_empty=True, allow_infinity=True)
+    if not table.shape[1]:
+        raise ValueError("scores has no columns; it needs one for each label")
+    if np.abs(table).max(initial=0, where=table > -np.inf) > LARGEST_SCORE:
+        raise ValueError(f"scores must be -inf, or finite and within {LARGEST_SCORE:g} of 0")
+    compiled = patterns if isinstance(patterns, Automaton) else automaton(patterns, table.shape[1])
+    if compiled.node.shape[1] != table.shape[1]:
+        raise ValueError(
+            f"scores has {table.shape[1]} columns, but patterns is for {compiled.node.shape[1]} labels"
+        )
+    return table, compiled
+
+
+def log_partition(scores: Any, patterns: Any) -> float:
+    """Return the log of the sum of ``exp(score)`` over all labellings.
+
+    A labelling scores its labels' entries in `scores`, plus each pattern's weight every time that it
+    occurs. The result is exact to rounding for scores of any size. It takes O(T P K) time, for the P states
+    of :func:`automaton`.
+
+    Parameters
+    ----------
+    scores : array-like of shape (T, K)
+        For example a neural network's. ``-inf`` bars a label at a position.
+    patterns : dict, or the result of :func:`automaton`
+        From a tuple of label indices to its weight. ``-inf`` forbids the pattern.
+
+    Raises
+    ------
+    InfeasibleError
+        If no labelling is allowed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.hocrf import log_partition
+    >>> round(log_partition([[0, -800], [0, 0]], {(0, 0): -900, (0, 1): -900}), 3)
+    -799.307
+    """
+    total = kernels.log_partition(*_read(scores, patterns))
+    if total == -np.inf:
+        raise InfeasibleError(_NO_LABELLING)
+    return total
+
+
+def marginals(scores: Any, patterns: Any) -> Any:
+    """Return the probability of each label at each position, which is the gradient of :func:`log_partition`.
+
+    It is exact to rounding, and takes O(T P K) time and O(T P) memory.
+
+    Parameters
+    ----------
+    scores : array-like of shape (T, K)
+        As for :func:`log_partition`.
+    patterns : dict, or the result of :func:`automaton`
+        As for :func:`log_partition`.
+
+    Returns
+    -------
+    ndarray of shape (T, K)
+        Labelled like `scores`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.hocrf import marginals
+    >>> marginals(np.zeros((3, 2)), {(1, 1): -np.inf})[:, 1].round(6)
+    array([0.4, 0.2, 0.4])
+    """
+    table, compiled = _read(scores, patterns)
+    require_lattice(len(table), len(compiled.label))
+    found = kernels.marginals(table, compiled)
+    if np.isnan(found[:1]).any():
+        raise InfeasibleError(_NO_LABELLING)
+    if is_pandas(scores):
+        return type(scores)(found, scores.index, scores.columns)
+    return type(scores)(found, scores.coords, scores.dims, name="marginals") if is_xarray(scores) else found
+
+
+def viterbi(scores: Any, patterns: Any) -> Labelling:
+    """Return a labelling of the highest score.
+
+    It is exact, and takes at most O(T P K) time and O(T P) memory.
+
+    Parameters
+    ----------
+    scores : array-like of shape (T, K)
+        As for :func:`log_partition`.
+    patterns : dict, or the result of :func:`automaton`
+        As for :func:`log_partition`.
+
+    Returns
+    -------
+    Labelling
+
+    Examples
+    --------
+    >>> from nbopt.hocrf import viterbi
+    >>> found = viterbi([[1, 0], [1, 0], [1, 0]], {(0, 1, 0): 1.5})
+    >>> found.labels, found.score
+    (array([0, 1, 0]), 3.5)
+    """
+    table, compiled = _read(scores, patterns)
+    require_lattice(len(table), len(compiled.label))
+    found = kernels.viterbi(table, compiled)
+    if found.status:
+        raise InfeasibleError(_NO_LABELLING)
+    return Labelling(Axis.of(scores, 0).label(found.labels, "labels"), found.score)
+
+
+def span_f1(y_true: Any, y_pred: Any, *, scheme: str = "auto") -> float:
+    """Return the F1 of the predicted spans. One is right if its start, its end and its label are.
+
+    Spans are counted over all sequences, as in the CoNLL shared tasks, and ``O`` is never one. The time is
+    linear in the positions.
+
+    Parameters
+    ----------
+    y_true, y_pred : list of label lists
+        With equal lengths, and a known label at every position.
+    scheme : {"auto", "bio", "runs"}, default "auto"
+        "bio" reads tags such as ``B-NP`` and ``I-NP``, and also the ``E-``, ``S-``, ``L-`` and ``U-`` of its
+        relatives. With "runs" a span is a run of one label. "auto" is "bio" if every label is ``O`` or a tag.
+
+    Returns
+    -------
+    float
+        In [0, 1]. It is 0 if there are no spans at all.
+
+    Examples
+    --------
+    >>> from nbopt.hocrf import span_f1
+    >>> span_f1([["B-NP", "I-NP", "O", "B-VP"]], [["B-NP", "I-NP", "O", "B-NP"]])
+    0.5
+    """
+    truth = [
+        as_list(labels, "a sequence of y_true", "labels")
+        for labels in as_list(y_true, "y_true", "label lists")
+    ]
+    offsets = np.cumsum([0, *map(len, truth)])
+    given = [
+        read_labels(y, offsets, name, joint=False, against="y_true")
+        for name, y in (("y_true", truth), ("y_pred", y_pred))
+    ]
+    for labels in given:
+        for code, label in enumerate(labels.distinct):
+            if label is None or isinstance(label, frozenset):
+                raise ValueError(f"{labels.place(code)} is not one known label, so the spans are not known")
+    tagged = uses_tags(scheme, given[0].distinct + given[1].distinct, "BIESLU")
+    true, predicted = (
+        {
+            (index, *span)
+            for index, sequence in enumerate(
+                cut([labels.distinct[code] for code in labels.codes.tolist()], offsets)
+            )
+            for span in spans_of(sequence, tagged)
+            if span[2] != OUTSIDE
+        }
+        for labels in given
+    )
+    return 2 * len(true & predicted) / max(len(true) + len(predicted), 1)

@@ -1,0 +1,135 @@
+"""Inference with label patterns, for nopython code. :mod:`nbopt.hocrf` has the checked Python functions.
+
+The score of a labelling is the sum of its labels' `scores` and of the weight of every pattern, each time
+that it occurs. :func:`nbopt.hocrf.automaton` compiles the patterns once, in Python. With P states in the
+automaton, each kernel takes O(T P K) time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core.jit import jit
+from nbopt.kernels._crf_logs import forward, forward_backward
+from nbopt.kernels._crf_types import INFEASIBLE, Automaton, usable
+from nbopt.kernels._crf_viterbi import best_path
+from nbopt.kernels._types import BAD_INPUT, DONE, Array, Floats, Indices
+from nbopt.kernels._vectors import fill
+
+__all__ = ["log_partition", "marginals", "viterbi"]
+
+
+class Labelling(NamedTuple):
+    labels: Indices
+    score: float
+    status: int
+
+
+@jit
+def log_partition(scores: Array, automaton: Automaton) -> float:
+    """Return the log of the sum of ``exp(score)`` over all labellings.
+
+    It is exact to rounding, and needs O(P) memory.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (T, K)
+        Real numbers, with any stride. ``-inf`` bars a label at a position.
+    automaton : object
+        From :func:`nbopt.hocrf.automaton`.
+
+    Returns
+    -------
+    float
+        ``-inf`` if no labelling is allowed. NaN if K is not the automaton's, or if a score is NaN,
+        ``+inf`` or beyond 1e150 in size.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.hocrf import automaton
+    >>> from nbopt.kernels.hocrf import log_partition
+    >>> no_two_ones = automaton({(1, 1): -np.inf}, 2)
+    >>> round(np.exp(log_partition(np.zeros((5, 2)), no_two_ones)))
+    13
+    """
+    n_states, n_labels = automaton.node.shape
+    if not usable(scores, n_labels):
+        return np.nan
+    return forward(automaton, scores, np.empty((1, n_states)), np.empty(n_states))
+
+
+@jit
+def marginals(scores: Array, automaton: Automaton) -> Floats:
+    """Return the probability of each label at each position, which is the gradient of `log_partition`.
+
+    It is exact to rounding, and needs O(T P) memory.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (T, K)
+        Real numbers, with any stride. ``-inf`` bars a label at a position.
+    automaton : object
+        From :func:`nbopt.hocrf.automaton`.
+
+    Returns
+    -------
+    ndarray of shape (T, K)
+        All NaN where `log_partition` would not be finite.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.hocrf import automaton
+    >>> from nbopt.kernels.hocrf import marginals
+    >>> marginals(np.zeros((3, 2)), automaton({(1, 1): -np.inf}, 2))[:, 1].round(6)
+    array([0.4, 0.2, 0.4])
+    """
+    out = np.empty(scores.shape)
+    fill(out.ravel(), np.nan)
+    if usable(scores, automaton.node.shape[1]):
+        forward_backward(automaton, scores, out, np.zeros(len(automaton.target)))
+    return out
+
+
+@jit
+def viterbi(scores: Array, automaton: Automaton) -> Labelling:
+    """Return a labelling of the highest score.
+
+    It is exact, and needs O(T P) memory.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (T, K)
+        Real numbers, with any stride. ``-inf`` bars a label at a position.
+    automaton : object
+        From :func:`nbopt.hocrf.automaton`.
+
+    Returns
+    -------
+    labels : ndarray of shape (T,)
+        Label indices, or -1 if `status` is negative.
+    score : float
+        Their score.
+    status : int
+        0 when done, -1 for scores that `log_partition` refuses, -3 if no labelling is allowed.
+
+    Examples
+    --------
+    >>> import numba
+    >>> import numpy as np
+    >>> from nbopt.hocrf import automaton
+    >>> from nbopt.kernels.hocrf import viterbi
+    >>> @numba.njit()
+    ... def decode(scores, patterns):
+    ...     return viterbi(scores, patterns).labels
+    >>> decode(np.zeros((3, 2)), automaton({(1, 0, 1): 2.0}, 2))
+    array([1, 0, 1])
+    """
+    n_states, n_labels = automaton.node.shape
+    labels = np.empty(len(scores), np.int64)
+    fill(labels, -1)
+    if not usable(scores, n_labels):
+        return Labelling(labels, np.nan, BAD_INPUT)
+    score = best_path(automaton, scores, np.empty((len(scores) + 1, n_states)), labels)
+    return Labelling(labels, score, DONE if score > -np.inf else INFEASIBLE)
