@@ -1,4 +1,8 @@
-"""From attributes to label scores, and from marginals back to the gradient."""
+"""From attributes to label scores, and from marginals back to the gradient.
+
+An attribute with many weights has a whole row of a table. For the others, each use of each weight is an
+entry of one flat list. Neither form has a short loop of unknown length, and both serve either direction.
+"""
 
 from typing import NamedTuple
 
@@ -7,7 +11,6 @@ import numpy as np
 from nbopt._core.jit import jit
 from nbopt.kernels._lanes import LANES, add, load, spread, store, times
 from nbopt.kernels._types import Array, Floats, Indices
-from nbopt.kernels._vectors import block_range
 
 
 class Rows(NamedTuple):
@@ -19,76 +22,90 @@ class Rows(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Attribute a has the weights ``starts[a]:starts[a + 1]``, for the score columns `columns`.
+    """Attribute a has row ``dense_row[a]`` of the table, or if that is -1, ``n_listed[a]`` single weights.
 
-    One with many weights also has row ``dense_row[a]`` of a table; for the others that is -1.
+    Those begin at ``starts[a]``. Weight j is for the score column ``columns[j]``.
     """
 
     starts: Indices
     columns: Array
     dense_row: Array
+    n_listed: Array
+
+
+class Listed(NamedTuple):
+    """Entry e joins the weight ``weights[e]`` to the flat score ``places[e]``. `values` is as in `Rows`."""
+
+    weights: Array
+    places: Array
+    values: Floats
 
 
 @jit
-def score_block(
-    block: int, n_blocks: int, rows: Rows, layout: Layout, weights: Floats, table: Floats, out: Floats
-) -> None:
-    """Set ``out = rows @ W`` on a block of rows."""
+def split_rows(rows: Rows, layout: Layout, width: int) -> tuple[Rows, Listed]:
+    """Part the entries into rows over the table and the flat list."""
     starts, indices, values = rows
-    weight_starts, columns, dense_row = layout
-    first, last = block_range(block, n_blocks, len(out))
-    width, weighted, longest = out.shape[1], len(values) > 0, 0
-    for t in range(first, last):
-        longest = max(longest, starts[t + 1] - starts[t])
-    dense, sparse = np.empty(longest + 1, np.int64), np.empty(longest + 1, np.int64)
-    dense_values = np.empty(longest + 1)
-    for t in range(first, last):
-        n_dense = n_sparse = 0
-        for entry in range(starts[t], starts[t + 1]):  # sorted into two lists without a branch
-            row = dense_row[indices[entry]]
-            dense[n_dense], sparse[n_sparse] = row * width, entry
-            dense_values[n_dense] = values[entry] if weighted else 1.0
-            n_dense += row >= 0
-            n_sparse += row < 0
-        for k in range(0, width, LANES):
-            total = spread(0.0)
-            for i in range(n_dense):
-                total = add(total, times(spread(dense_values[i]), load(table, dense[i] + k)))
-            store(out, t * width + k, total)
-        for i in range(n_sparse):
-            attribute, value = np.int64(indices[sparse[i]]), values[sparse[i]] if weighted else 1.0
-            for j in range(weight_starts[attribute], weight_starts[attribute + 1]):
-                out[t, columns[j]] += value * weights[j]
+    n_dense = n_listed = 0
+    for attribute in indices:
+        n_dense += layout.dense_row[attribute] >= 0
+        n_listed += layout.n_listed[attribute]
+    weighted = len(values) > 0
+    own_starts, own_indices = np.empty(len(starts), np.int64), np.empty(n_dense, np.uint32)
+    weights, places = np.empty(n_listed, np.uint32), np.empty(n_listed, np.uint64)
+    own_values, listed_values = np.empty(n_dense * weighted), np.empty(n_listed * weighted)
+    own_starts[0] = n_dense = n_listed = 0
+    for t in range(len(starts) - 1):
+        for entry in range(starts[t], starts[t + 1]):
+            attribute = indices[entry]
+            if layout.dense_row[attribute] >= 0:
+                own_indices[n_dense] = layout.dense_row[attribute]
+                if weighted:
+                    own_values[n_dense] = values[entry]
+                n_dense += 1
+                continue
+            for j in range(layout.starts[attribute], layout.starts[attribute] + layout.n_listed[attribute]):
+                weights[n_listed], places[n_listed] = j, t * width + layout.columns[j]
+                if weighted:
+                    listed_values[n_listed] = values[entry]
+                n_listed += 1
+        own_starts[t + 1] = n_dense
+    return Rows(own_starts, own_indices, own_values), Listed(weights, places, listed_values)
 
 
 @jit
-def gradient_block(
-    block: int, cuts: Indices, transposed: Rows, layout: Layout, marginals: Floats, out: Floats
-) -> None:
-    """Set the weights' entries of ``rows.T @ marginals`` for a block of attributes.
+def product_block(block: int, cuts: Indices, rows: Rows, table: Floats, out: Floats) -> None:
+    """Set ``out = rows @ table`` on the rows ``cuts[block]:cuts[block + 1]``."""
+    starts, indices, values = rows
+    width, weighted = out.shape[1], len(values) > 0
+    for row in range(cuts[block], cuts[block + 1]):
+        first, last, k = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0
+        while k + 3 * LANES <= width:
+            a = b = c = spread(0.0)
+            for entry in range(first, last):
+                j, value = np.int64(indices[entry]) * width + k, spread(values[entry] if weighted else 1.0)
+                a = add(a, times(value, load(table, j)))
+                b = add(b, times(value, load(table, j + LANES)))
+                c = add(c, times(value, load(table, j + 2 * LANES)))
+            store(out, row * width + k, a)
+            store(out, row * width + k + LANES, b)
+            store(out, row * width + k + 2 * LANES, c)
+            k += 3 * LANES
+        while k < width:
+            a = spread(0.0)
+            for entry in range(first, last):
+                j, value = np.int64(indices[entry]) * width + k, spread(values[entry] if weighted else 1.0)
+                a = add(a, times(value, load(table, j)))
+            store(out, row * width + k, a)
+            k += LANES
 
-    Going by attribute, no two threads write the same entry, so none needs a buffer of its own.
-    """
-    starts, positions, values = transposed
-    weight_starts, columns, dense_row = layout
-    width, weighted = marginals.shape[1], len(values) > 0
-    sums = np.empty(width)
-    for attribute in range(cuts[block], cuts[block + 1]):
-        first, last = starts[attribute], starts[attribute + 1]
-        if dense_row[attribute] >= 0:
-            for k in range(0, width, LANES):
-                store(sums, k, spread(0.0))
-            for tile in range(first, last, 64):  # so that the rows stay in the cache between passes
-                for k in range(0, width, LANES):
-                    total = load(sums, k)
-                    for entry in range(tile, min(tile + 64, last)):
-                        row = load(marginals, np.int64(positions[entry]) * width + k)
-                        total = add(total, times(spread(values[entry]), row) if weighted else row)
-                    store(sums, k, total)
-            for j in range(weight_starts[attribute], weight_starts[attribute + 1]):
-                out[j] = sums[columns[j]]
+
+@jit
+def add_listed(listed: Listed, weights: Floats, scores: Floats, to_scores: bool) -> None:
+    """Add the weights to the flat scores, or the other way round."""
+    own, places, values = listed
+    for entry in range(len(own)):
+        value = values[entry] if len(values) else 1.0
+        if to_scores:
+            scores[places[entry]] += value * weights[own[entry]]
         else:
-            for j in range(weight_starts[attribute], weight_starts[attribute + 1]):
-                out[j] = 0.0
-                for entry in range(first, last):
-                    out[j] += (values[entry] if weighted else 1.0) * marginals[positions[entry], columns[j]]
+            weights[own[entry]] += value * scores[places[entry]]

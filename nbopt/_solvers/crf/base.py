@@ -124,6 +124,7 @@ class SequenceModel(BaseEstimator):
                 )
                 for encoded, columns in zip(inputs, graph.gold(labels), strict=False)
             ]
+            del inputs  # the layers hold them in another form
             likelihood = Likelihood(graph, layers, offsets, gold, _mask(graph, candidates), settings.c2)
             found = self._minimize(likelihood, settings)
         *parts, own = np.split(found.x, likelihood.cuts)
@@ -199,7 +200,7 @@ class SequenceModel(BaseEstimator):
         pairs = zip(tagger.layers, inputs, strict=True)
         return (
             tagger,
-            [layer.score(rows, layer.new_scores(rows)) for layer, (rows, _) in pairs],
+            [layer.score(*layer.prepare(rows)) for layer, (rows, _) in pairs],
             Sequences(offsets),
         )
 

@@ -17,6 +17,7 @@ from nbopt.kernels._types import Array, Floats, Indices
 
 LARGEST_VALUE = 1e50
 _POSITIONS_AT_ONCE = 512
+_READY = {list, sparse.csr_array, sparse.csr_matrix}
 
 
 class Encoded(NamedTuple):
@@ -44,13 +45,15 @@ def read_sequences(X: Any) -> tuple[list[Any], Indices]:
         raise TypeError("X must be a list of sequences; got one table. Pass [X] if it is a single sequence")
     sequences, offsets = as_list(X, "X", "sequences"), [0]
     for index, sequence in enumerate(sequences):
-        if type(sequence) is not list and not sparse.issparse(sequence):
+        if type(sequence) not in _READY:
             sequence = sequences[index] = _plain(sequence, f"X[{index}]")
         offsets.append(offsets[-1] + (len(sequence) if type(sequence) is list else sequence.shape[0]))
     return sequences, np.array(offsets)
 
 
 def _plain(sequence: Any, name: str) -> Any:
+    if sparse.issparse(sequence):
+        return sequence.tocsr()
     if is_pandas(sequence) and sequence.ndim == 2 and all(isinstance(key, str) for key in sequence.columns):
         return sequence.to_dict("records")
     if getattr(sequence, "ndim", 0) > 1:
@@ -132,20 +135,21 @@ def place_of(row: int, offsets: Indices, name: str) -> str:
 def encode_tables(sequences: list[Any], offsets: Indices, n_columns: int | None) -> Encoded:
     """Stack dense or sparse tables, which must have `n_columns` if that is given."""
     starts, columns, values = [], [np.empty(0, np.int32)], [np.empty(0)]
-    for index in np.flatnonzero(np.diff(offsets)).tolist():
-        table = sequences[index]
-        if type(table) is sparse.csr_array or sparse.issparse(table):
-            if table.ndim != 2 or table.dtype.kind == "c":
-                raise ValueError(f"X[{index}] must be a real matrix with a row per position")
-            table = table.tocsr()
+    for index, (table, length) in enumerate(zip(sequences, np.diff(offsets).tolist(), strict=True)):
+        if not length:
+            continue
+        if hasattr(table, "indptr"):
             parts = table.indptr, table.indices, table.data
+            if len(parts[0]) != length + 1 or parts[2].dtype.kind == "c":
+                raise ValueError(f"X[{index}] must be a real matrix with a row per position")
         else:
             table = checks.real_array(table, f"X[{index}]", shape=(None, None))
             rows, own = table.nonzero()
             parts = np.searchsorted(rows, np.arange(len(table) + 1)), own, table[rows, own]
-        n_columns = table.shape[1] if n_columns is None else n_columns
-        if table.shape[1] != n_columns:
-            raise ValueError(f"X[{index}] has {table.shape[1]} columns; expected {n_columns}")
+        if (width := table.shape[-1]) != n_columns:
+            if n_columns is not None:
+                raise ValueError(f"X[{index}] has {width} columns; expected {n_columns}")
+            n_columns = width
         starts.append(parts[0][1:])
         columns.append(parts[1])
         values.append(parts[2])
@@ -158,6 +162,8 @@ def encode_tables(sequences: list[Any], offsets: Indices, n_columns: int | None)
         in_range and all_starts[-1] == len(indices) == len(joined) and np.diff(all_starts).min(initial=0) >= 0
     ):
         raise ValueError("X holds a sparse matrix that is not valid")  # kernels trust the indices
+    if (joined == 1).all():
+        joined = np.empty(0)
     if not -LARGEST_VALUE <= joined.min(initial=0) <= joined.max(initial=0) <= LARGEST_VALUE:
         entry = int(np.argmin(np.abs(joined) <= LARGEST_VALUE))
         place = place_of(int(np.searchsorted(all_starts, entry, "right")) - 1, offsets, "X")
@@ -171,4 +177,4 @@ def _encoded(starts: Indices, indices: Array, values: Floats, n_columns: int) ->
     if max(len(starts), len(indices), n_columns) >= 2**31:
         raise ValueError("X has 2^31 or more positions, entries or columns. Pass a part of it at a time")
     indices = indices.astype(np.int32, copy=False).view(np.uint32)
-    return Encoded(Rows(starts, indices, np.empty(0) if (values == 1).all() else values), n_columns)
+    return Encoded(Rows(starts, indices, values), n_columns)

@@ -8,12 +8,25 @@ from scipy import sparse
 from nbopt._core.checks import require_memory
 from nbopt._core.threads import run_blocks
 from nbopt._solvers.crf.inputs import Encoded
-from nbopt.kernels._crf_linear import Layout, Rows, gradient_block, score_block
+from nbopt.kernels._crf_linear import Layout, Listed, Rows, add_listed, product_block, split_rows
 from nbopt.kernels._lanes import aligned_zeros, padded
 from nbopt.kernels._types import Floats
 
 _ENTRIES_PER_BLOCK = 2**15
 _MOST_BLOCKS = 64
+
+
+class Product:
+    """Sparse rows, cut into blocks of equal work, to be multiplied by dense tables."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, cost = rows, rows.starts + np.arange(len(rows.starts))
+        n_blocks = min(1 + cost[-1] // _ENTRIES_PER_BLOCK, _MOST_BLOCKS)
+        self.cuts = np.searchsorted(cost, np.linspace(0, cost[-1], n_blocks + 1))
+
+    def __call__(self, table: Floats, out: Floats) -> None:
+        work = len(self.rows.indices) * table.shape[1]
+        run_blocks(product_block, len(self.cuts) - 1, self.cuts, self.rows, table, out, work=work)
 
 
 class Layer:
@@ -24,7 +37,10 @@ class Layer:
         sizes = np.diff(pairs.indptr)
         is_dense = 8 * sizes >= max(self.width, 16)  # then a whole row costs less than its few entries
         dense_row = np.where(is_dense, np.cumsum(is_dense) - 1, -1).astype(np.int32)
-        self.layout = Layout(pairs.indptr.astype(np.int64), pairs.indices.astype(np.uint32), dense_row)
+        n_listed = np.where(is_dense, 0, sizes).astype(np.int32)
+        self.layout = Layout(
+            pairs.indptr.astype(np.int64), pairs.indices.astype(np.int32), dense_row, n_listed
+        )
         self.table = aligned_zeros(int(is_dense.sum()), self.width)
         rows = np.repeat(dense_row, sizes)
         self.sources = np.flatnonzero(rows >= 0)
@@ -35,59 +51,64 @@ class Layer:
         self.weights = weights
         self.table.ravel()[self.places] = weights[self.sources]
 
-    def new_scores(self, rows: Rows) -> Floats:
+    def prepare(self, rows: Rows) -> tuple[Product, Listed, Floats]:
+        """The arguments of `score`, of which the last is for its result."""
         n_rows = len(rows.starts) - 1
         require_memory(8 * n_rows * self.width, "The table of scores", "Pass fewer sequences at a time.")
-        return aligned_zeros(n_rows, self.width)
+        dense, listed = split_rows(rows, self.layout, self.width)
+        return Product(dense), listed, aligned_zeros(n_rows, self.width)
 
-    def score(self, rows: Rows, out: Floats) -> Floats:
-        n_blocks = _count_blocks(rows)
-        arguments = n_blocks, rows, self.layout, self.weights, self.table, out
-        run_blocks(score_block, n_blocks, *arguments, work=len(rows.indices) * (self.width + 16))
+    def score(self, dense: Product, listed: Listed, out: Floats) -> Floats:
+        dense(self.table, out)
+        add_listed(listed, self.weights, out.ravel(), True)
         return out
 
     def matrix(self, weights: Floats) -> Any:
         """The weights that are not 0, as a CSR array."""
-        parts = weights.copy(), self.layout.columns.astype(np.int32), self.layout.starts.astype(np.int32)
+        parts = weights.copy(), self.layout.columns.copy(), self.layout.starts.astype(np.int32)
         matrix = sparse.csr_array(parts, shape=self.shape)
         matrix.eliminate_zeros()
         return matrix
 
 
 class TrainedLayer(Layer):
-    """A layer with its training rows, which also gives the gradient."""
+    """A layer with its training rows and their `scores`, which also gives the gradient."""
 
     def __init__(self, encoded: Encoded, gold: Any, min_freq: float, all_pairs: bool) -> None:
-        """`gold` is a sparse 0/1 matrix of the columns that the labels name at each position."""
-        self.rows, values = encoded.rows, encoded.rows.values
-        by_attribute = encoded.matrix(
-            values if len(values) else np.ones(len(self.rows.indices), np.int8)
-        ).tocsc()
-        own_values = by_attribute.data if len(values) else values
-        positions = by_attribute.indices.astype(np.int32, copy=False).view(np.uint32)
-        self.transposed = Rows(by_attribute.indptr.astype(np.int64), positions, own_values)
-        super().__init__(_choose_pairs(by_attribute.T, gold, min_freq, all_pairs))
-        cost = self.transposed.starts + self.layout.starts
-        self.cuts = np.searchsorted(cost, np.linspace(0, cost[-1], _count_blocks(self.rows) + 1))
-
-    def gradient(self, marginals: Floats, out: Floats) -> None:
-        arguments = self.cuts, self.transposed, self.layout, marginals, out
-        run_blocks(
-            gradient_block, len(self.cuts) - 1, *arguments, work=len(self.rows.indices) * (self.width + 16)
+        """`gold` is a sparse boolean matrix of the columns that the labels name at each position."""
+        by_attribute = _transposed(encoded)
+        super().__init__(_choose_pairs(by_attribute, gold, min_freq, all_pairs))
+        # Smaller for attributes with large values, which would otherwise stall the search.
+        self.inverse_curvatures = np.ones(self.n_weights)
+        if len(encoded.rows.values):
+            mean_squares = by_attribute.copy().power(2).sum(axis=1) / np.maximum(
+                np.diff(by_attribute.indptr), 1
+            )
+            self.inverse_curvatures /= np.repeat(np.maximum(mean_squares, 1), np.diff(self.layout.starts))
+        self.dense, self.listed, self.scores = self.prepare(encoded.rows)
+        # Going by attribute, no two threads write the same entry of the gradient, so none needs a buffer.
+        by_row, values = _transposed(Encoded(self.dense.rows, len(self.table))), self.dense.rows.values
+        positions = by_row.indices.astype(np.int32, copy=False).view(np.uint32)
+        self.transposed = Product(
+            Rows(by_row.indptr.astype(np.int64), positions, by_row.data if len(values) else values)
         )
+        self.sums = aligned_zeros(*self.table.shape)
 
-    def inverse_curvatures(self) -> Floats:
-        """Smaller for the weights of attributes with large values, which would otherwise stall the search."""
-        starts, _, values = self.transposed
-        if not len(values):
-            return np.ones(self.n_weights)
-        owners = np.repeat(np.arange(self.shape[0]), np.diff(starts))
-        mean_squares = np.bincount(owners, values**2, self.shape[0]) / np.maximum(np.diff(starts), 1)
-        return np.repeat(1 / np.maximum(mean_squares, 1), np.diff(self.layout.starts))
+    def rescore(self, weights: Floats) -> None:
+        self.set_weights(weights)
+        self.score(self.dense, self.listed, self.scores)
+
+    def gradient(self, out: Floats) -> None:
+        """Set `out` to the expected counts, once `scores` holds the marginals."""
+        out[:] = 0
+        add_listed(self.listed, out, self.scores.ravel(), False)
+        self.transposed(self.scores, self.sums)
+        out[self.sources] = self.sums.ravel()[self.places]
 
 
-def _count_blocks(rows: Rows) -> int:
-    return min(1 + len(rows.indices) // _ENTRIES_PER_BLOCK, _MOST_BLOCKS)
+def _transposed(encoded: Encoded) -> Any:
+    _, indices, values = encoded.rows
+    return encoded.matrix(values if len(values) else np.ones(len(indices), bool)).tocsc().T
 
 
 def _choose_pairs(by_attribute: Any, gold: Any, min_freq: float, all_pairs: bool) -> Any:

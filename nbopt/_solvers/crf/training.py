@@ -35,7 +35,7 @@ class Likelihood:
         self.graph, self.layers, self.allowed, self.c2 = graph, layers, allowed, c2
         self.cuts = np.cumsum([layer.n_weights for layer in layers])
         self.size = int(self.cuts[-1]) + graph.n_weights
-        self.scores = [layer.new_scores(layer.rows) for layer in layers]
+        self.scores = [layer.scores for layer in layers]
         self.gold = gold if allowed is None else gold & allowed
         n_uncertain = np.diff(np.r_[0, np.cumsum(~graph.is_certain(self.gold))][offsets])
         self.everything, self.partial = Sequences(offsets), Sequences(offsets, n_uncertain > 0)
@@ -57,14 +57,13 @@ class Likelihood:
     def _gradient(self, counts: Floats, out: Floats) -> None:
         *parts, own = np.split(out, self.cuts)
         own[:] = counts
-        for layer, marginals, part in zip(self.layers, self.scores, parts, strict=True):
-            layer.gradient(marginals, part)
+        for layer, part in zip(self.layers, parts, strict=True):
+            layer.gradient(part)
 
     def __call__(self, weights: Floats, gradient: Floats) -> float:
         *parts, own = np.split(weights, self.cuts)
-        for layer, scores, part in zip(self.layers, self.scores, parts, strict=True):
-            layer.set_weights(part)
-            layer.score(layer.rows, scores)
+        for layer, part in zip(self.layers, parts, strict=True):
+            layer.rescore(part)
         tables = self.graph.weigh(own)
         copies = [scores.copy() for scores in self.scores] if self.partial.n_rows else []
         log_z, counts, _ = self.graph.expect(tables, self.scores, self.everything, self.allowed)
@@ -80,5 +79,5 @@ class Likelihood:
 
     def inverse_curvatures(self) -> Floats:
         return np.concatenate(
-            [*(layer.inverse_curvatures() for layer in self.layers), np.ones(self.graph.n_weights)]
+            [*(layer.inverse_curvatures for layer in self.layers), np.ones(self.graph.n_weights)]
         )
