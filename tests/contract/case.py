@@ -24,6 +24,8 @@ class Case:
     sparse          The arrays that may be sparse.
     any_shape       The arrays for which no number of dimensions is wrong.
     may_be_infinite The arrays in which infinity is allowed.
+    may_be_empty    The arrays that may have no rows.
+    sequences       The arrays whose first axis is a list of sequences.
     labelled        Gives the part of the result that must carry a labelled input's labels.
     large           Gives arrays big enough that threads are really used.
     too_large       Gives arrays, such as broadcast ones, that must be refused for their size.
@@ -41,6 +43,8 @@ class Case:
     sparse: tuple = ()
     any_shape: tuple = ()
     may_be_infinite: tuple = ()
+    may_be_empty: tuple = ()
+    sequences: tuple = ()
     labelled: Callable | None = None
     large: Callable | None = None
     too_large: Callable | None = None
@@ -61,6 +65,14 @@ class Case:
 
     def settings(self, **options):
         return ({"random_state": 0} if self.takes("random_state") else {}) | self.options | options
+
+    def as_sparse(self, convert):
+        return {
+            name: list(map(convert, self.arrays[name]))
+            if name in self.sequences
+            else convert(self.arrays[name])
+            for name in self.sparse
+        }
 
     def call(self, arrays=None, **options):
         arrays = self.arrays | (arrays or {})

@@ -14,6 +14,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info
 
@@ -73,7 +74,8 @@ def spoiled_arrays(case):
             yield name, {name: spoiled}
         if name not in case.any_shape:
             yield name, {name: np.ones((2, 2, 2, *array.shape))}
-        yield name, {name: array[:0]}
+        if name not in case.may_be_empty:
+            yield name, {name: array[:0]}
         yield name, {name: [[1, 2], [3]]}
 
 
@@ -85,11 +87,19 @@ def test_every_form_of_input_gives_the_same_result(case):
         assert_allclose(found, expected, rtol=1e-9, atol=1e-9, err_msg=form)
 
 
+@each(lambda case: case.sequences)
+def test_a_list_of_sequences_in_any_form_gives_the_same_result(case):
+    expected = case.run()
+    for form, convert in FORMS.items():
+        found = case.run({name: list(map(convert, case.arrays[name])) for name in case.sequences})
+        assert_allclose(found, expected, rtol=1e-9, atol=1e-9, err_msg=form)
+
+
 @each(lambda case: case.sparse)
 def test_sparse_input_gives_the_same_result(case):
     expected = case.run()
     for convert in (sparse.csr_array, sparse.csc_matrix, sparse.coo_array, sparse.lil_matrix):
-        found = case.run({name: convert(case.arrays[name]) for name in case.sparse})
+        found = case.run(case.as_sparse(convert))
         assert_allclose(found, expected, rtol=1e-4, atol=1e-4 * np.abs(expected).max())
 
 
@@ -241,3 +251,16 @@ def test_saved_and_pickled_models_predict_and_go_on_alike(case, tmp_path):
 def test_scikit_learn_checks(case):
     with warnings.catch_warnings(action="ignore"):  # its tables are random, so fits may warn
         check_estimator(case.target(**case.settings()), expected_failed_checks=case.failing_checks)
+
+
+@each(lambda case: case.is_estimator and case.failing_checks is None)
+def test_scikit_learn_checks_that_need_no_table(case):
+    for check in (
+        estimator_checks.check_estimator_cloneable,
+        estimator_checks.check_estimator_repr,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_parameters_default_constructible,
+        estimator_checks.check_set_params,
+    ):
+        check(case.target.__name__, case.target(**case.settings()))

@@ -40,7 +40,7 @@ def run(users):
     for case in cases_of({module!r}):
         if users or not any(has_methods(type(value)) for value in case.options.values()):
             case.run()
-            case.run({{name: csr_array(case.arrays[name]) for name in case.sparse}})
+            case.run(case.as_sparse(csr_array))
 """
     environment = {"NUMBA_CACHE_DIR": tmp_path, "NUMBA_BOUNDSCHECK": 1}
     run_python(cases + "run(True)", **environment)

@@ -87,7 +87,9 @@ def test_awkward_markets():
     assert min_cvar_portfolio(0 * RETURNS).cvar == 0
     assert min_cvar_portfolio(RETURNS[:1]).cvar == pytest.approx(-RETURNS[0].max())
     wide = RETURNS.reshape(-1, 100)[:40]
-    assert min_cvar_portfolio(wide).cvar == pytest.approx(reference.portfolio_optimum(wide, 0.05, long_only), abs=1e-8)
+    assert min_cvar_portfolio(wide).cvar == pytest.approx(
+        reference.portfolio_optimum(wide, 0.05, long_only), abs=1e-8
+    )
     with pytest.raises(ValueError, match="no minimum"):
         min_cvar_portfolio(wide, bounds=(None, None))
 

@@ -32,7 +32,9 @@ def lower_bound(problem: Problem, theta: Floats, z: Floats, weights: Floats, slo
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         descent = np.fmin(
             tilt**2 / (2 * problem.penalty),
-            np.where(tilt <= max(_LEVEL, problem.design.rounding), tilt * (1 + np.linalg.norm(theta)), np.inf),
+            np.where(
+                tilt <= max(_LEVEL, problem.design.rounding), tilt * (1 + np.linalg.norm(theta)), np.inf
+            ),
         )
     level = weights @ tangents(problem, z[index], slopes, index) + np.sum(problem.penalty * theta**2) / 2
     return float(np.fmax(level - descent.sum(), 0.0))

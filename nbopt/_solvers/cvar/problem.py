@@ -120,7 +120,9 @@ class Problem:
             theta = Design(X, ridge).combine(weighted)
         problem = cls(X, y, shares, risk, ridge, y_centre, float(y_scale * shrink))
         problem.start = theta / shrink
-        problem.smallest_objective = max(problem.smallest_objective, 1e-5 / shrink)  # a perfect fit's rounding
+        problem.smallest_objective = max(
+            problem.smallest_objective, 1e-5 / shrink
+        )  # a perfect fit's rounding
         return problem
 
     def without_idle_columns(self) -> tuple["Problem", Any]:

@@ -114,7 +114,9 @@ def _descend(
     relative = row_shares[descent.order] * (len(y) * _mean(weights) / stream.mean_weight)
     plan = descent.plan._replace(tail=tail, batch=batch, weights=relative)
     state = new_state(len(y), mean.size, False, 0)
-    restart(state, point.ravel(), *sgd.threshold_and_spread(problem, problem.scores(z)), _REACH[risk.regression])
+    restart(
+        state, point.ravel(), *sgd.threshold_and_spread(problem, problem.scores(z)), _REACH[risk.regression]
+    )
     state.start[:], state.mean[:] = start.ravel(), mean.ravel()
     clock = state.clock[0]
     clock["steps"] = (stream.n_rows - len(y)) / batch
