@@ -2,7 +2,7 @@
 Recognising several activities at once
 ======================================
 
-Each activity is an on/off chain, and each position is a minute of a home's switch sensors. The data is Munguia
+Each activity is an on/off chain, and each position a minute of a home's switch sensors. The data is Munguia
 Tapia's MIT home, from ``NBOPT_DATA``. Without it, the stand-in is a simulated home with eight activities.
 
 Most minutes have no activity, so the measure is F1 for each activity. The MIT file lists sensor events only

@@ -3,7 +3,7 @@ Handwriting accuracy by order
 =============================
 
 Letters are read from their pixels alone, and the patterns supply the spelling. The data is Kassel's
-handwritten words as Taskar prepared them, from ``NBOPT_DATA``. Without it, the stand-in is 55 made-up numbers,
+handwritten words as Taskar prepared them, from ``NBOPT_DATA``. Without it, the stand-in is 55 random numbers,
 written with scikit-learn's digits under noise.
 
 Training and test sets share their 55 words, so a high order learns that lexicon. Open text gains far less.

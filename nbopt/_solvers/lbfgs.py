@@ -73,7 +73,7 @@ def minimize(
             values[-1 - stopping.period] - value <= stopping.tol * abs(value)
         )
         with np.errstate(over="ignore"):
-            converged = stalled or bool(slope @ slope <= stopping.gradient_tol**2 * max(1.0, x @ x))
+            converged = stalled or bool(slope @ slope <= stopping.gradient_tol**2 * max(1.0, float(x @ x)))
         if converged or n_iter == stopping.max_iter:
             return Minimum(x, value, n_iter, converged)
         if n_pairs == 0:

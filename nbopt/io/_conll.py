@@ -35,7 +35,7 @@ def read_conll(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> list
     ------
     ValueError
         If a line has another number of columns than the rest, or is not in this encoding. The message names
-        the file and the line.
+        the file and the line. A CSV export is refused too.
 
     Examples
     --------
@@ -64,7 +64,22 @@ def read_conll(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> list
                 f"{path}, line {number}: expected {n_columns} columns, as on most lines, but found "
                 f"{len(columns)} in {line[:80]!r}"
             )
-    return sequences if sequences[-1] else sequences[:-1]
+    sequences = sequences if sequences[-1] else sequences[:-1]
+    if cause := _csv_signs([row for sequence in sequences for row in sequence]):
+        raise ValueError(f"{path} looks like a CSV export: {cause}. Save it with tabs and without quotes")
+    return sequences
+
+
+def _csv_signs(rows: list[Columns]) -> str | None:
+    """Commas and quotes are ordinary tokens, so only what holds on every line counts."""
+    if len(rows) < 2:
+        return None
+    for mark in ",;":
+        if len(rows[0]) == 1 and all(mark in row[0][1:-1] for row in rows):
+            return f"every line is one column with {mark!r} inside"
+    if all(len(column) > 1 and column[0] == column[-1] == '"' for row in rows for column in row):
+        return "every column is in quotes"
+    return None
 
 
 def _by_tabs(line: str) -> Columns:

@@ -186,8 +186,8 @@ def any_order_block(
             for n in range(n_nodes):
                 value = zero
                 for term in range(term_starts[n], term_starts[n + 1]):
-                    value = add(value, load(tree, np.int64(terms[term]) * LANES))
-                value, j = times(value, spread(potential[n])), np.int64(target[n]) * LANES
+                    value = add(value, load(tree, terms[term] * LANES))
+                value, j = times(value, spread(potential[n])), target[n] * LANES
                 store(inflow, (t * n_nodes + n) * LANES, value)
                 store(states, j, add(load(states, j), value))
             total = zero
@@ -221,13 +221,13 @@ def any_order_block(
             for k in range(n_labels):
                 store(by_label, k * LANES, zero)
             for n in range(n_nodes):
-                value, j = load(states, np.int64(target[n]) * LANES), np.int64(label[target[n]]) * LANES
+                value, j = load(states, target[n] * LANES), label[target[n]] * LANES
                 marginal = times(value, load(inflow, (t * n_nodes + n) * LANES))
                 store(node_counts, n * LANES, add(load(node_counts, n * LANES), marginal))
                 store(by_label, j, add(load(by_label, j), marginal))
                 value = times(value, spread(potential[n]))
                 for term in range(term_starts[n], term_starts[n + 1]):
-                    j = np.int64(terms[term]) * LANES
+                    j = terms[term] * LANES
                     store(tree, j, add(load(tree, j), value))
             for j in range(LANES, leaves, LANES):
                 store(tree, 2 * j, add(load(tree, 2 * j), load(tree, j)))

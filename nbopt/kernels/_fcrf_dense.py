@@ -10,6 +10,8 @@ One recursion serves three arithmetics: scaled products, logarithms where those 
 maxima for decoding.
 """
 
+from typing import Any
+
 import numpy as np
 
 from nbopt._core.jit import jit
@@ -19,7 +21,9 @@ from nbopt.kernels._exp import exp, log, log_add
 from nbopt.kernels._types import Floats, Indices
 from nbopt.kernels._vectors import copy, fill
 
-SCALED, LOGS, MAXIMA = np.arange(3)
+# NumPy's integers, since each of Python's would compile a helper again.
+_RINGS: Any = np.arange(3)
+SCALED, LOGS, MAXIMA = _RINGS
 _PLAIN, _TRANSPOSED = np.array([ord("N"), ord("T")])
 _STEP_RANGE = 345.0
 _LEAST_FORWARD = 1e-150

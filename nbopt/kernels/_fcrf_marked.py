@@ -22,6 +22,7 @@ from nbopt.kernels._vectors import fill
 
 # Stands for -inf, which a product with a 0/1 matrix would turn into NaN.
 _NEVER = -1e200
+# NumPy's constants, since each of Python's would compile a helper again.
 _SUMS, _MAXIMA = np.False_, np.True_
 
 
@@ -43,7 +44,7 @@ def _tables(chains: Chains, scores: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 @jit.helper
-def _fill_spans(steps: Floats, emission: Floats, mark: int, maxima: bool, spans: Floats) -> None:
+def _fill_spans(steps: Floats, emission: Floats, mark: int, maxima: np.bool_, spans: Floats) -> None:
     """Fill the spans after `mark`. The row after the last position holds each chain's way to the end."""
     length, size, n_chains = emission.shape
     sums = np.empty(n_chains)

@@ -75,3 +75,9 @@ def test_errors_name_the_file_and_the_line(read, content, message):
 def test_conll_2000():
     found = sentences("conll2000_test")
     assert (len(found), sum(map(len, found))) == (2012, 47_377)
+
+
+@pytest.mark.parametrize("text", ["a,x\nb,y\n", "a;x\nb;y\n", '"a"\t"x"\n"b"\t"y"\n'])
+def test_a_csv_export_is_refused(read, text):
+    with pytest.raises(ValueError, match="CSV export"):
+        read(text)

@@ -1,6 +1,6 @@
 """Fitting and prediction, for any graph."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
@@ -372,7 +372,7 @@ class SequenceModel(BaseEstimator):
         return tags
 
 
-def check_settings(given: dict[str, Any]) -> Settings:
+def check_settings(given: Mapping[str, Any]) -> Settings:
     checks.flag(given["progress"], "progress")
     return Settings(
         checks.number(given["c1"], "c1", at_least=0),

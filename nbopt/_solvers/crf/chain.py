@@ -51,7 +51,7 @@ class ChainGraph(Graph):
         require_lattice(sequences.longest, self.skeleton.n_states)
         bar(scores, mask)
         if self.barred_first:
-            scores[np.ix_(sequences.offsets[:-1][sequences.chosen], self.barred_first)] = -np.inf
+            scores[sequences.offsets[:-1][sequences.chosen, None], self.barred_first] = -np.inf
         return scores
 
     def expect(

@@ -42,7 +42,7 @@ class ClosedGraph(ChainGraph):
     ) -> Expectation:
         found = super().expect(tables, scores, sequences, mask)
         with np.errstate(invalid="ignore"):  # the rows of other sequences may hold -inf
-            np.matmul(found.joint, self.members[:, : self.n_tags].T, out=scores[0])
+            np.matmul(self.probabilities(scores[0], found), self.members[:, : self.n_tags].T, out=scores[0])
         return found
 
 

@@ -36,7 +36,7 @@ class Encoded(NamedTuple):
 def as_list(value: Any, name: str, of: str) -> list[Any]:
     if isinstance(value, str | bytes | Mapping | AbstractSet) or not isinstance(value, Iterable):
         raise TypeError(f"{name} must be a list of {of}; got {type(value).__name__}")
-    return list(value.to_numpy(object) if is_pandas(value) else value)
+    return list(np.asarray(value, object) if is_pandas(value) else value)
 
 
 def read_sequences(X: Any) -> tuple[list[Any], Indices]:

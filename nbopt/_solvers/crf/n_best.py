@@ -25,7 +25,8 @@ def best_paths(
     ``None`` at the start.
     """
     detours: list[tuple[float, int, Any]] = []
-    arrival, trail, score = count(), None, float(last[0].max())
+    trail: Any = None  # a vertex and the rest of the way to the end
+    arrival, score = count(), float(last[0].max())
     for n_left in range(n - 1, -1, -1):
         checkpoint()
         arcs = arcs_into(trail[0]) if trail else last

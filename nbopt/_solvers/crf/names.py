@@ -95,8 +95,8 @@ class Vocabulary:
                 columns[where] = UNKNOWN
                 parts = zip(owners[where].tolist(), map(_entries, map(_text, own_keys), others), strict=True)
                 more = self._read_any(parts)
-                owners, columns, values = map(
-                    np.concatenate, zip((owners, columns, values), more, strict=True)
+                owners, columns, values = (
+                    np.r_[pair] for pair in zip((owners, columns, values), more, strict=True)
                 )
                 order = np.argsort(owners, kind="stable")
                 return owners[order], columns[order], values[order]

@@ -153,7 +153,9 @@ class OpenGraph(Graph):
         parts.append(patterns.sum(axis=0))
         if tables.tau.size:
             pairs = np.add.outer(self.pattern * n_patterns, self.pattern).ravel()
-            parts.append(np.bincount(pairs, counts[n_steps:])[self.joint.transitions @ [n_patterns, 1]])
+            parts.append(
+                np.bincount(pairs, counts[n_steps:]).reshape(n_patterns, -1)[tuple(self.joint.transitions.T)]
+            )
         return Expectation(log_z, np.concatenate(parts), patterns)
 
     def _best_of(self, tables: Chains, scores: Floats, out: Indices) -> float:

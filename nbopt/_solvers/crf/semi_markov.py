@@ -87,6 +87,8 @@ class SemiMarkovCRF(SequenceModel):
     """
 
     __module__ = "nbopt.hocrf"
+    segment_attributes_: list[str] | None
+    segment_weights_: Any
 
     def __init__(
         self,

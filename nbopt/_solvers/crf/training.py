@@ -78,6 +78,7 @@ class Likelihood:
         return float(log_z.sum() - weights @ self.observed + self.c2 * (weights @ weights))
 
     def inverse_curvatures(self) -> Floats:
-        return np.concatenate(
-            [*(layer.inverse_curvatures for layer in self.layers), np.ones(self.graph.n_weights)]
-        )
+        """Frequent features curve the loss more, but only until they are fitted, so a weak power is best."""
+        layers = [layer.inverse_curvatures for layer in self.layers]
+        by_size = np.concatenate([*layers, np.ones(self.graph.n_weights)])
+        return by_size / (1 + 0.2 * np.abs(self.observed) * np.sqrt(by_size)) ** 0.3
