@@ -24,7 +24,9 @@ from nbopt.hocrf import CRF
 path = Path(os.environ.get("NBOPT_DATA", ""), "sequences", "mit_home1_minutes.npz")
 if path.exists():
     with np.load(path) as file:
-        sensors, activities = (file[name].reshape(16, 1440, -1) for name in ("sensors", "activities"))
+        sensors, activities = (
+            file[name].astype(int).reshape(16, 1440, -1) for name in ("sensors", "activities")
+        )
         names, title = file["activity_names"], "MIT home"
 else:
     generator = np.random.default_rng(0)

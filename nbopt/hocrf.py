@@ -24,7 +24,7 @@ from nbopt._solvers.crf.base import cut
 from nbopt._solvers.crf.chain import require_lattice
 from nbopt._solvers.crf.crf import CRF
 from nbopt._solvers.crf.inputs import as_list
-from nbopt._solvers.crf.labels import read_labels
+from nbopt._solvers.crf.labels import label_list, read_labels
 from nbopt._solvers.crf.semi_markov import SemiMarkovCRF
 from nbopt._solvers.crf.spans import OUTSIDE, spans_of, uses_tags
 from nbopt.kernels import hocrf as kernels
@@ -246,8 +246,8 @@ def span_f1(y_true: Any, y_pred: Any, *, scheme: str = "auto") -> float:
     0.5
     """
     truth = [
-        as_list(labels, "a sequence of y_true", "labels")
-        for labels in as_list(y_true, "y_true", "label lists")
+        label_list(labels, f"y_true[{index}]")
+        for index, labels in enumerate(as_list(y_true, "y_true", "label lists"))
     ]
     offsets = np.cumsum([0, *map(len, truth)])
     given = [

@@ -53,12 +53,10 @@ def read_labels(
     if len(sequences) != len(lengths):
         raise ValueError(f"{against} has {len(lengths)} sequences, but {name} has {len(sequences)}")
     for index, (sequence, length) in enumerate(zip(sequences, lengths, strict=True)):
-        if sequence is None and optional:
-            sequence = [None] * length
-        elif getattr(sequence, "ndim", 0):
-            sequence = (sequence.to_numpy(object) if is_pandas(sequence) else np.asarray(sequence)).tolist()
-        elif type(sequence) is not list:
-            sequence = as_list(sequence, f"{name}[{index}]", "labels")
+        if type(sequence) is not list:
+            sequence = (
+                [None] * length if sequence is None and optional else label_list(sequence, f"{name}[{index}]")
+            )
         if len(sequence) != length:
             raise ValueError(
                 f"sequence {index} has {length} positions in {against}, but {len(sequence)} labels in {name}"
@@ -78,6 +76,12 @@ def read_labels(
         codes, distinct = _numbered(list(map(canonical_at, count(), flat)))
     firsts = np.unique(codes, return_index=True)[1].tolist()
     return Labels(codes, list(map(canonical_at, firsts, distinct)), offsets, name)
+
+
+def label_list(sequence: Any, name: str) -> list[Any]:
+    if getattr(sequence, "ndim", 0):
+        return (sequence.to_numpy(object) if is_pandas(sequence) else np.asarray(sequence)).tolist()
+    return as_list(sequence, name, "labels")
 
 
 def _numbered(labels: list[Any]) -> tuple[Indices, list[Any]]:
