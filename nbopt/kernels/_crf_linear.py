@@ -11,6 +11,7 @@ import numpy as np
 from nbopt._core.jit import jit
 from nbopt.kernels._lanes import LANES, add, load, spread, store, times
 from nbopt.kernels._types import Array, Floats, Indices
+from nbopt.kernels._vectors import block_range, fill
 
 
 class Rows(NamedTuple):
@@ -109,3 +110,16 @@ def add_listed(listed: Listed, weights: Floats, scores: Floats, to_scores: bool)
             scores[places[entry]] += value * weights[own[entry]]
         else:
             weights[own[entry]] += value * scores[places[entry]]
+
+
+@jit
+def regroup_block(block: int, n_blocks: int, pairs: Array, table: Floats, out: Floats) -> None:
+    """On a block of rows, set column k of `out` to the sum of `table`'s columns j over the `pairs` (j, k)."""
+    first, last = block_range(block, n_blocks, len(table))
+    for start in range(first, last, 16):  # rows go innermost, since one row's sums wait for each other
+        stop = min(start + 16, last)
+        fill(out[start:stop].ravel(), 0.0)
+        for pair in range(len(pairs)):
+            j, k = pairs[pair, 0], pairs[pair, 1]
+            for row in range(np.uint64(start), np.uint64(stop)):
+                out[row, k] += table[row, j]

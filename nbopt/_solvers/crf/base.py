@@ -271,8 +271,8 @@ class SequenceModel(BaseEstimator):
 
     def predict_proba(self, X: Any, *, allowed: Any = None) -> list[Floats]:
         """Return for each sequence a (T, K) array of the probabilities of ``classes_``."""
-        marginals, found, offsets = self._expect(X, allowed)
-        return cut(np.minimum(self._tagger().graph.probabilities(marginals, found), 1.0), offsets)
+        _, found, offsets = self._expect(X, allowed)
+        return cut(np.minimum(self._tagger().graph.probabilities(found), 1.0), offsets)
 
     def predict_marginals(self, X: Any, *, allowed: Any = None) -> list[list[dict[Any, float]]]:
         """Return `predict_proba` as a dict from label to probability at each position."""

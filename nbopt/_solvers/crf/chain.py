@@ -62,7 +62,9 @@ class ChainGraph(Graph):
         if tables.in_range:
             kernel, size, batched = any_order_block, LANES, sequences
             if tables.first_order:
-                kernel, size = first_order_block, 32 if sequences.n_rows > 256 * sequences.longest else 8
+                # Large batches make products efficient, most of all wide ones, but threads need several.
+                plenty = sequences.n_rows > (256 if self.n_tags < 64 else 64) * sequences.longest
+                kernel, size = first_order_block, 32 if plenty else 8
             elif sequences.longest * n_nodes * LANES > _MOST_LANE_VALUES:
                 fits = sequences.lengths * n_nodes * LANES <= _MOST_LANE_VALUES
                 batched = Sequences(sequences.offsets, sequences.chosen & fits)
@@ -71,7 +73,10 @@ class ChainGraph(Graph):
         if (left := np.isnan(log_z)).any():
             rest = Sequences(sequences.offsets, left)
             counts += rest.run(logs_block, tables, own, log_z, cost=20 * tables.node.size, n_counts=n_nodes)
-        return Expectation(log_z, self.skeleton.transposed @ counts, own[:, : self.n_tags])
+        return Expectation(log_z, self.skeleton.transposed @ counts, own)
+
+    def probabilities(self, found: Expectation) -> Floats:
+        return found.by_tag[:, : self.n_tags]
 
     def best(
         self, tables: Automaton, scores: list[Floats], sequences: Sequences, mask: Array | None

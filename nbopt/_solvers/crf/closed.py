@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nbopt._core.checks import require_memory
+from nbopt._core.threads import run_blocks
 from nbopt._solvers.crf.automata import Skeleton, require_edges
 from nbopt._solvers.crf.chain import ChainGraph
 from nbopt._solvers.crf.graph import Expectation, Sequences
 from nbopt._solvers.crf.joint import JointLabels
 from nbopt._solvers.crf.labels import choices
+from nbopt.kernels._crf_linear import regroup_block
 from nbopt.kernels._crf_types import Automaton
 from nbopt.kernels._lanes import aligned_zeros, padded
 from nbopt.kernels._types import Array, Floats
@@ -21,8 +24,9 @@ class ClosedGraph(ChainGraph):
     def __init__(self, joint: JointLabels) -> None:
         super().__init__(joint.classes, product_skeleton(joint), [])
         self.joint, self.n_columns = joint, int(joint.firsts[-1])
-        self.members = np.zeros((padded(self.n_columns), padded(self.n_tags)))
-        self.members[joint.columns, np.arange(self.n_tags)[:, None]] = 1
+        tags = np.arange(self.n_tags).repeat(joint.columns.shape[1])
+        self.to_tags = np.column_stack([joint.columns.ravel(), tags]).astype(np.uint32)
+        self.to_columns = self.to_tags[:, ::-1].copy()
 
     def tags(self, label: Any) -> Array:
         row = np.full(self.n_tags, label is None)
@@ -34,16 +38,23 @@ class ClosedGraph(ChainGraph):
         return self.joint.named_columns(label)
 
     def tag_scores(self, scores: Floats, sequences: Sequences, mask: Array | None) -> Floats:
-        by_tag = np.matmul(scores, self.members, out=aligned_zeros(len(scores), self.members.shape[1]))
+        require_memory(8 * len(scores) * self.n_tags, "The joint scores", "Pass fewer sequences at a time.")
+        by_tag = aligned_zeros(len(scores), padded(self.n_tags))
+        _regroup(self.to_tags, scores, by_tag)
         return super().tag_scores(by_tag, sequences, mask)
 
     def expect(
         self, tables: Automaton, scores: list[Floats], sequences: Sequences, mask: Array | None
     ) -> Expectation:
         found = super().expect(tables, scores, sequences, mask)
-        with np.errstate(invalid="ignore"):  # the rows of other sequences may hold -inf
-            np.matmul(self.probabilities(scores[0], found), self.members[:, : self.n_tags].T, out=scores[0])
+        _regroup(self.to_columns, found.by_tag, scores[0])
         return found
+
+
+def _regroup(pairs: Array, table: Floats, out: Floats) -> None:
+    work = 4 * len(table) * len(pairs)
+    n_blocks = min(1 + work // 2**20, 64)
+    run_blocks(regroup_block, n_blocks, n_blocks, pairs, table, out, work=work)
 
 
 def product_skeleton(joint: JointLabels) -> Skeleton:

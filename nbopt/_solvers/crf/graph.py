@@ -52,11 +52,14 @@ class Sequences:
 
 
 class Expectation(NamedTuple):
-    """Log Z by sequence, the expected count of each structure weight, and marginals by position."""
+    """Log Z by sequence, the expected count of each structure weight, and marginals by position and tag.
+
+    An open factorial model gives those of its joint labels.
+    """
 
     log_z: Floats
     counts: Floats
-    joint: Floats | None = None
+    by_tag: Floats
 
 
 class Graph(ABC):
@@ -104,9 +107,9 @@ class Graph(ABC):
     def decode(self, codes: Indices) -> list[Any]:
         """The labels of a path."""
 
-    def probabilities(self, marginals: Floats, found: Expectation) -> Floats:
-        """The probability of each class at each position, after `expect`."""
-        return marginals[:, : self.n_columns] if found.joint is None else found.joint
+    def probabilities(self, found: Expectation) -> Floats:
+        """The probability of each class at each position."""
+        return found.by_tag
 
     def mask(self, labels: Labels) -> Array:
         return labels.table(self.tags, self.n_tags)[labels.codes]

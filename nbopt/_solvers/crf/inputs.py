@@ -11,12 +11,13 @@ from scipy import sparse
 
 from nbopt._core import checks
 from nbopt._core.labels import is_pandas
-from nbopt._solvers.crf.names import UNKNOWN, Vocabulary, position_entries
+from nbopt._solvers.crf.names import Vocabulary, position_entries
 from nbopt.kernels._crf_linear import Rows
+from nbopt.kernels._crf_names import UNKNOWN
 from nbopt.kernels._types import Array, Floats, Indices
 
 LARGEST_VALUE = 1e50
-_POSITIONS_AT_ONCE = 512
+_POSITIONS_AT_ONCE = 1024
 _READY = {list, sparse.csr_array, sparse.csr_matrix}
 
 
@@ -83,29 +84,27 @@ def holds_tables(sequences: list[Any]) -> bool:
 
 def encode_names(positions: Iterable[Any], vocabulary: Vocabulary, place: Callable[[int], str]) -> Encoded:
     """`place` names a row in errors."""
-    sizes, columns = [np.zeros(1, np.int64)], [np.empty(0, np.int32)]
+    starts, columns, all_values = [np.zeros(1, np.int64)], [np.empty(0, np.int32)], [np.empty(0)]
     remaining, n_done = iter(positions), 0
-    all_values: list[Floats | None] = [None]
     while part := list(islice(remaining, _POSITIONS_AT_ONCE)):
         try:
-            owners, found, numbers = vocabulary.read(part)
-            if numbers is not None and not np.abs(numbers).max(initial=0) <= LARGEST_VALUE:
+            sizes, found, values = vocabulary.read(part)
+            if not np.abs(values).max(initial=0) <= LARGEST_VALUE:
                 raise ValueError("a feature is not finite")
         except (TypeError, ValueError, OverflowError):
             _blame(part, n_done, place)
             raise
-        known = found != UNKNOWN
-        if not known.all():
-            owners, found, numbers = owners[known], found[known], None if numbers is None else numbers[known]
-        sizes.append(np.bincount(owners, minlength=len(part)))
-        columns.append(found)
-        all_values.append(numbers)
+        known = np.flatnonzero(found != UNKNOWN)
+        starts.append(starts[-1][-1] + np.searchsorted(known, sizes.cumsum()))
+        columns.append(found[known])
+        all_values.append(np.empty(0) if (values == 1).all() else values[known])
         n_done += len(part)
-    joined = np.empty(0)
-    if any(each is not None for each in all_values):
+    if any(map(len, all_values)):
         pairs = zip(columns, all_values, strict=True)
-        joined = np.concatenate([np.ones(len(found)) if each is None else each for found, each in pairs])
-    return _encoded(np.concatenate(sizes).cumsum(), np.concatenate(columns), joined, len(vocabulary.columns))
+        all_values = [values if len(values) else np.ones(len(found)) for found, values in pairs]
+    return _encoded(
+        np.concatenate(starts), np.concatenate(columns), np.concatenate(all_values), vocabulary.size
+    )
 
 
 def _blame(positions: list[Any], first_row: int, place: Callable[[int], str]) -> None:

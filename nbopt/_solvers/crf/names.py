@@ -1,121 +1,83 @@
 """Feature dicts and string lists as sparse rows, read as python-crfsuite reads them.
 
-Most of the time of tagging goes here. So entries are looked up a few thousand at a time by ``map``,
-in a table per key: no Python code runs, and no string is joined, for an entry that was seen before.
+`position_entries` says what a position means. A kernel does the same for the usual types, many times faster.
 """
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
-from itertools import chain, compress, count, repeat
+from itertools import pairwise, repeat
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from nbopt.kernels._types import Array, Floats
+from nbopt.kernels._crf_names import DICT, LIST, NUMBER, PADDING, REFUSED, TEXT, Names, look_up, spell_out
+from nbopt.kernels._types import Array, Floats, Indices
 
-# In the tables of keys, a column c with the value 0 is kept as _ZERO - c.
-UNKNOWN, _UNSEEN, _ZERO = -1, -2, -3
-_TEXT, _NUMBER, _OTHER = range(3)
-_KINDS = {str: _TEXT} | dict.fromkeys((bool, int, float, np.bool_, np.int64, np.float32, np.float64), _NUMBER)
-_NO_TABLE: dict[Any, int] = {}
-
-# The position, column and value of each entry. Values are None when all are 1.
-Entries = tuple[Array, Array, Floats | None]
+_KINDS = {str: TEXT, bool: NUMBER, float: NUMBER, int: NUMBER, dict: DICT, list: LIST, tuple: LIST}
+_KINDS |= {np.str_: TEXT} | dict.fromkeys((np.float64, np.float32, np.int64, np.int32, np.bool_), NUMBER)
+_KIND_TABLE = np.array([(id(cls), kind) for cls, kind in _KINDS.items()])
+_PAD = bytes([PADDING])
 
 
 class Vocabulary:
     """The column of each attribute name. Without `names`, it grows to take every name that it meets."""
 
     def __init__(self, names: list[str] | None = None) -> None:
-        self.columns = defaultdict(count().__next__) if names is None else dict(zip(names, count()))
-        self.tables: dict[str, dict[Any, int]] = defaultdict(dict)
+        self.known, self.slots = _packed([]), np.zeros(1, np.uint64)
+        self.size, self.grows = 0, True
+        if names:
+            self._columns(_packed(names))
+        self.grows = names is None
 
     def freeze(self) -> list[str]:
         """Stop growing, and return the names."""
-        self.columns = dict(self.columns)
-        return list(self.columns)
+        self.grows, text = False, self.known.words.tobytes()
+        cuts = pairwise((8 * self.known.starts[: self.size + 1]).tolist())
+        return [text[start:stop].rstrip(_PAD).decode(errors="surrogatepass") for start, stop in cuts]
 
-    def read(self, positions: list[Any]) -> Entries:
-        """Return the entries in order of position. Names that are not known have the column UNKNOWN."""
-        kinds = set(map(type, positions))
-        if kinds == {dict}:
-            return self._read_dicts(positions)
-        if kinds <= {list, tuple}:
-            names = list(chain.from_iterable(positions))
-            if set(map(type, names)) <= {str}:
-                return _owners(positions), self._look_up(names), None
-        return self._read_any(enumerate(map(position_entries, positions)))
+    def read(self, positions: list[Any]) -> tuple[Indices, Array, Floats]:
+        """Return each position's count of entries, and their columns and values. A column may be UNKNOWN."""
+        sizes, names, values = _spelled(positions)
+        columns, refused = self._columns(names), np.flatnonzero(sizes == REFUSED)
+        if len(refused):
+            parts = [list(position_entries(positions[row])) for row in refused.tolist()]
+            counts, entries = list(map(len, parts)), [entry for part in parts for entry in part]
+            places = np.repeat(np.maximum(sizes, 0).cumsum()[refused], counts)
+            columns = np.insert(columns, places, self._columns(_packed(name for name, _ in entries)))
+            values, sizes[refused] = np.insert(values, places, [value for _, value in entries]), counts
+        return sizes, columns, values
 
-    def _look_up(self, names: Iterable[str]) -> Array:
-        if isinstance(self.columns, defaultdict):
-            return np.fromiter(map(self.columns.__getitem__, names), np.int32)
-        return np.fromiter(map(self.columns.get, names, repeat(UNKNOWN)), np.int32)
+    def _columns(self, given: Names) -> Array:
+        columns = np.empty(len(given.starts) - 1, np.int32)
+        if self.grows:
+            self._reserve(self.size + len(columns), self.known.starts[self.size] + given.starts[-1])
+        self.size = look_up(given, self.known, self.slots, self.size, self.grows, columns)
+        return columns
 
-    def _read_any(self, parts: Iterable[tuple[int, Iterable[tuple[str, float]]]]) -> Entries:
-        entries = [(owner, name, value) for owner, part in parts for name, value in part]
-        owners, names, values = zip(*entries, strict=True) if entries else ((), (), ())
-        return np.array(owners, np.int32), self._look_up(names), np.array(values, np.float64)
-
-    def _read_dicts(self, positions: list[dict[Any, Any]]) -> Entries:
-        keys = list(chain.from_iterable(positions))
-        given = list(chain.from_iterable(map(dict.values, positions)))
-        owners = _owners(positions)
-        try:
-            columns = self._recall(keys, given)
-        except TypeError:  # a list or a dict among the values
-            columns = self._recall(keys, [value if type(value) in _KINDS else None for value in given])
-        values = np.ones(len(keys))
-        zeros = np.flatnonzero(columns <= _ZERO)
-        values[zeros], columns[zeros] = 0.0, _ZERO - columns[zeros]
-
-        unseen = np.flatnonzero(columns == _UNSEEN)
-        keys, given = (list(map(items.__getitem__, unseen.tolist())) for items in (keys, given))
-        kinds = np.fromiter(map(_KINDS.get, map(type, given), repeat(_OTHER)), np.int8, len(given))
-        if not set(map(type, keys)) <= {str}:
-            kinds[:] = _OTHER
-
-        def of_kind(kind: int) -> tuple[Array, list[Any], list[Any]]:
-            chosen = (kinds == kind).tolist()
-            return unseen[kinds == kind], list(compress(keys, chosen)), list(compress(given, chosen))
-
-        where, own_keys, texts = of_kind(_TEXT)
-        found = columns[where] = self._look_up(map(":".join, zip(own_keys, texts, strict=True)))
-        self._keep(own_keys, texts, found, found >= 0)
-        if len(where) < len(unseen):
-            where, own_keys, numbers = of_kind(_NUMBER)
-            found = columns[where] = self._look_up(own_keys)
-            sizes = values[where] = np.array(numbers, np.float64)
-            is_flag = (found >= 0) & ((sizes == 0) | (sizes == 1))
-            self._keep(own_keys, numbers, np.where(sizes == 0, _ZERO - found, found), is_flag)
-            where, own_keys, others = of_kind(_OTHER)
-            if len(where):
-                columns[where] = UNKNOWN
-                parts = zip(owners[where].tolist(), map(_entries, map(_text, own_keys), others), strict=True)
-                more = self._read_any(parts)
-                owners, columns, values = (
-                    np.r_[pair] for pair in zip((owners, columns, values), more, strict=True)
-                )
-                order = np.argsort(owners, kind="stable")
-                return owners[order], columns[order], values[order]
-        return owners, columns, None if (values == 1).all() else values
-
-    def _recall(self, keys: list[Any], values: list[Any]) -> Array:
-        tables = map(self.tables.get, keys, repeat(_NO_TABLE))
-        get: Callable[..., int] = dict.get
-        return np.fromiter(map(get, tables, values, repeat(_UNSEEN)), np.int32, len(keys))
-
-    def _keep(self, keys: list[str], values: list[Any], columns: Array, wanted: Array) -> None:
-        chosen = wanted.tolist()
-        tables = map(self.tables.__getitem__, compress(keys, chosen))
-        deque(map(dict.__setitem__, tables, compress(values, chosen), columns[wanted].tolist()), maxlen=0)
+    def _reserve(self, n_names: int, n_words: int) -> None:
+        """Make room for these totals, by moving to a larger table if need be."""
+        if n_names >= len(self.known.starts) or n_words > len(self.known.words):
+            old, capacity = self.known, 1 << (3 * n_names // 2).bit_length()
+            self.known = Names(np.zeros(capacity + 1, np.int64), np.zeros(2 * n_words, np.uint64))
+            self.slots = np.zeros(2 * capacity, np.uint64)
+            look_up(old, self.known, self.slots, 0, True, np.empty(self.size, np.int32))
 
 
-def _owners(positions: list[Any]) -> Array:
-    sizes = np.fromiter(map(len, positions), np.int64, len(positions))
-    return np.repeat(np.arange(len(positions), dtype=np.int32), sizes)
+def _spelled(positions: list[Any]) -> tuple[Indices, Names, Floats]:
+    sizes, room = np.empty(len(positions), np.int64), 32 * len(positions) + 64
+    while True:
+        names, values = Names(np.empty(room + 1, np.int64), np.empty(4 * room, np.uint64)), np.empty(room)
+        if (count := spell_out(id(positions), _KIND_TABLE, names, values, sizes)) >= 0:
+            return sizes, Names(names.starts[: count + 1], names.words), values[:count]
+        room *= 4
+
+
+def _packed(names: Iterable[str]) -> Names:
+    texts = [name.encode(errors="surrogatepass") for name in names]
+    texts = [text + _PAD * (-len(text) % 8) for text in texts]
+    return Names(np.cumsum([0, *map(len, texts)]) // 8, np.frombuffer(bytearray().join(texts), np.uint64))
 
 
 def position_entries(position: Any) -> Iterator[tuple[str, float]]:

@@ -126,8 +126,8 @@ class SegmentGraph(Graph):
             log_z, np.r_[self.skeleton.transposed @ counts[:n_nodes], counts[n_nodes:]], by_tag
         )
 
-    def probabilities(self, marginals: Floats, found: Expectation) -> Floats:
-        return super().probabilities(marginals, found) @ self.class_tags.T
+    def probabilities(self, found: Expectation) -> Floats:
+        return found.by_tag @ self.class_tags.T
 
     def best(
         self, tables: Tables, scores: list[Floats], sequences: Sequences, mask: Array | None
