@@ -18,7 +18,6 @@ from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, store_parameters
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
-from nbopt._solvers.crf.automata import compile_patterns
 from nbopt._solvers.crf.base import Row, SequenceModel, Settings, cut
 from nbopt._solvers.crf.closed import ClosedGraph
 from nbopt._solvers.crf.crf import choose_patterns
@@ -27,9 +26,8 @@ from nbopt._solvers.crf.inputs import as_list
 from nbopt._solvers.crf.joint import JointLabels, chain_entry, count_chains, is_complete, read_joint_labels
 from nbopt._solvers.crf.labels import Labels, choices, in_order, seen_patterns
 from nbopt._solvers.crf.open import Costs, OpenGraph
-from nbopt.kernels._crf_types import Chains
+from nbopt.kernels._fcrf_structures import ClosedStructure, DenseStructure, MarkedStructure, Structure
 from nbopt.kernels._types import Floats
-from nbopt.kernels.fcrf import CLOSED, DENSE, MARKED, Structure
 
 __all__ = ["FactorialCRF"]
 
@@ -161,16 +159,11 @@ class FactorialCRF(SequenceModel):
     def structure_(self) -> Structure:
         """What :func:`nbopt.kernels.fcrf.viterbi` takes. It is opaque."""
         tagger: Any = self._tagger()
-        firsts, columns = tagger.graph.joint.firsts, tagger.graph.joint.columns
-        if self.recursion_ == "closed":  # the part that is not used only has to be of the right type
-            one, two = np.zeros(0, np.int64), np.zeros((0, 0), np.int64)
-            unused = Chains(
-                one, two, np.zeros((0, 0)), np.zeros((0, 0, 0)), two, one, np.zeros(0), np.zeros((0, 0))
-            )
-            return Structure(CLOSED, firsts, columns, tagger.tables, unused)
-        method = DENSE if self.recursion_ == "dense" else MARKED
-        return Structure(
-            method, firsts, columns, compile_patterns([], [], 1).weigh(np.zeros(0)), tagger.tables
+        joint = tagger.graph.joint
+        if self.recursion_ == "closed":
+            return ClosedStructure(joint.firsts, joint.columns, tagger.tables)
+        return (DenseStructure if self.recursion_ == "dense" else MarkedStructure)(
+            joint.firsts, tagger.tables
         )
 
     def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: Settings) -> None:

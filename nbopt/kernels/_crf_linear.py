@@ -46,31 +46,36 @@ class Listed(NamedTuple):
 def split_rows(rows: Rows, layout: Layout, width: int) -> tuple[Rows, Listed]:
     """Part the entries into rows over the table and the flat list."""
     starts, indices, values = rows
-    n_dense = n_listed = 0
+    n_dense = n_listed = longest = 0
+    for t in range(len(starts) - 1):
+        longest = max(longest, starts[t + 1] - starts[t])
     for attribute in indices:
         n_dense += layout.dense_row[attribute] >= 0
         n_listed += layout.n_listed[attribute]
     weighted = len(values) > 0
-    own_starts, own_indices = np.empty(len(starts), np.int64), np.empty(n_dense, np.uint32)
+    own_starts, own_indices = np.empty(len(starts), np.int64), np.empty(n_dense + 1, np.uint32)
     weights, places = np.empty(n_listed, np.uint32), np.empty(n_listed, np.uint64)
-    own_values, listed_values = np.empty(n_dense * weighted), np.empty(n_listed * weighted)
+    own_values, listed_values = np.empty(n_dense * weighted + 1), np.empty(n_listed * weighted)
+    rare = np.empty(longest, np.uint64)
     own_starts[0] = n_dense = n_listed = 0
     for t in range(len(starts) - 1):
-        for entry in range(starts[t], starts[t + 1]):
-            attribute = indices[entry]
-            if layout.dense_row[attribute] >= 0:
-                own_indices[n_dense] = layout.dense_row[attribute]
-                if weighted:
-                    own_values[n_dense] = values[entry]
-                n_dense += 1
-                continue
-            for j in range(layout.starts[attribute], layout.starts[attribute] + layout.n_listed[attribute]):
+        n_rare = 0
+        # Which kind comes next cannot be predicted, so each entry is written to both and kept in one.
+        for entry in range(np.uint64(starts[t]), np.uint64(starts[t + 1])):
+            row = layout.dense_row[indices[entry]]
+            own_indices[n_dense], rare[n_rare] = row, entry
+            if weighted:
+                own_values[n_dense] = values[entry]
+            n_dense, n_rare = n_dense + (row >= 0), n_rare + (row < 0)
+        own_starts[t + 1] = n_dense
+        for r in range(n_rare):
+            attribute = indices[rare[r]]
+            for j in range(np.uint64(layout.starts[attribute]), np.uint64(layout.starts[attribute + 1])):
                 weights[n_listed], places[n_listed] = j, t * width + layout.columns[j]
                 if weighted:
-                    listed_values[n_listed] = values[entry]
+                    listed_values[n_listed] = values[rare[r]]
                 n_listed += 1
-        own_starts[t + 1] = n_dense
-    return Rows(own_starts, own_indices, own_values), Listed(weights, places, listed_values)
+    return Rows(own_starts, own_indices[:-1], own_values[:-1]), Listed(weights, places, listed_values)
 
 
 @jit

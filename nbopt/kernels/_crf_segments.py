@@ -8,6 +8,7 @@ and K more for being its last. ``lengths[d - 1, k]`` scores a segment of d posit
 import numpy as np
 
 from nbopt._core.jit import jit
+from nbopt.kernels._borrow import borrowed
 from nbopt.kernels._crf_logs import lower_to_zero, normalise, step_back, step_forward
 from nbopt.kernels._crf_types import Automaton, Batches, members_of
 from nbopt.kernels._crf_viterbi import best_source, best_step, first_largest
@@ -28,6 +29,7 @@ def segment_values(
     out: Floats,
 ) -> int:
     """Set ``out[d - 1, q]`` to the value of reaching q by a segment ``stop - d:stop``; return the most d."""
+    automaton, scores, entered, out = borrowed((automaton, scores, entered, out))
     (most, n_labels), label = lengths.shape, automaton.label
     tail, whole = np.empty(n_labels), np.empty(n_labels)
     for k in range(n_labels):
@@ -50,6 +52,7 @@ def segment_values(
 @jit.helper
 def _shares(values: Floats, n_lengths: int, level: Floats, stop: int, tops: Floats, sums: Floats) -> None:
     """Replace each state's values by their exponentials over `tops`, the largest, and add those up."""
+    values = borrowed(values)
     fill(tops, -1e300)
     fill(sums, 0.0)
     for d in range(n_lengths):
@@ -83,12 +86,8 @@ def segments_block(
     """Replace both kinds of score by marginals, and add the counts of the nodes and then of the lengths."""
     (most, n_labels), label, n_nodes = lengths.shape, automaton.label, len(automaton.target)
     n_states = len(label)
-    values, tops, sums, mass = (
-        np.empty((most, n_states)),
-        np.empty(n_states),
-        np.empty(n_states),
-        np.empty(n_states),
-    )
+    values = np.empty((most, n_states))
+    tops, sums, mass = np.empty(n_states), np.empty(n_states), np.empty(n_states)
     by_label, longer = np.empty(n_labels), np.empty(n_labels)
     for i in members_of(batches, block):
         first, size = batches.offsets[i], batches.offsets[i + 1] - batches.offsets[i]

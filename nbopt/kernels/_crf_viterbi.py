@@ -3,6 +3,7 @@
 import numpy as np
 
 from nbopt._core.jit import jit
+from nbopt.kernels._borrow import borrowed
 from nbopt.kernels._crf_types import Automaton, Batches, members_of
 from nbopt.kernels._lanes import LANES, add, larger, load, spread, store
 from nbopt.kernels._types import Array, Floats, Indices
@@ -38,6 +39,11 @@ def best_step(automaton: Automaton, before: Floats, entered: Floats, tree: Float
 def best_source(automaton: Automaton, before: Floats, state: int) -> int:
     """The state from which the best step into `state` comes."""
     source, top, k = 0, -np.inf, automaton.label[state]
+    if automaton.first_order:
+        for p in range(len(before)):
+            value = before[p] + automaton.table[p, k]
+            source, top = p if value > top else source, max(top, value)
+        return source
     for p in range(len(before)):
         n = automaton.node[p, k]
         if automaton.target[n] == state and before[p] + automaton.weight[n] > top:
@@ -57,6 +63,7 @@ def first_largest(values: Floats) -> int:
 @jit
 def best_path(automaton: Automaton, scores: Array, values: Floats, labels: Indices) -> float:
     """Write the best labels and return their score. ``values[t, q]`` is the best way to q in t steps."""
+    automaton, scores, values = borrowed((automaton, scores, values))
     n_states = len(automaton.label)
     tree = np.empty(2 * n_states + LANES)
     fill(values[0], -np.inf)
@@ -78,6 +85,7 @@ def best_path(automaton: Automaton, scores: Array, values: Floats, labels: Indic
 def viterbi_block(
     block: int, batches: Batches, automaton: Automaton, scores: Floats, best: Floats, labels: Indices
 ) -> None:
+    automaton, scores, labels = borrowed((automaton, scores, labels))
     for i in members_of(batches, block):
         first, last = batches.offsets[i], batches.offsets[i + 1]
         values = np.empty((last - first + 1, len(automaton.label)))

@@ -6,8 +6,8 @@ it is one plain matrix product, and after all the chains the axes are back in or
 With pattern transitions the cells and the other tuples travel in two streams, and steps from cell to
 cell are summed directly. Nothing is subtracted, so weights of either sign are safe.
 
-One recursion serves three arithmetics: scaled products, logarithms where those could underflow, and
-maxima for decoding.
+One recursion serves two arithmetics: scaled products, and logarithms where those could underflow. Each kernel
+does the positions ``first:last``.
 """
 
 from typing import Any
@@ -16,14 +16,15 @@ import numpy as np
 
 from nbopt._core.jit import jit
 from nbopt.kernels._blas import fortran_routine
-from nbopt.kernels._crf_types import Batches, Chains, members_of
+from nbopt.kernels._borrow import borrowed
+from nbopt.kernels._crf_types import Chains
 from nbopt.kernels._exp import exp, log, log_add
 from nbopt.kernels._types import Floats, Indices
 from nbopt.kernels._vectors import copy, fill
 
 # NumPy's integers, since each of Python's would compile a helper again.
-_RINGS: Any = np.arange(3)
-SCALED, LOGS, MAXIMA = _RINGS
+_RINGS: Any = np.arange(2)
+SCALED, LOGS = _RINGS
 _PLAIN, _TRANSPOSED = np.array([ord("N"), ord("T")])
 _STEP_RANGE = 345.0
 _LEAST_FORWARD = 1e-150
@@ -38,7 +39,7 @@ def _times(ring: int, a: float, b: float) -> float:
 
 @jit.helper
 def _plus(ring: int, a: float, b: float) -> float:
-    return a + b if ring == SCALED else log_add(a, b) if ring == LOGS else max(a, b)
+    return a + b if ring == SCALED else log_add(a, b)
 
 
 @jit.helper
@@ -61,7 +62,7 @@ def _product(
             top, total = -np.inf, 0.0
             for h in range(k):
                 top = max(top, a[i * a_row + h * a_column] + b[h * b_row + j * b_column])
-            if ring == LOGS and top > -np.inf:
+            if top > -np.inf:
                 for h in range(k):
                     total += exp(min(a[i * a_row + h * a_column] + b[h * b_row + j * b_column] - top, 0.0))
                 top += log(total)
@@ -120,32 +121,47 @@ def _push(
 
 
 @jit.helper
-def _prepare(ring: int, chains: Chains) -> tuple[int, Indices, Floats, Floats, float]:
-    """The count of tuples, the cells' places among them, theta and tau in the ring, and their range."""
-    n_tuples, places = 1, np.zeros(len(chains.cells), np.int64)
+def cell_places(chains: Chains) -> Indices:
+    """Where the cells stand among all tuples."""
+    places = np.zeros(len(chains.cells), np.int64)
     for c, size in enumerate(chains.sizes):
-        n_tuples *= size
         for z in range(len(places)):
             places[z] = places[z] * size + chains.cells[z, c]
-    theta, tau, spread = np.empty(len(places)), np.empty(chains.tau.size), 0.0
+    return places
+
+
+@jit.helper
+def _joint_weights(ring: int, chains: Chains) -> tuple[Floats, Floats, float]:
+    """Theta and the flat tau in the ring, and the log of their range."""
+    theta, tau, spread = np.empty(len(chains.theta)), np.empty(chains.tau.size), 0.0
     for logs, out in ((chains.theta, theta), (chains.tau.ravel(), tau)):
         most = least = 0.0
         for j, value in enumerate(logs):
             out[j], most, least = exp(value) if ring == SCALED else value, max(most, value), min(least, value)
         spread += most - least
-    return n_tuples, places, theta, tau, spread
+    return theta, tau, spread
 
 
 @jit
-def _forward(ring: int, chains: Chains, scores: Floats, values: Floats, scales: Floats) -> float:
-    """Fill `values` and the factors that scale them. Return log Z, or NaN if products could underflow."""
-    n_tuples, places, theta, tau, pattern_range = _prepare(ring, chains)
-    n_chains = len(chains.sizes)
+def forward(
+    ring: int,
+    chains: Chains,
+    scores: Floats,
+    values: Floats,
+    scales: Floats,
+    first: int,
+    last: int,
+    log_z: float,
+) -> float:
+    """Fill `values` and their `scales`. Return `log_z` so far, or NaN if products could underflow."""
+    chains, scores, values = borrowed((chains, scores, values))
+    n_chains, n_tuples, places = len(chains.sizes), values.shape[1], cell_places(chains)
+    theta, tau, pattern_range = _joint_weights(ring, chains)
     zero, one = (0.0, 1.0) if ring == SCALED else (-np.inf, 0.0)
     matrices, stages = np.empty((n_chains, chains.transition[0].size)), np.empty((n_chains + 1, n_tuples))
     fill(values[0], zero)
-    values[0, 0], log_z = one, 0.0
-    for t in range(len(scores)):
+    values[0, 0] = one
+    for t in range(first, last):
         before, after, split = values[t], values[t + 1], t > 0 and len(tau) > 0
         shift, spread = _matrices(ring, chains, scores, t, matrices)
         fill(after, zero)
@@ -187,29 +203,28 @@ def _forward(ring: int, chains: Chains, scores: Floats, values: Floats, scales: 
 
 
 @jit
-def _backward(
+def backward(
     ring: int,
     chains: Chains,
     scores: Floats,
     values: Floats,
     scales: Floats,
+    first: int,
+    last: int,
+    later: Floats,
     patterns: Floats,
     counts: Floats,
 ) -> None:
-    n_tuples, places, theta, tau, _ = _prepare(ring, chains)
-    n_chains = len(chains.sizes)
-    zero, one = (0.0, 1.0) if ring == SCALED else (-np.inf, 0.0)
+    """Take the backward values, `later`, from `last` to `first`, and replace the scores by marginals."""
+    chains, scores, values, later = borrowed((chains, scores, values, later))
+    n_chains, n_tuples, places = len(chains.sizes), values.shape[1], cell_places(chains)
+    theta, tau, _ = _joint_weights(ring, chains)
+    zero = 0.0 if ring == SCALED else -np.inf
     widest, cells = chains.transition.shape[1], chains.cells
     matrices, stages = np.empty((n_chains, widest * widest)), np.empty((n_chains + 1, n_tuples))
     pairs, flows = np.empty(widest * widest), np.empty((n_chains, widest * widest))
-    later, earlier, back, spare = (
-        np.empty(n_tuples),
-        np.empty(n_tuples),
-        np.empty(n_tuples),
-        np.empty(n_tuples),
-    )
-    fill(later, one)
-    for t in range(len(scores) - 1, -1, -1):
+    earlier, back, spare = np.empty(n_tuples), np.empty(n_tuples), np.empty(n_tuples)
+    for t in range(last - 1, first - 1, -1):
         before, split = values[t], t > 0 and len(tau) > 0
         _matrices(ring, chains, scores, t, matrices)
         for z, place in enumerate(places):
@@ -251,64 +266,3 @@ def _backward(
                     counts[(c * widest + i) * widest + j] += flows[c, i * size + j] * (t > 0)
         for j in range(n_tuples):  # a tuple that cannot be reached must not become infinite
             later[j] = min(earlier[j], _MOST_BACKWARD) if before[j] > zero else zero
-
-
-@jit.inline
-def count_tuples(chains: Chains) -> int:
-    n_tuples = 1
-    for size in chains.sizes:
-        n_tuples *= size
-    return n_tuples
-
-
-@jit
-def dense_block(
-    block: int,
-    batches: Batches,
-    chains: Chains,
-    scores: Floats,
-    patterns: Floats,
-    log_z: Floats,
-    counts: Floats,
-) -> None:
-    """Replace scores by marginals, and add those of the patterns and the counts of transitions and tau."""
-    for i in members_of(batches, block):
-        first, last = batches.offsets[i], batches.offsets[i + 1]
-        values, scales = np.empty((last - first + 1, count_tuples(chains))), np.empty(last - first)
-        for ring in range(SCALED, MAXIMA):
-            log_z[i] = _forward(ring, chains, scores[first:last], values, scales)
-            if log_z[i] > -np.inf:
-                _backward(
-                    ring, chains, scores[first:last], values, scales, patterns[first:last], counts[block]
-                )
-                break
-
-
-@jit
-def dense_best(chains: Chains, scores: Floats, columns: Indices) -> float:
-    """Write the score column of each position and chain in the best labelling, and return its score."""
-    n_tuples, places, _, tau, _ = _prepare(MAXIMA, chains)
-    values, scales = np.empty((len(scores) + 1, n_tuples)), np.empty(len(scores))
-    score = _forward(MAXIMA, chains, scores, values, scales)
-    states, best = np.zeros(len(chains.sizes), np.int64), 0
-    for t in range(len(scores) - 1 if score > -np.inf else -1, -1, -1):
-        row = values[t + 1]
-        if t + 1 < len(scores):  # add the step to the tuple that was chosen at t + 1
-            run = n_tuples
-            for c, size in enumerate(chains.sizes):
-                run //= size
-                for part in range(n_tuples // run):
-                    for j in range(part * run, (part + 1) * run):
-                        row[j] += chains.transition[c, part % size, states[c]]
-            for z in range(len(chains.tau)):
-                if places[z] == best:
-                    for source, place in enumerate(places):
-                        row[place] += tau[source * len(places) + z]
-        best = 0
-        for j in range(n_tuples):
-            best = j if row[j] > row[best] else best
-        rest = best
-        for c in range(len(states) - 1, -1, -1):
-            rest, states[c] = rest // chains.sizes[c], rest % chains.sizes[c]
-            columns[t, c] = chains.column[c, states[c]]
-    return score

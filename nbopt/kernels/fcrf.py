@@ -5,29 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core.jit import jit
-from nbopt.kernels._crf_types import INFEASIBLE, Automaton, Chains, usable
-from nbopt.kernels._crf_viterbi import best_path
-from nbopt.kernels._fcrf_dense import dense_best
-from nbopt.kernels._fcrf_marked import marked_best
+from nbopt.kernels._crf_types import INFEASIBLE, usable
+from nbopt.kernels._fcrf_structures import Structure
 from nbopt.kernels._types import BAD_INPUT, DONE, Array, Indices
-from nbopt.kernels._vectors import fill
+from nbopt.kernels._vectors import copy
 
 __all__ = ["viterbi"]
-
-CLOSED, DENSE, MARKED = range(3)
-
-
-class Structure(NamedTuple):
-    """Chain c has the score columns ``firsts[c]:firsts[c + 1]``, and joint label z has ``joint[z]``.
-
-    A closed model is its `automaton` over joint labels, and an open one its `chains`.
-    """
-
-    method: int
-    firsts: Indices
-    joint: Indices
-    automaton: Automaton
-    chains: Chains
 
 
 class JointLabelling(NamedTuple):
@@ -70,25 +53,15 @@ def viterbi(scores: Array, structure: Structure) -> JointLabelling:
     array([[0, 1],
            [1, 0]])
     """
-    method, firsts, joint, automaton, chains = structure
-    length, n_chains = len(scores), len(firsts) - 1
-    labels = np.empty((length, n_chains), np.int64)
-    fill(labels.ravel(), -1)
-    if not usable(scores, firsts[-1]):
-        return JointLabelling(labels, np.nan, BAD_INPUT)
-    own = np.zeros((length, len(joint) if method == CLOSED else firsts[-1]))
-    columns, path = np.zeros((length, n_chains), np.int64), np.zeros(length, np.int64)
-    for t in range(length):
-        for k in range(own.shape[1]):
-            for c in range(n_chains if method == CLOSED else 1):
-                own[t, k] += scores[t, joint[k, c] if method == CLOSED else k]
-    if method == CLOSED:
-        score = best_path(automaton, own, np.empty((length + 1, len(automaton.label))), path)
-    else:
-        score = dense_best(chains, own, columns) if method == DENSE else marked_best(chains, own, columns)
-    if score == -np.inf:
-        return JointLabelling(labels, score, INFEASIBLE)
-    for t in range(length):
-        for c in range(n_chains):
-            labels[t, c] = (joint[path[t], c] if method == CLOSED else columns[t, c]) - firsts[c]
-    return JointLabelling(labels, score, DONE)
+    firsts = structure.firsts
+    labels = np.empty((len(scores), len(firsts) - 1), np.int64)
+    score = np.nan
+    if usable(scores, firsts[-1]):
+        own = np.empty(scores.shape)
+        for t in range(len(scores)):
+            copy(scores[t], own[t])
+        score = structure.best(own, labels)
+    for t in range(len(labels)):
+        for c in range(labels.shape[1]):
+            labels[t, c] = labels[t, c] - firsts[c] if score > -np.inf else -1
+    return JointLabelling(labels, score, DONE if score > -np.inf else INFEASIBLE if score < 0 else BAD_INPUT)

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numba
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 from asv_benches.fcrf import fit_for, many_chains
 from nbopt import InfeasibleError
+from nbopt._solvers.crf import recursions
 from nbopt.fcrf import FactorialCRF
 from nbopt.hocrf import CRF
 from nbopt.kernels.fcrf import viterbi
@@ -142,3 +145,11 @@ def test_the_kernel_runs_in_a_users_code(kind):
     assert decode(scores[:, 1:].copy(), model.structure_).status == -1
     scores[1, :2] = -np.inf
     assert decode(scores, model.structure_).status == -3
+
+
+@pytest.mark.parametrize("kind", ["dense", "marked"])
+def test_slices_change_no_bit(kind, monkeypatch):
+    model = FactorialCRF(order=[2, 1], pattern_transitions=True, **KINDS[kind])
+    expected = model.fit(X, y).loss_, model.predict(X)
+    monkeypatch.setattr(recursions, "slices", lambda total, first: pairwise(range(total + 1)))
+    assert (model.fit(X, y).loss_, model.predict(X)) == expected

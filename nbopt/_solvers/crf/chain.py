@@ -72,7 +72,9 @@ class ChainGraph(Graph):
             counts += batched.run(kernel, tables, own, log_z, cost=cost, size=size, n_counts=n_nodes)
         if (left := np.isnan(log_z)).any():
             rest = Sequences(sequences.offsets, left)
-            counts += rest.run(logs_block, tables, own, log_z, cost=20 * tables.node.size, n_counts=n_nodes)
+            counts += rest.run(
+                logs_block, tables, own, log_z, cost=20 * tables.node.size, n_counts=n_nodes, as_tasks=True
+            )
         return Expectation(log_z, self.skeleton.transposed @ counts, own)
 
     def probabilities(self, found: Expectation) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nbopt._core.threads import run_blocks
+from nbopt._core.threads import SMALL_WORK, run_blocks, run_tasks
 from nbopt._solvers.crf.labels import Labels
 from nbopt.kernels._crf_types import Batches
 from nbopt.kernels._types import Array, Floats, Indices
@@ -17,7 +17,7 @@ class Sequences:
     """Some of the sequences that `offsets` marks out: by default, all that are not empty."""
 
     def __init__(self, offsets: Indices, chosen: Array | None = None) -> None:
-        self.offsets, self.lengths = offsets, np.diff(offsets)
+        self.offsets, self.lengths = offsets, offsets[1:] - offsets[:-1]
         self.chosen = self.lengths > 0 if chosen is None else chosen & (self.lengths > 0)
         self.longest = int(self.lengths.max(initial=0, where=self.chosen))
         self.n_rows = int(self.lengths[self.chosen].sum())
@@ -34,20 +34,36 @@ class Sequences:
             batch = np.arange(len(members)) // size
             # Scattered by the golden ratio, so that every block has its share of the long batches.
             order = np.argsort(batch * 0.6180339887498949 % 1, kind="stable")
-            cuts = np.flatnonzero(np.diff(batch[order], prepend=-1, append=-1))
+            cuts = np.append(np.flatnonzero(order % size == 0), len(order))
             n_blocks = min(len(cuts) - 1, most_blocks)
             blocks = np.arange(n_blocks + 1) * (len(cuts) - 1) // n_blocks
             self._batches[size, most_blocks] = Batches(self.offsets, members[order], cuts, blocks)
         return self._batches[size, most_blocks]
 
-    def run(self, kernel: Any, *args: Any, cost: float, size: int = 1, n_counts: int | None = None) -> Floats:
-        """Run a kernel on batches of `size`, at `cost` a position. Return the sum of its blocks' counts."""
+    def run(
+        self,
+        kernel: Any,
+        *args: Any,
+        cost: float,
+        size: int = 1,
+        n_counts: int | None = None,
+        as_tasks: bool = False,
+    ) -> Floats:
+        """Run a kernel on batches of `size`, at `cost` a position. Return the sum of its blocks' counts.
+
+        `as_tasks` takes Python's threads. They are slower to start, but also run Python, and spare a large
+        kernel the seconds that its parallel loop takes to compile.
+        """
         if not self.n_rows:
             return np.zeros(n_counts or 0)
         batches = self.batches(size, min(max(2**19 // (n_counts or 1), 8), 64))
         counts = np.zeros((len(batches.blocks) - 1, n_counts or 0))
-        extra = [] if n_counts is None else [counts]
-        run_blocks(kernel, len(counts), batches, *args, *extra, work=cost * self.n_rows)
+        args, work = (batches, *args, *([] if n_counts is None else [counts])), cost * self.n_rows
+        if as_tasks:
+            each: Any = run_tasks if work >= SMALL_WORK else map
+            list(each(lambda block: kernel(block, *args), range(len(counts))))
+        else:
+            run_blocks(kernel, len(counts), *args, work=work)
         return counts.sum(axis=0)
 
 

@@ -22,7 +22,7 @@ class Product:
     def __init__(self, rows: Rows) -> None:
         self.rows, cost = rows, rows.starts + np.arange(len(rows.starts))
         n_blocks = min(1 + cost[-1] // _ENTRIES_PER_BLOCK, _MOST_BLOCKS)
-        self.cuts = np.searchsorted(cost, np.linspace(0, cost[-1], n_blocks + 1))
+        self.cuts = np.searchsorted(cost, np.arange(n_blocks + 1) * cost[-1] // n_blocks)
 
     def __call__(self, table: Floats, out: Floats) -> None:
         work = len(self.rows.indices) * table.shape[1]

@@ -8,14 +8,11 @@ from typing import Any
 import numpy as np
 
 from nbopt._core.checks import memory_size, require_memory
-from nbopt._core.progress import checkpoint
-from nbopt._core.threads import run_tasks
 from nbopt._solvers.crf.graph import Expectation, Graph, Sequences, bar
 from nbopt._solvers.crf.joint import JointLabels
 from nbopt._solvers.crf.labels import choices
-from nbopt.kernels._crf_types import Chains
-from nbopt.kernels._fcrf_dense import dense_best, dense_block
-from nbopt.kernels._fcrf_marked import marked_best, marked_block
+from nbopt._solvers.crf.recursions import Dense, Marked, Recursion
+from nbopt.kernels._crf_types import Batches, Chains, members_of
 from nbopt.kernels._types import Array, Floats, Indices
 
 # Up to this many operations a position the dense recursion is quick, and it leaves the weights free.
@@ -121,29 +118,31 @@ class OpenGraph(Graph):
             tau = np.zeros((len(theta), len(theta)))
             tau[tuple(self.joint.transitions.T)] = moves
             tau = tau[np.ix_(self.pattern, self.pattern)]
-        return Chains(
-            self.sizes,
-            self.column,
-            self.start,
-            transition,
-            self.cells,
-            self.pattern,
-            theta[self.pattern],
-            tau,
-        )
+        by_chain_state = self.sizes, self.column, self.start, transition
+        return Chains(*by_chain_state, self.cells, self.pattern, theta[self.pattern], tau)
+
+    def _recursion(self, tables: Chains, length: int) -> Recursion:
+        self.costs.require(self.recursion, length)
+        return (Dense if self.recursion == "dense" else Marked)(tables, self._cost(length))
+
+    def _cost(self, length: int) -> float:
+        return 4 * self.costs.operations(self.recursion, length) + 2000
 
     def expect(
         self, tables: Chains, scores: list[Floats], sequences: Sequences, mask: Array | None
     ) -> Expectation:
-        self.costs.require(self.recursion, sequences.longest)
+        recursion = self._recursion(tables, sequences.longest)
         bar(scores[0], mask)
         n_patterns, n_steps = len(self.joint.classes), tables.transition.size
         log_z, patterns = np.zeros(len(sequences.lengths)), np.zeros((len(scores[0]), n_patterns))
-        kernel = dense_block if self.recursion == "dense" else marked_block
-        cost = 4 * self.costs.operations(self.recursion, sequences.longest) + 2000
-        counts = sequences.run(
-            kernel, tables, scores[0], patterns, log_z, cost=cost, n_counts=n_steps + tables.tau.size
-        )
+
+        def solve(block: int, batches: Batches, counts: Floats) -> None:
+            for index in members_of(batches, block).tolist():
+                rows = slice(*batches.offsets[index : index + 2])
+                log_z[index] = recursion.expect(scores[0][rows], patterns[rows], counts[block])
+
+        cost, n_counts = self._cost(sequences.longest), n_steps + tables.tau.size
+        counts = sequences.run(solve, cost=cost, n_counts=n_counts, as_tasks=True)
         moves = counts[:n_steps].reshape(tables.transition.shape)
         parts = [
             skeleton.transposed
@@ -158,29 +157,30 @@ class OpenGraph(Graph):
             )
         return Expectation(log_z, np.concatenate(parts), patterns)
 
-    def _best_of(self, tables: Chains, scores: Floats, out: Indices) -> float:
-        checkpoint()
-        return (dense_best if self.recursion == "dense" else marked_best)(tables, scores, out)
-
     def best(
         self, tables: Chains, scores: list[Floats], sequences: Sequences, mask: Array | None
     ) -> tuple[Indices, Floats]:
-        self.costs.require(self.recursion, sequences.longest)
+        recursion = self._recursion(tables, sequences.longest)
         bar(scores[0], mask)
         codes, best = np.zeros((len(scores[0]), len(self.sizes)), np.int64), np.zeros(len(sequences.lengths))
 
-        def solve(index: int) -> float:
-            rows = slice(*sequences.offsets[index : index + 2])
-            return self._best_of(tables, scores[0][rows], codes[rows])
+        def solve(block: int, batches: Batches) -> None:
+            for index in members_of(batches, block).tolist():
+                rows = slice(*batches.offsets[index : index + 2])
+                best[index] = recursion.best(scores[0][rows], codes[rows])
 
-        best[sequences.chosen] = list(run_tasks(solve, np.flatnonzero(sequences.chosen).tolist()))
+        sequences.run(solve, cost=self._cost(sequences.longest) / 4, as_tasks=True)
         return codes, best
 
     def n_best(
         self, tables: Chains, scores: list[Floats], mask: Array | None, n: int
     ) -> list[tuple[Indices, float]]:
         """Lawler's method: split what remains by the first entry at which it leaves the path just found."""
-        n_chains, firsts = len(self.sizes), self.joint.firsts
+        n_chains, firsts, recursion = (
+            len(self.sizes),
+            self.joint.firsts,
+            self._recursion(tables, len(scores[0])),
+        )
         bar(scores[0], mask)
         parts: list[tuple[float, int, Indices, Floats]] = []
         found: list[tuple[Indices, float]] = []
@@ -188,7 +188,7 @@ class OpenGraph(Graph):
 
         def offer(own: Floats) -> None:
             codes = np.zeros((len(own), n_chains), np.int64)
-            if (score := self._best_of(tables, own, codes)) > -np.inf:
+            if (score := recursion.best(own, codes)) > -np.inf:
                 parts[:] = heapq.nsmallest(n - len(found), [*parts, (-score, next(arrival), codes, own)])
 
         offer(scores[0])

@@ -119,7 +119,9 @@ class SegmentGraph(Graph):
         own, extra = self._prepare(scores, sequences.longest, mask)
         log_z, n_nodes = np.zeros(len(sequences.lengths)), len(self.skeleton.target)
         arguments = *tables, own, extra, log_z
-        counts = sequences.run(segments_block, *arguments, cost=self._cost, n_counts=n_nodes + tables[1].size)
+        counts = sequences.run(
+            segments_block, *arguments, cost=self._cost, n_counts=n_nodes + tables[1].size, as_tasks=True
+        )
         by_tag = own[:, : self.n_tags].copy()
         own[:, : self.n_kinds] += own[:, self.n_kinds : self.n_tags]
         return Expectation(
@@ -134,7 +136,9 @@ class SegmentGraph(Graph):
     ) -> tuple[Indices, Floats]:
         own, extra = self._prepare(scores, sequences.longest, mask)
         codes, best = np.zeros(len(own), np.int64), np.zeros(len(sequences.lengths))
-        sequences.run(best_segments_block, *tables, own, extra, best, codes, cost=self._cost / 4)
+        sequences.run(
+            best_segments_block, *tables, own, extra, best, codes, cost=self._cost / 4, as_tasks=True
+        )
         return codes, best
 
     def n_best(

@@ -74,7 +74,8 @@ class Likelihood:
                 self._by_position(scores)[rows] -= self._by_position(copy)[rows]
         self._gradient(counts, gradient)
         gradient -= self.observed
-        daxpy(weights, gradient, a=2 * self.c2)
+        if self.size:
+            daxpy(weights, gradient, a=2 * self.c2)
         return float(log_z.sum() - weights @ self.observed + self.c2 * (weights @ weights))
 
     def inverse_curvatures(self) -> Floats:
