@@ -49,9 +49,13 @@ def read_conll(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> list
     """
     lines = [line.strip(" \t\f\v") for line in read_lines(path, encoding)]
     lines = ["" if line.isspace() or _DOCUMENT_MARKER.match(line) else line for line in lines]
-    split, n_columns = _layout(
-        [line for line in lines if line and line[0] != "#"] or list(filter(None, lines))
-    )
+    rows = [line for line in lines if line and line[0] != "#"] or list(filter(None, lines))
+    split, n_columns = _layout(rows)
+    if cause := _csv_signs(rows, split, n_columns):
+        raise ValueError(
+            f"{path}, line {lines.index(rows[0]) + 1}: this looks like a CSV export, since {cause}. "
+            "Save it with tabs and without quotes"
+        )
     sequences: list[list[Columns]] = [[]]
     for number, line in enumerate(lines, 1):
         if not line:
@@ -64,20 +68,17 @@ def read_conll(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> list
                 f"{path}, line {number}: expected {n_columns} columns, as on most lines, but found "
                 f"{len(columns)} in {line[:80]!r}"
             )
-    sequences = sequences if sequences[-1] else sequences[:-1]
-    if cause := _csv_signs([row for sequence in sequences for row in sequence]):
-        raise ValueError(f"{path} looks like a CSV export: {cause}. Save it with tabs and without quotes")
-    return sequences
+    return sequences if sequences[-1] else sequences[:-1]
 
 
-def _csv_signs(rows: list[Columns]) -> str | None:
+def _csv_signs(lines: list[str], split: Callable[[str], Columns], n_columns: int) -> str | None:
     """Commas and quotes are ordinary tokens, so only what holds on every line counts."""
-    if len(rows) < 2:
+    if len(lines) < 2:
         return None
     for mark in ",;":
-        if len(rows[0]) == 1 and all(mark in row[0][1:-1] for row in rows):
-            return f"every line is one column with {mark!r} inside"
-    if all(len(column) > 1 and column[0] == column[-1] == '"' for row in rows for column in row):
+        if n_columns == 1 and all(mark in line[1:] for line in lines):
+            return f"every line has {mark!r} inside"
+    if all(len(column) > 1 and column[0] == column[-1] == '"' for line in lines for column in split(line)):
         return "every column is in quotes"
     return None
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 
 import nbopt
 from asv_benches._sequences import accuracy, by_words, chunking, crfsuite, handwriting
@@ -186,6 +186,15 @@ def test_segments():
     assert model.predict_segments(X[:2]) == [[(0, 2, "P")], [(1, 3, "L")]]
     with pytest.raises(ValueError, match=r"y\[0\] has a segment of 2 positions"):
         SemiMarkovCRF(max_length=1).fit(X, y)
+    with pytest.raises(ValueError, match="E-, S-"):
+        SemiMarkovCRF().fit(X[:1], [["B-P", "E-P", "O"]])
+    with pytest.raises(nbopt.InfeasibleError, match="max_length"):
+        SemiMarkovCRF().fit(X[:1], [["a"] * 3]).predict([X[0] * 2])
+
+
+def test_an_order_beyond_memory_is_refused():
+    with pytest.raises(ValueError, match=r"needs [\d,.]+ GB.*Lower order"):
+        CRF(10**6).fit([np.ones((100_000, 1))], [np.arange(100_000) % 2])
 
 
 def test_a_script_for_sklearn_crfsuite(capsys):
@@ -206,6 +215,8 @@ def test_a_script_for_sklearn_crfsuite(capsys):
 def test_model_selection(estimator):
     assert GridSearchCV(estimator(), {"c1": [100, 0], "c2": [0.1]}, cv=2).fit(X, y).best_params_["c1"] == 0
     assert cross_val_score(estimator(c2=0.1), X, y, cv=2).tolist() == [1, 1]
+    uneven = [*X[:3], X[0][:2]] * 2, [*y[:3], y[0][:2]] * 2
+    assert cross_val_predict(estimator(c2=0.1), *uneven, cv=2).tolist() == uneven[1]
 
 
 @pytest.mark.parametrize(

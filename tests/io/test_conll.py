@@ -77,7 +77,7 @@ def test_conll_2000():
     assert (len(found), sum(map(len, found))) == (2012, 47_377)
 
 
-@pytest.mark.parametrize("text", ["a,x\nb,y\n", "a;x\nb;y\n", '"a"\t"x"\n"b"\t"y"\n'])
+@pytest.mark.parametrize("text", ["a,x\n,,\nb,y\n", "a;x\nNew York;y\nb;y\n", '"a"\t"x"\n"b"\t"y"\n'])
 def test_a_csv_export_is_refused(read, text):
-    with pytest.raises(ValueError, match="CSV export"):
+    with pytest.raises(ValueError, match="line 1: .*CSV export"):
         read(text)

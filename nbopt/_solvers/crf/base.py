@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 # A row of the table of weights: its kind, attribute, labels and weight.
 Row = tuple[str, Any, Any, float]
-_CONSTRAINTS = "the constraints allow"
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,15 @@ class Tagger:
 _TAGGERS: WeakKeyDictionary[Any, Tagger] = WeakKeyDictionary()
 
 
+class BySequence(list[Any]):
+    """A list that NumPy accepts though its items differ in length, as ``cross_val_predict`` needs."""
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        if len(set(map(len, self))) > 1:
+            return np.fromiter(self, object, len(self))
+        return np.array(list(self), dtype)
+
+
 def cut(values: Any, offsets: Indices) -> list[Any]:
     return [values[first:last] for first, last in pairwise(offsets.tolist())]
 
@@ -66,6 +74,7 @@ class SequenceModel(BaseEstimator):
     """A subclass stores its structure in `_learn_structure`, and builds its graph from that in `_graph`."""
 
     _joint_labels = False
+    _limits = "the constraints allow"
 
     def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: Settings) -> None:
         raise NotImplementedError
@@ -104,12 +113,8 @@ class SequenceModel(BaseEstimator):
             if not labels.classes():
                 raise ValueError("y has no known label")
             self._learn_structure(labels, candidates, settings)
-            graph, vocabularies, named = (
-                self._graph(),
-                [Vocabulary(), Vocabulary()],
-                not holds_tables(sequences),
-            )
-            gold = _mask(graph, labels)
+            graph, named = self._graph(), not holds_tables(sequences)
+            gold, vocabularies = _mask(graph, labels), [Vocabulary(), Vocabulary()]  # positions', segments'
             inputs = [
                 encode_positions(sequences, offsets, vocabularies[0])
                 if named
@@ -197,6 +202,8 @@ class SequenceModel(BaseEstimator):
         inputs = [self._encode(sequences, offsets)]
         if len(tagger.layers) > 1:
             inputs += self._segment_inputs(sequences, offsets, tagger.vocabularies)
+        if len(inputs) < len(tagger.layers):
+            raise ValueError("segment_features is None, but the model was fitted with a function")
         pairs = zip(tagger.layers, inputs, strict=True)
         return (
             tagger,
@@ -213,7 +220,7 @@ class SequenceModel(BaseEstimator):
             found = tagger.graph.expect(
                 tagger.tables, scores, sequences, self._allowed_mask(allowed, sequences.offsets)
             )
-        require_feasible(found.log_z, _CONSTRAINTS)
+        require_feasible(found.log_z, self._limits)
         return scores[0], found, sequences.offsets
 
     def predict(self, X: Any, *, allowed: Any = None) -> list[list[Any]]:
@@ -236,8 +243,8 @@ class SequenceModel(BaseEstimator):
             tagger, scores, sequences = self._scores(X)
             mask = self._allowed_mask(allowed, sequences.offsets)
             codes, best = tagger.graph.best(tagger.tables, scores, sequences, mask)
-        require_feasible(best, _CONSTRAINTS)
-        return cut(tagger.graph.decode(codes), sequences.offsets)
+        require_feasible(best, self._limits)
+        return BySequence(cut(tagger.graph.decode(codes), sequences.offsets))
 
     def predict_single(self, xseq: Any, *, allowed: Any = None) -> list[Any]:
         """Return the most probable labelling of one sequence."""
@@ -255,7 +262,7 @@ class SequenceModel(BaseEstimator):
             tagger, scores, sequences = self._scores(X)
             graph, mask = tagger.graph, self._allowed_mask(allowed, sequences.offsets)
             log_z = graph.expect(tagger.tables, [each.copy() for each in scores], sequences, mask).log_z
-            require_feasible(log_z, _CONSTRAINTS)
+            require_feasible(log_z, self._limits)
             found: list[list[tuple[list[Any], float]]] = []
             for total, (first, last) in zip(
                 log_z.tolist(), pairwise(sequences.offsets.tolist()), strict=True
@@ -277,7 +284,9 @@ class SequenceModel(BaseEstimator):
     def predict_marginals(self, X: Any, *, allowed: Any = None) -> list[list[dict[Any, float]]]:
         """Return `predict_proba` as a dict from label to probability at each position."""
         tables = self.predict_proba(X, allowed=allowed)
-        return [[dict(zip(self.classes_, row, strict=True)) for row in table.tolist()] for table in tables]
+        return BySequence(
+            [dict(zip(self.classes_, row, strict=True)) for row in table.tolist()] for table in tables
+        )
 
     def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
         """Return `predict_marginals` for one sequence."""
@@ -293,7 +302,7 @@ class SequenceModel(BaseEstimator):
             tagger, scores, sequences = self._scores(X)
             graph, mask = tagger.graph, tagger.graph.mask(self._read_y(y, sequences.offsets))
             log_z = graph.expect(tagger.tables, [each.copy() for each in scores], sequences, None).log_z
-            require_feasible(log_z, _CONSTRAINTS)
+            require_feasible(log_z, self._limits)
             return np.minimum(graph.expect(tagger.tables, scores, sequences, mask).log_z - log_z, 0.0)
 
     def score(self, X: Any, y: Any) -> float:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbopt._core.checks import require_memory
 from nbopt._core.errors import warn
 from nbopt._core.labels import is_pandas
 from nbopt._solvers.crf.inputs import as_list, place_of
@@ -137,7 +138,9 @@ def seen_patterns(
     options = [np.flatnonzero(indicator(label, index)).tolist() for label in labels.distinct]
     codes = np.insert(labels.codes, labels.offsets[1:], -1).tolist()  # -1 parts the sequences
     counts: Counter[Pattern] = Counter()
-    for length in range(2, min(order + 1, int(np.diff(labels.offsets).max())) + 1):
+    longest = min(order + 1, int(np.diff(labels.offsets).max()))
+    require_memory(4 * len(codes) * longest**2, f"Counting strings of {longest:,} labels", "Lower order.")
+    for length in range(2, longest + 1):
         for window, times in Counter(zip(*(codes[k:] for k in range(length)), strict=False)).items():
             if -1 not in window and (length == 2 or all(len(options[code]) == 1 for code in window)):
                 for pattern in product(*(options[code] for code in window)):
@@ -152,7 +155,7 @@ def read_patterns(patterns: Any, classes: list[Any], name: str) -> list[tuple[An
         patterns = in_order(patterns)
     read = {}
     for pattern in as_list(patterns, name, "tuples of labels"):
-        if not isinstance(pattern, tuple | list) or not pattern:
+        if not (isinstance(pattern, tuple | list) or getattr(pattern, "ndim", 0)) or not len(pattern):
             raise TypeError(f"{name} must hold tuples of one or more labels; got {pattern!r}")
         try:
             read[canonical(tuple(pattern))] = True

@@ -87,6 +87,7 @@ class SemiMarkovCRF(SequenceModel):
     """
 
     __module__ = "nbopt.hocrf"
+    _limits = "max_length and the constraints allow"
     segment_attributes_: list[str] | None
     segment_weights_: Any
 
@@ -129,6 +130,13 @@ class SemiMarkovCRF(SequenceModel):
             raise TypeError(f"segment_features must be a function or None; got {self.segment_features!r}")
         order, kinds = checks.integer(self.order, "order"), labels.classes()
         tagged = uses_tags(self.scheme, kinds)
+        if (
+            self.scheme == "auto"
+            and not tagged
+            and uses_tags("auto", kinds, "BIESLU")
+            and max(map(len, kinds)) > 1
+        ):
+            raise ValueError("y has E-, S-, L- or U- tags. Rewrite them as B- and I-, or pass scheme='runs'")
         if tagged:
             if {"B-O", "I-O"}.intersection(kinds):
                 raise ValueError("y has a chunk named O, which is the label for what is outside chunks")
