@@ -47,6 +47,11 @@ def many_chains(n_chains: int, n_sequences: float) -> Labelled:
     return X, y
 
 
+def forty_chains(scale: float) -> tuple[Labelled, Labelled]:
+    X, y = many_chains(40, 2 * max(20 * scale, 1))
+    return (X[::2], y[::2]), (X[1::2], y[1::2])
+
+
 def growth_with_chains(scale: float) -> float:
     def seconds(n_chains: int) -> float:
         data, began = many_chains(n_chains, 20 * scale), time.process_time()
@@ -69,9 +74,17 @@ WORKLOADS = [
     ),
     Workload(
         "open_40",
-        "Open, 40 binary chains, 20 joint labels, 20 sequences of 50, 10 iterations (loss)",
-        lambda scale: many_chains(40, 20 * scale),
-        lambda data, n_jobs: fit_for(10, data, mode="open", n_jobs=n_jobs),
+        "Open, 40 binary chains, 20 joint labels, 20 sequences of 50, 10 iterations (all right, %)",
+        forty_chains,
+        lambda data, n_jobs: fit_for(10, data[0], mode="open", n_jobs=n_jobs),
+        lambda data, model: 100 * model.score(*data[1]),
+        maximise=True,
+    ),
+    Workload(
+        "open_dense",
+        "POS+chunk-447, open, 10 iterations (loss)",
+        pos_and_chunks,
+        lambda data, n_jobs: fit_for(10, data[0], mode="open", c2=0.1, n_jobs=n_jobs),
         lambda data, model: model.loss_,
     ),
 ]
@@ -81,6 +94,11 @@ FIGURES = [
         "POS+chunk-447: both labels right, %",
         lambda scale: both_right(data := pos_and_chunks(scale), closed(data, None)),
         at_least=85.5,
+    ),
+    Figure(
+        "open_trains",
+        "Open model, 40 chains: test positions with all of them right, %",
+        lambda scale: 100 * fit_for(30, (data := forty_chains(scale))[0], mode="open").score(*data[1]),
     ),
     Figure(
         "chains",

@@ -1,7 +1,8 @@
-"""Workloads of nbopt.hocrf. Both sides train with their default stopping rule, which is the same."""
+"""Workloads of nbopt.hocrf. Unless stated, both sides stop by their default rule, which is the same."""
 
 import subprocess
 import sys
+import warnings
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,21 +14,20 @@ from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workl
 from nbopt.hocrf import CRF, SemiMarkovCRF, span_f1
 
 PEER = "python-crfsuite"
+PENALTIES = {"L2": {}, "L1": {"c1": 0.1, "c2": 0.1}}
 
 
 def chunk_1k(scale: float) -> Labelled:
     return chunking("train", 1000 * scale)
 
 
-def fit(name: str, title: str, slack: float, floor: float | None, **penalties: float) -> Workload:
-    return Workload(
-        name,
-        title,
-        chunk_1k,
-        lambda data, n_jobs: CRF(n_jobs=n_jobs, **penalties).fit(*data),
-        lambda data, model: model.loss_,
-        [Peer(PEER, lambda data: crfsuite(*data, **penalties), floor, slack)],
-    )
+def fit(name: str, title: str, floor: float, threads: int | None = None, **options: float) -> Workload:
+    def ours(data: Labelled, n_jobs: int | None) -> CRF:
+        with warnings.catch_warnings(action="ignore"):  # max_iterations stops it on purpose
+            return CRF(n_jobs=threads or n_jobs, **options).fit(*data)
+
+    peer = Peer(PEER, lambda data: crfsuite(*data, **options), floor, 1e-4)
+    return Workload(name, title, chunk_1k, ours, lambda data, model: model.loss_, [peer], grows=not threads)
 
 
 class Tagging:
@@ -75,16 +75,9 @@ def ocr_accuracy(data: Any, model: Any) -> float:
 
 
 WORKLOADS = [
-    fit("chunk_l2", "Chunk-1k, fit from dicts, L2 (loss)", 1e-4, 3),
-    fit("chunk_l1", "Chunk-1k, fit from dicts, c1 = c2 = 0.1 (loss)", 1e-3, 3, c1=0.1, c2=0.1),
-    Workload(
-        "chunk_threads",
-        "Chunk-1k, L2, ours on two threads throughout (loss)",
-        chunk_1k,
-        lambda data, n_jobs: CRF(n_jobs=2).fit(*data),
-        lambda data, model: model.loss_,
-        [Peer(PEER, lambda data: crfsuite(*data), 4.5, 1e-4)],
-    ),
+    fit("chunk_l2", "Chunk-1k, fit from dicts (loss)", 3),
+    fit("chunk_threads", "The same, ours on two threads (loss)", 4.5, threads=2),
+    fit("chunk_l1", "Chunk-1k, c1 = c2 = 0.1, 60 iterations (loss)", 3, max_iterations=60, **PENALTIES["L1"]),
     tagging("tag_dicts", "Tag the CoNLL-2000 test set from dicts (accuracy)", False, 1.3),
     tagging("tag_encoded", "The same, already encoded (accuracy)", True, 6),
     Workload(
@@ -93,8 +86,15 @@ WORKLOADS = [
         ocr_data,
         lambda data, n_jobs: CRF(5, c2=0.5, n_jobs=n_jobs).fit(*data[0]),
         ocr_accuracy,
-        [Peer(PEER, lambda data: crfsuite(data[2], data[0][1], c2=0.5), 1 / 3)],
+        [Peer(PEER, lambda data: crfsuite(data[2], data[0][1], c2=0.5), 0.334)],
         maximise=True,
+    ),
+    Workload(
+        "segments",
+        "Cora references, semi-Markov fit (loss)",
+        lambda scale: by_words("cora_refs_train", 300 * scale),
+        lambda data, n_jobs: SemiMarkovCRF(n_jobs=n_jobs).fit(*data),
+        lambda data, model: model.loss_,
     ),
 ]
 
@@ -120,17 +120,28 @@ def whole_run(scale: float, ours: bool) -> list[float]:
         raise NotImplementedError("peak memory is read from Linux's /proc")
     CRF(n_jobs=1).fit(*chunking("train", 1))  # so that the child compiles nothing
     code = WHOLE_RUN.format(count=8936 * scale, ours=ours)
-    return list(
-        map(
-            float,
-            subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1]).split(),
-        )
-    )
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1])
+    return list(map(float, printed.split()))
 
 
-def agreement(scale: float) -> float:
-    data = Tagging(scale)
-    return accuracy(data.peer(True), data.model.predict(data.X))
+@cache
+def beside_the_peer(scale: float, penalty: str) -> tuple[float, float, float]:
+    train, (X, _) = chunk_1k(scale), chunking("test", 2012 * scale)
+    ours, peer = CRF(**PENALTIES[penalty]).fit(*train), crfsuite(*train, **PENALTIES[penalty])
+    same_tags = accuracy(peer.predict(X), ours.predict(X))
+    return abs(ours.n_weights_ - peer.n_weights_), abs(ours.loss_ / peer.loss_ - 1), same_tags
+
+
+def agreement(penalty: str, tolerance: float) -> list[Figure]:
+    def figure(index: int, name: str, title: str, **floor: float) -> Figure:
+        name, title = f"{penalty.lower()}_{name}", f"Chunk-1k, {penalty}, converged: {title}"
+        return Figure(name, title, lambda scale: beside_the_peer(scale, penalty)[index], **floor)
+
+    return [
+        figure(0, "weights", "difference from the peer's number of weights", at_most=0),
+        figure(1, "loss", "relative difference from the peer's loss", at_most=tolerance),
+        figure(2, "tags", "test tags equal to the peer's, %", at_least=99.8),
+    ]
 
 
 def order_5_accuracy(scale: float) -> float:
@@ -145,7 +156,8 @@ def segment_gain(scale: float) -> float:
 
 
 FIGURES = [
-    Figure("agreement", "Chunk-1k: test tags equal to the peer's, %", agreement, at_least=99.8),
+    *agreement("L2", 1e-4),
+    *agreement("L1", 1e-3),
     Figure("conll_f1", "All of CoNLL-2000: span F1", lambda scale: whole_run(scale, True)[1], at_least=93.5),
     Figure(
         "conll_memory",

@@ -18,14 +18,16 @@ from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, store_parameters
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
-from nbopt._solvers.crf.base import Row, SequenceModel, Settings, cut
+from nbopt._solvers.crf.base import SequenceModel
 from nbopt._solvers.crf.closed import ClosedGraph
 from nbopt._solvers.crf.crf import choose_patterns
 from nbopt._solvers.crf.graph import Graph
-from nbopt._solvers.crf.inputs import as_list
+from nbopt._solvers.crf.inputs import as_list, cut
 from nbopt._solvers.crf.joint import JointLabels, chain_entry, count_chains, is_complete, read_joint_labels
 from nbopt._solvers.crf.labels import Labels, choices, in_order, seen_patterns
 from nbopt._solvers.crf.open import Costs, OpenGraph
+from nbopt._solvers.crf.settings import Settings
+from nbopt._solvers.crf.weights import Row
 from nbopt.kernels._fcrf_structures import ClosedStructure, DenseStructure, MarkedStructure, Structure
 from nbopt.kernels._types import Floats
 

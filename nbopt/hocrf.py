@@ -20,10 +20,9 @@ from nbopt._core.errors import InfeasibleError
 from nbopt._core.labels import Axis, is_pandas, is_xarray
 from nbopt._core.results import Result, over
 from nbopt._solvers.crf.automata import compile_patterns
-from nbopt._solvers.crf.base import cut
 from nbopt._solvers.crf.chain import require_lattice
 from nbopt._solvers.crf.crf import CRF
-from nbopt._solvers.crf.inputs import as_list
+from nbopt._solvers.crf.inputs import as_list, cut
 from nbopt._solvers.crf.labels import label_list, read_labels
 from nbopt._solvers.crf.semi_markov import SemiMarkovCRF
 from nbopt._solvers.crf.spans import OUTSIDE, spans_of, uses_tags

@@ -3,6 +3,8 @@
 Each kernel does the positions ``first:last``. ``values[t + 1]`` is the best way to each tuple at position t.
 """
 
+from typing import Any
+
 import numpy as np
 
 from nbopt._core.jit import jit
@@ -13,7 +15,7 @@ from nbopt.kernels._vectors import fill
 
 
 @jit.helper
-def _step(chains: Chains, scores: Floats, t: int, c: int, i: int, j: int) -> float:
+def _step(chains: Chains, scores: Floats, t: int, c: int, i: Any, j: Any) -> float:
     return (chains.transition[c, i, j] if t else chains.start[c, j]) + scores[t, chains.column[c, j]]
 
 

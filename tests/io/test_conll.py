@@ -79,5 +79,5 @@ def test_conll_2000():
 
 @pytest.mark.parametrize("text", ["a,x\n,,\nb,y\n", "a;x\nNew York;y\nb;y\n", '"a"\t"x"\n"b"\t"y"\n'])
 def test_a_csv_export_is_refused(read, text):
-    with pytest.raises(ValueError, match="line 1: .*CSV export"):
+    with pytest.raises(ValueError, match=r"line 1: .*CSV export"):
         read(text)

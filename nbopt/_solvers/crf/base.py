@@ -1,9 +1,8 @@
 """Fitting and prediction, for any graph."""
 
-from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,29 +16,22 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.threads import use_threads
 from nbopt._solvers import lbfgs
 from nbopt._solvers.crf.graph import Expectation, Graph, Sequences
-from nbopt._solvers.crf.inputs import Encoded, encode_positions, encode_tables, holds_tables, read_sequences
+from nbopt._solvers.crf.inputs import (
+    BySequence,
+    Encoded,
+    cut,
+    encode_positions,
+    encode_tables,
+    holds_tables,
+    read_sequences,
+)
 from nbopt._solvers.crf.labels import Labels, read_labels
 from nbopt._solvers.crf.linear import Layer, TrainedLayer
 from nbopt._solvers.crf.names import Vocabulary
+from nbopt._solvers.crf.settings import Settings, check_settings
 from nbopt._solvers.crf.training import Likelihood, require_feasible
+from nbopt._solvers.crf.weights import NamedWeights
 from nbopt.kernels._types import Array, Floats, Indices
-
-if TYPE_CHECKING:
-    import pandas
-
-# A row of the table of weights: its kind, attribute, labels and weight.
-Row = tuple[str, Any, Any, float]
-
-
-@dataclass(frozen=True)
-class Settings:
-    c1: float
-    c2: float
-    min_freq: float
-    all_possible_states: bool
-    stopping: lbfgs.Stopping
-    n_memories: int = 6
-    report: Callable[[int, float], object] | None = None
 
 
 @dataclass(frozen=True)
@@ -57,20 +49,7 @@ class Tagger:
 _TAGGERS: WeakKeyDictionary[Any, Tagger] = WeakKeyDictionary()
 
 
-class BySequence(list[Any]):
-    """A list that NumPy accepts though its items differ in length, as ``cross_val_predict`` needs."""
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        if len(set(map(len, self))) > 1:
-            return np.fromiter(self, object, len(self))
-        return np.array(list(self), dtype)
-
-
-def cut(values: Any, offsets: Indices) -> list[Any]:
-    return [values[first:last] for first, last in pairwise(offsets.tolist())]
-
-
-class SequenceModel(BaseEstimator):
+class SequenceModel(NamedWeights, BaseEstimator):
     """A subclass stores its structure in `_learn_structure`, and builds its graph from that in `_graph`."""
 
     _joint_labels = False
@@ -81,13 +60,6 @@ class SequenceModel(BaseEstimator):
 
     def _graph(self) -> Graph:
         raise NotImplementedError
-
-    def _structure_rows(self) -> Iterator[Row]:
-        raise NotImplementedError
-
-    def _column_names(self) -> list[tuple[str, Any]]:
-        """The kind and the label of each score column."""
-        return [("state", label) for label in self.classes_]
 
     def _segment_inputs(
         self, sequences: list[Any], offsets: Indices, vocabularies: list[Vocabulary]
@@ -333,67 +305,10 @@ class SequenceModel(BaseEstimator):
         sequences, offsets = read_sequences(X)
         return cut(self._encode(sequences, offsets).matrix(), offsets)
 
-    def _attribute_rows(
-        self, names: list[str] | None, weights: Any, columns: list[tuple[str, Any]]
-    ) -> Iterator[Row]:
-        entries = weights.tocoo()
-        for row, column, weight in zip(
-            entries.row.tolist(), entries.col.tolist(), entries.data.tolist(), strict=True
-        ):
-            yield columns[column][0], row if names is None else names[row], columns[column][1], weight
-
-    def _state_rows(self) -> Iterator[Row]:
-        check_is_fitted(self, "state_weights_")
-        return self._attribute_rows(self.attributes_, self.state_weights_, self._column_names())
-
-    def weights(self) -> "pandas.DataFrame":
-        """Return a table of the weights that are not 0, largest in size first.
-
-        Its columns are ``kind``, ``attribute``, ``labels`` and ``weight``. ``labels`` is a label where
-        there is an attribute, and otherwise the tuple that the weight is for. The attributes of a model
-        fitted on tables are column numbers.
-        """
-        import pandas
-
-        rows = [row for row in (*self._state_rows(), *self._structure_rows()) if row[3] != 0]
-        rows.sort(key=lambda row: -abs(row[3]))
-        table = pandas.DataFrame(rows, columns=["kind", "attribute", "labels", "weight"], dtype=object)
-        return table.astype({"weight": float})
-
-    @property
-    def state_features_(self) -> dict[tuple[Any, Any], float]:
-        """The weights that are not 0, by attribute and label."""
-        return {(name, label): weight for kind, name, label, weight in self._state_rows() if kind == "state"}
-
-    @property
-    def transition_features_(self) -> dict[tuple[Any, ...], float]:
-        """The weights that are not 0, by pattern."""
-        check_is_fitted(self, "state_weights_")
-        return {
-            labels: weight
-            for kind, _, labels, weight in self._structure_rows()
-            if kind == "pattern" and weight
-        }
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.target_tags.required = False, True
         return tags
-
-
-def check_settings(given: Mapping[str, Any]) -> Settings:
-    checks.flag(given["progress"], "progress")
-    return Settings(
-        checks.number(given["c1"], "c1", at_least=0),
-        checks.number(given["c2"], "c2", at_least=0),
-        checks.number(given["min_freq"], "min_freq"),
-        checks.flag(given["all_possible_states"], "all_possible_states"),
-        lbfgs.Stopping(
-            checks.integer(given["max_iter"], "max_iter", at_least=1),
-            tol := checks.number(given["tol"], "tol", at_least=0),
-            gradient_tol=min(tol, 1e-5),
-        ),
-    )
 
 
 def _mask(graph: Graph, labels: Labels | None) -> Any:

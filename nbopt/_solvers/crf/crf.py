@@ -11,10 +11,12 @@ from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, store_parameters
 from nbopt._core.storable import storable
 from nbopt._solvers.crf.automata import compile_patterns, require_edges
-from nbopt._solvers.crf.base import Row, SequenceModel, Settings, check_settings
+from nbopt._solvers.crf.base import SequenceModel
 from nbopt._solvers.crf.chain import ChainGraph
 from nbopt._solvers.crf.labels import Labels, as_indices, read_patterns, seen_patterns
+from nbopt._solvers.crf.settings import Settings, check_settings
 from nbopt._solvers.crf.spans import bio_rules
+from nbopt._solvers.crf.weights import Row
 
 # sklearn-crfsuite takes None for any of these.
 _DEFAULTS = {"c1": 0.0, "c2": 1.0, "min_freq": 0, "all_possible_states": False, "algorithm": "lbfgs"}

@@ -1,8 +1,8 @@
-"""X, in any of its forms, as one sparse matrix with a row per position."""
+"""X, in any of its forms, as one sparse matrix with a row per position, and results cut into sequences."""
 
 from collections.abc import Callable, Iterable, Mapping
 from collections.abc import Set as AbstractSet
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -32,6 +32,19 @@ class Encoded(NamedTuple):
             values = own if len(own) else np.ones(len(indices))
         shape = len(starts) - 1, self.n_columns
         return sparse.csr_array((values, indices.view(np.int32), starts.astype(np.int32)), shape=shape)
+
+
+class BySequence(list[Any]):
+    """A list that NumPy accepts though its items differ in length, as ``cross_val_predict`` needs."""
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        if len(set(map(len, self))) > 1:
+            return np.fromiter(self, object, len(self))
+        return np.array(list(self), dtype)
+
+
+def cut(values: Any, offsets: Indices) -> list[Any]:
+    return [values[first:last] for first, last in pairwise(offsets.tolist())]
 
 
 def as_list(value: Any, name: str, of: str) -> list[Any]:

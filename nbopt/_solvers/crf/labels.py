@@ -153,9 +153,11 @@ def read_patterns(patterns: Any, classes: list[Any], name: str) -> list[tuple[An
     """A user's patterns, without repeats. One with a label outside `classes` can never occur."""
     if isinstance(patterns, set | frozenset):
         patterns = in_order(patterns)
+    elif isinstance(patterns, np.ndarray):
+        patterns = patterns.tolist()
     read = {}
     for pattern in as_list(patterns, name, "tuples of labels"):
-        if not (isinstance(pattern, tuple | list) or getattr(pattern, "ndim", 0)) or not len(pattern):
+        if not isinstance(pattern, tuple | list) or not pattern:
             raise TypeError(f"{name} must hold tuples of one or more labels; got {pattern!r}")
         try:
             read[canonical(tuple(pattern))] = True

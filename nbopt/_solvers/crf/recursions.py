@@ -68,7 +68,7 @@ class Marked(Recursion):
         chains, length, log_z = self.chains, len(scores), marked.NEVER
         factors = marked.factors_of(chains, scores)
         tables = np.full((6, length + 1, len(chains.cells)), marked.NEVER)
-        lattice = marked.Lattice(*tables, _log_excess(chains.theta), _log_excess(chains.tau))
+        lattice = marked.Lattice._make([*tables, _log_excess(chains.theta), _log_excess(chains.tau)])
         for first, last in self._forwards(length + 1):
             log_z = marked.forward(chains, factors, lattice, first - 1, last - 1, log_z)
         if log_z < 0.5 * marked.NEVER:
@@ -78,7 +78,7 @@ class Marked(Recursion):
         for first, last in self._backwards(length + 1):
             marked.backward(chains, factors, lattice, first - 1, last - 1, log_z, expected)
         scores[:] = 0
-        np.add.at(scores, (slice(None), chains.column.T), by_state)
+        np.add.at(scores.T, chains.column, by_state.T)
         counts[: moves.size] += moves.transpose(2, 0, 1).ravel()
         return log_z
 

@@ -10,13 +10,15 @@ from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, store_parameters
 from nbopt._core.storable import storable
 from nbopt._solvers.crf.automata import compile_patterns
-from nbopt._solvers.crf.base import Row, SequenceModel, Settings
+from nbopt._solvers.crf.base import SequenceModel
 from nbopt._solvers.crf.crf import choose_patterns
 from nbopt._solvers.crf.inputs import Encoded, encode_names, place_of
 from nbopt._solvers.crf.labels import Labels, as_indices, in_order, read_labels, read_patterns
 from nbopt._solvers.crf.names import Vocabulary
 from nbopt._solvers.crf.segments import SegmentGraph, known_segments, position_classes
+from nbopt._solvers.crf.settings import Settings
 from nbopt._solvers.crf.spans import OUTSIDE, Span, spans_of, split_tag, uses_tags
+from nbopt._solvers.crf.weights import Row
 from nbopt.kernels._types import Indices
 
 
