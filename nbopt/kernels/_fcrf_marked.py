@@ -15,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core.jit import jit
-from nbopt.kernels._blas import multiply, multiply_by_transpose
 from nbopt.kernels._borrow import borrowed
 from nbopt.kernels._crf_types import Chains
 from nbopt.kernels._exp import exp, log, log_add
+from nbopt.kernels._lanes import LANES, add, lane_sum, load, spread, store, times
 from nbopt.kernels._types import Floats, Indices
-from nbopt.kernels._vectors import fill
+from nbopt.kernels._vectors import copy, fill
 
 # Stands for -inf, which a product with a 0/1 matrix would turn into NaN.
 NEVER = -1e200
@@ -29,7 +29,11 @@ _SUMS, _MAXIMA = np.False_, np.True_
 
 
 class Factors(NamedTuple):
-    """Steps by (i, j, c) with the start as a last i, scores by (t, j, c), the cells' 0/1 rows, and room."""
+    """One sequence's tables, and room for its spans.
+
+    `steps` is by (i, j, c), with the start as a last i, and `emission` by (t, j, c). ``members[j, c, z]`` is
+    1 if cell z has chain c in state j, and is padded to whole lanes.
+    """
 
     steps: Floats
     emission: Floats
@@ -68,16 +72,61 @@ class Expected(NamedTuple):
 def factors_of(chains: Chains, scores: Floats) -> Factors:
     n_chains, size = chains.start.shape
     steps, emission = np.empty((size + 1, size, n_chains)), np.empty((len(scores), size, n_chains))
-    members = np.zeros((len(chains.cells), size * n_chains))
+    members = np.zeros((size, n_chains, -(-len(chains.cells) // LANES) * LANES))
     for c in range(n_chains):
         for j in range(size):
             for i in range(size + 1):
                 steps[i, j, c] = max(chains.transition[c, i, j] if i < size else chains.start[c, j], NEVER)
             for t in range(len(scores)):
                 emission[t, j, c] = max(scores[t, chains.column[c, j]], NEVER)
-        for z in range(len(members)):
-            members[z, chains.cells[z, c] * n_chains + c] = 1.0
+        for z in range(len(chains.cells)):
+            members[chains.cells[z, c], c, z] = 1.0
     return Factors(steps, emission, members, np.empty((len(scores) + 1, size, size, n_chains)))
+
+
+@jit.helper
+def _exponentiate(values: Floats) -> None:
+    """In one long loop, since many short ones would not vectorise."""
+    for j in range(len(values)):
+        values[j] = exp(min(values[j], 0.0))
+
+
+@jit.helper
+def _terms(factors: Factors, t: int, terms: Floats) -> None:
+    """Set ``terms[k, i, j, c]`` to the span from i through k to j at `t`. Past the end, j changes nothing."""
+    steps, emission, _, spans = factors
+    length, size, n_chains = emission.shape
+    goes_on, scores = 1.0 if t < length else 0.0, emission[min(t, length - 1)]
+    for k in range(size):
+        for i in range(size):
+            for j in range(size):
+                for c in range(n_chains):
+                    terms[k, i, j, c] = spans[t - 1, i, k, c] + goes_on * (steps[k, j, c] + scores[j, c])
+
+
+@jit.helper
+def _over_tops(terms: Floats, tops: Floats) -> None:
+    """Replace each row of terms by its exponentials over `tops`."""
+    for k in range(len(terms)):
+        for j in range(len(tops)):
+            terms[k, j] -= tops[j]
+    _exponentiate(terms.ravel())
+
+
+@jit.helper
+def _combine(terms: Floats, maxima: np.bool_, out: Floats) -> None:
+    """In logs, set `out` to the sum or the maximum of the rows of `terms`, which are overwritten."""
+    copy(terms[0], out)
+    for k in range(1, len(terms)):
+        for j in range(len(out)):
+            out[j] = max(out[j], terms[k, j])
+    if not maxima:
+        _over_tops(terms, out)
+        for k in range(1, len(terms)):
+            for j in range(len(out)):
+                terms[0, j] += terms[k, j]
+        for j in range(len(out)):
+            out[j] += log(max(terms[0, j], 1.0))
 
 
 @jit.helper
@@ -85,44 +134,56 @@ def _fill_spans(factors: Factors, mark: int, maxima: np.bool_) -> None:
     """Fill the spans after `mark`. The row after the last position holds each chain's way to the end."""
     steps, emission, _, spans = factors
     length, size, n_chains = emission.shape
-    sums = np.empty(n_chains)
-    for t in range(mark + 1, length + 1):
-        for i in range(size):
-            for j in range(size if t < length else 1):
-                out = spans[t, i, j]
-                if t == mark + 1:
-                    for c in range(n_chains):
-                        out[c] = steps[i if t else size, j, c] + emission[t, j, c] if t < length else 0.0
-                    continue
-                goes_on = 1.0 if t < length else 0.0
-                for c in range(n_chains):
-                    out[c], sums[c] = -np.inf, 0.0
-                for k in range(size):
-                    before, step = spans[t - 1, i, k], steps[k, j]
-                    for c in range(n_chains):
-                        out[c] = max(out[c], before[c] + goes_on * step[c])
-                if not maxima:
-                    for k in range(size):
-                        before, step = spans[t - 1, i, k], steps[k, j]
-                        for c in range(n_chains):
-                            sums[c] += exp(min(before[c] + goes_on * step[c] - out[c], 0.0))
-                    for c in range(n_chains):
-                        out[c] += log(max(sums[c], 1.0))
-                if t < length:
-                    for c in range(n_chains):
-                        out[c] += emission[t, j, c]
+    t, terms = mark + 1, np.empty((size, size, size, n_chains))
+    for i in range(size):
+        for j in range(size):
+            for c in range(n_chains):
+                spans[t, i, j, c] = steps[i if t else size, j, c] + emission[t, j, c] if t < length else 0.0
+    rows = terms.reshape(size, -1)
+    for t in range(mark + 2, length + 1):
+        _terms(factors, t, terms)
+        _combine(rows, maxima, spans[t].ravel())
 
 
 @jit.helper
 def _link(chains: Chains, factors: Factors, t: int, rows: Floats, links: Floats) -> None:
     """Set ``links[source, z]`` to the weight of all chains from a cell at the mark to a cell at `t`."""
-    size, n_chains = factors.spans.shape[2:]
+    size, n_chains, width = rows.shape
+    for i in range(size):
+        for c in range(n_chains):  # first one chain's weight, from its state i to each cell
+            for z in range(0, width, LANES):
+                total = spread(0.0)
+                for j in range(size):
+                    has_j = load(factors.members, (j * n_chains + c) * width + z)
+                    total = add(total, times(spread(factors.spans[t, i, j, c]), has_j))
+                store(rows, (i * n_chains + c) * width + z, total)
     for source in range(len(links)):
-        for c in range(n_chains):
-            i = np.uint64(chains.cells[source, c])
-            for j in range(size):
-                rows[source, np.uint64(j * n_chains + c)] = factors.spans[t, i, j, c]
-    multiply_by_transpose(rows, factors.members, links)
+        for z in range(0, width, LANES):
+            total = spread(0.0)
+            for c in range(n_chains):
+                total = add(total, load(rows, (chains.cells[source, c] * n_chains + c) * width + z))
+            store(links, source * width + z, total)
+
+
+@jit.helper
+def _unlink(chains: Chains, members: Floats, shares: Floats, rows: Floats, flows: Floats) -> None:
+    """The transpose of `_link`: add the probability of each pair of cells to its spans' `flows`."""
+    size, n_chains, width = rows.shape
+    fill(rows.ravel(), 0.0)
+    for source in range(len(shares)):
+        for z in range(0, width, LANES):
+            share = load(shares, source * width + z)
+            for c in range(n_chains):
+                place = (chains.cells[source, c] * n_chains + c) * width + z
+                store(rows, place, add(load(rows, place), share))
+    for i in range(size):
+        for j in range(size):
+            for c in range(n_chains):
+                total = spread(0.0)
+                for z in range(0, width, LANES):
+                    has_j = load(members, (j * n_chains + c) * width + z)
+                    total = add(total, times(load(rows, (i * n_chains + c) * width + z), has_j))
+                flows[i, j, c] += lane_sum(total)
 
 
 @jit.helper
@@ -134,46 +195,37 @@ def _to_end(chains: Chains, spans: Floats, source: int) -> float:
 
 
 @jit.helper
-def _add_logs(left: Floats, links: Floats, out: Floats, tops: Floats, sums: Floats) -> None:
-    """In logs, add ``left @ links`` to `out`."""
-    for z in range(len(out)):
-        tops[z] = out[z]
+def _add_logs(left: Floats, links: Floats, out: Floats, terms: Floats) -> None:
+    """In logs, add ``left @ links`` to `out`. `terms` is room for the links and one more row."""
     for source in range(len(left)):
         for z in range(len(out)):
-            tops[z] = max(tops[z], left[source] + links[source, z])
-    for z in range(len(out)):
-        sums[z] = exp(out[z] - tops[z])
-    for source in range(len(left)):
-        for z in range(len(out)):
-            sums[z] += exp(min(left[source] + links[source, z] - tops[z], 0.0))
-    for z in range(len(out)):
-        out[z] = tops[z] + log(max(sums[z], 1.0))
+            terms[source, z] = left[source] + links[source, z]
+    copy(out, terms[len(left)])
+    _combine(terms, _SUMS, out)
 
 
 @jit.helper
 def _flow_back(factors: Factors, mark: int, flows: Floats, marginals: Floats, moves: Floats) -> None:
     """Send the probability that ends in each span back to the mark, counting states and steps."""
-    steps, emission, _, spans = factors
-    length, size, n_chains = emission.shape
+    length, size, n_chains = factors.emission.shape
+    terms = np.empty((size, size, size, n_chains))
+    rows = terms.reshape(size, -1)
     for t in range(length, mark, -1):
+        goes_on = 1.0 if t < length else 0.0
+        if t > mark + 1:
+            _terms(factors, t, terms)
+            _over_tops(rows, factors.spans[t].ravel())
         for i in range(size):
             for j in range(size if t < length else 1):
-                flow, total = flows[t, i, j], spans[t, i, j]
-                if t < length:
+                for c in range(n_chains if t < length else 0):
+                    marginals[t, j, c] += flows[t, i, j, c]
+                for c in range(n_chains if 0 < t == mark + 1 < length else 0):
+                    moves[i, j, c] += flows[t, i, j, c]
+                for k in range(size if t > mark + 1 else 0):
                     for c in range(n_chains):
-                        marginals[t, j, c] += flow[c]
-                if t == mark + 1:
-                    for c in range(n_chains if 0 < t < length else 0):
-                        moves[i, j, c] += flow[c]
-                    continue
-                goes_on, score = 1.0 if t < length else 0.0, emission[min(t, length - 1), j]
-                for k in range(size):
-                    before, step = spans[t - 1, i, k], steps[k, j]
-                    back, moved = flows[t - 1, i, k], moves[k, j]
-                    for c in range(n_chains):
-                        share = flow[c] * exp(min(before[c] + goes_on * (step[c] + score[c]) - total[c], 0.0))
-                        back[c] += share
-                        moved[c] += goes_on * share
+                        share = flows[t, i, j, c] * terms[k, i, j, c]
+                        flows[t - 1, i, k, c] += share
+                        moves[k, j, c] += goes_on * share
 
 
 @jit
@@ -182,8 +234,8 @@ def forward(chains: Chains, factors: Factors, lattice: Lattice, first: int, last
     chains, factors, lattice = borrowed((chains, factors, lattice))
     arriving, boosted, present, marked, _, _, theta_excess, tau_excess = lattice
     n_cells, theta = len(chains.cells), chains.theta
-    rows, links = np.empty(factors.members.shape), np.empty((n_cells, n_cells))
-    tops, sums = np.empty(n_cells), np.empty(n_cells)
+    rows, links = np.empty(factors.members.shape), np.empty((n_cells, factors.members.shape[2]))
+    terms = np.empty((n_cells + 1, n_cells))
     marked[-1, 0] = 0.0
     for mark in range(first, last):
         for z in range(n_cells if mark >= 0 else 0):
@@ -192,12 +244,12 @@ def forward(chains: Chains, factors: Factors, lattice: Lattice, first: int, last
         _fill_spans(factors, mark, _SUMS)
         for t in range(mark + 1, len(factors.emission)):
             _link(chains, factors, t, rows, links)
-            _add_logs(marked[mark], links, arriving[t], tops, sums)
+            _add_logs(marked[mark], links, arriving[t], terms)
             if t == mark + 1 and len(tau_excess):
                 for source in range(n_cells):
                     for z in range(n_cells):
                         links[source, z] += tau_excess[source, z]
-                _add_logs(present[mark], links, boosted[t], tops, sums)
+                _add_logs(present[mark], links, boosted[t], terms)
         for source in range(n_cells):
             log_z = log_add(log_z, marked[mark, source] + _to_end(chains, factors.spans, source))
     return log_z
@@ -216,10 +268,10 @@ def backward(
     """Share out the probability of each pair of consecutive marks among the chains' states and steps."""
     chains, factors, lattice, expected = borrowed((chains, factors, lattice, expected))
     _, _, present, marked, after_arriving, after_boosted, theta_excess, tau_excess = lattice
-    (length, size, n_chains), n_cells, theta = factors.emission.shape, len(chains.cells), chains.theta
+    (length, _, n_chains), n_cells, theta = factors.emission.shape, len(chains.cells), chains.theta
     rows, flows = np.empty(factors.members.shape), np.empty(factors.spans.shape)
-    links, shares = np.empty((n_cells, n_cells)), np.empty((n_cells, n_cells))
-    tops, sums = np.empty(n_cells), np.empty(n_cells)
+    links, shares = np.empty((n_cells, rows.shape[2])), np.zeros((n_cells, rows.shape[2]))
+    terms = np.empty((n_cells + 1, n_cells))
     from_mark, by_tau = np.empty(n_cells), np.empty(n_cells)  # the weight of all that can follow, over Z
     for mark in range(last - 1, first - 1, -1):
         _fill_spans(factors, mark, _SUMS)
@@ -234,13 +286,11 @@ def backward(
             for source in range(n_cells):
                 for z in range(n_cells):
                     shares[z, source] = links[source, z]
-            _add_logs(after_arriving[t], shares, from_mark, tops, sums)
+            _add_logs(after_arriving[t], shares, from_mark, terms)
             for source in range(n_cells):
                 for z in range(n_cells):
                     shares[source, z] = marked[mark, source] + links[source, z] + after_arriving[t, z]
-            flat = shares.ravel()  # one long loop vectorises better than many short ones
-            for j in range(len(flat)):
-                flat[j] = exp(flat[j])
+            _exponentiate(shares.ravel())
             for source in range(len(tau_excess) if t == mark + 1 else 0):
                 for z in range(n_cells):
                     step = links[source, z] + after_boosted[t, z]
@@ -249,12 +299,7 @@ def backward(
                     expected.tau[source * n_cells + z] += exp(
                         present[mark, source] + step + chains.tau[source, z]
                     )
-            multiply(shares, factors.members, rows)
-            for source in range(n_cells):
-                for c in range(n_chains):
-                    i = np.uint64(chains.cells[source, c])
-                    for j in range(size):
-                        flows[t, i, j, c] += rows[source, np.uint64(j * n_chains + c)]
+            _unlink(chains, factors.members, shares, rows, flows[t])
         _flow_back(factors, mark, flows, expected.states, expected.moves)
         for z in range(n_cells if mark >= 0 else 0):
             everything = log_add(from_mark[z], by_tau[z])
@@ -274,7 +319,7 @@ def best_marks(
     """
     chains, factors = borrowed((chains, factors))
     n_cells, length = len(chains.cells), len(factors.emission)
-    rows, links = np.empty(factors.members.shape), np.empty((n_cells, n_cells))
+    rows, links = np.empty(factors.members.shape), np.empty((n_cells, factors.members.shape[2]))
     values[-1, 0] = 0.0
     for mark in range(first, last):
         _fill_spans(factors, mark, _MAXIMA)

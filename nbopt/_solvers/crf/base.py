@@ -93,8 +93,6 @@ class SequenceModel(NamedWeights, BaseEstimator):
                 else encode_tables(sequences, offsets, None),
                 *self._segment_inputs(sequences, offsets, vocabularies),
             ]
-            names: list[list[str] | None] = [vocabulary.freeze() for vocabulary in vocabularies]
-            names[0] = names[0] if named else None
             layers = [
                 TrainedLayer(
                     encoded, sparse.csr_array(columns), settings.min_freq, settings.all_possible_states
@@ -104,6 +102,8 @@ class SequenceModel(NamedWeights, BaseEstimator):
             del inputs  # the layers hold them in another form
             likelihood = Likelihood(graph, layers, offsets, gold, _mask(graph, candidates), settings.c2)
             found = self._minimize(likelihood, settings)
+        names: list[list[str] | None] = [vocabulary.freeze() for vocabulary in vocabularies]
+        names[0] = names[0] if named else None
         *parts, own = np.split(found.x, likelihood.cuts)
         self._store_layers(
             [(each, layer.matrix(part)) for each, layer, part in zip(names, layers, parts, strict=False)]

@@ -32,7 +32,7 @@ class Costs:
     def operations(self, recursion: str, length: float) -> float:
         if recursion == "dense":
             return self.n_tuples * (self.n_states + 4 * self.n_chains)
-        return length * self.n_chains * self.widest * (self.n_cells**2 + 16 * self.widest**2)
+        return length * self.n_chains * (self.n_cells**2 + 16 * self.widest**3)
 
     def n_bytes(self, recursion: str, length: int) -> float:
         if recursion == "dense":
