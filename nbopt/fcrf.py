@@ -83,7 +83,7 @@ class FactorialCRF(SequenceModel):
     recursion_ : str
         "closed", "dense" or "marked".
     attributes_ : list of str or None
-        The names of the attributes, or ``None`` if the sequences were tables.
+        The attributes that have a weight other than 0, or ``None`` if the sequences were tables.
     loss_ : float
         The training loss, with the penalties.
     n_weights_, n_iter_ : int

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 
 import nbopt
@@ -46,11 +46,12 @@ def test_features_are_read_as_crfsuite_reads_them():
         {},
     ]
     for sequence in (positions, positions[:1], [*positions, ["c:x", "z"]], [["a", "b"], []]):
-        model = CRF().fit([sequence], [range(len(sequence))])
+        model = CRF().fit([sequence, [[]]], [range(len(sequence)), [-1]])
         expected = [
             [item.get(name, 0) for name in model.attributes_] for item in ItemSequence(sequence).items()
         ]
-        assert set(model.attributes_) == set().union(*ItemSequence(sequence).items())
+        items = ItemSequence(sequence).items()
+        assert set(model.attributes_) == {name for item in items for name, value in item.items() if value}
         for given in (sequence, sequence, ItemSequence(sequence)):  # the second is read from the keys' tables
             assert model.encode([given])[0].toarray().tolist() == expected
 
@@ -170,13 +171,20 @@ def test_constraints():
     model = CRF(forbidden="bio").fit(X, y)
     assert model.predict_single(X[0], allowed=[None, "I-L", None])[0] == "B-L"
     assert model.predict_marginals_single(X[0][1:])[0]["I-P"] == 0
+    assert model.predict_marginals_single(X[0], allowed=[None, "I-L", None])[0]["B-L"] == pytest.approx(1)
     for allowed in (["I-P", None, None], ["O", {"I-P", "I-L"}, None], [None, set(), None], ["typo"] * 3):
         for method in (model.predict, model.predict_proba, model.predict_nbest):
             with pytest.raises(nbopt.InfeasibleError, match=r"sequence 1|allowed\[1\]") as caught:
                 method(X[:2], allowed=[None, allowed])
             assert caught.value.witness == 1
-    with pytest.raises(nbopt.InfeasibleError, match="sequence 1"):
-        CRF(forbidden=[("O", "B-L", "I-L")]).fit(X, y)
+    for forbidden, labels, message in [
+        ([("O", "B-L", "I-L")], y[1], r"y\[1\]\[0\] starts \('O', 'B-L', 'I-L'\)"),
+        ("bio", ["O", "O", "I-P"], r"y\[1\]\[1\] starts \('O', 'I-P'\)"),
+        ("bio", ["I-P", "O", "O"], r"y\[1\]\[0\] is 'I-P'"),
+        ("bio", ["O", {"I-P", "I-L"}, "O"], "sequence 1"),
+    ]:
+        with pytest.raises(nbopt.InfeasibleError, match=message):
+            CRF(forbidden=forbidden).fit(X[:2], [y[0], labels])
     with pytest.warns(UserWarning, match="typo"):
         CRF(forbidden=[("O", "typo")]).fit(X, y)
 
@@ -208,7 +216,18 @@ def test_a_script_for_sklearn_crfsuite(capsys):
     assert model.transition_features_["B-P", "I-P"] > 0
     assert 0 not in model.state_features_.values()
     assert model.num_attributes_ == 6 < model.size_
-    assert model.predict(model.encode(X)) == model.predict(X)
+    assert model.predict(model.encode(X)) == model.predict(X).tolist()
+    with pytest.warns(ConvergenceWarning, match="Raise max_iterations"):
+        model.set_params(max_iterations=1).fit(X, y)
+
+
+@both
+@pytest.mark.parametrize(("options", "kept"), [({"min_freq": 5}, ["w:Ann", "w:left"]), ({"c1": 100}, [])])
+def test_attributes_without_a_weight_are_dropped(estimator, options, kept, tmp_path):
+    model = estimator(**options).fit([*X, X[0]], [*y, y[0]])
+    assert model.attributes_ == kept
+    nbopt.save(model, tmp_path / "model")
+    assert_allclose(nbopt.load(tmp_path / "model").predict_proba(model.encode(X)), model.predict_proba(X))
 
 
 @both

@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nbopt._solvers.crf.inputs import encode_names
+from nbopt._solvers.crf.names import Vocabulary
 from nbopt.hocrf import CRF
 
 texts = st.text("a:é🙂\0\ud800", max_size=9) | st.sampled_from(["x" * 1020, "y" * 5000, np.str_("z")])
@@ -32,13 +34,22 @@ def plain(value, prefix=()):
 
 
 def check(train, test):
-    model = CRF(c2=1e9).fit([train], [[0] * len(train)])
-    assert sorted(model.attributes_) == sorted({name for position in train for name, _ in plain(position)})
-    for position, row in zip(train + test, model.encode([train + test])[0].toarray(), strict=True):
+    vocabulary = Vocabulary()
+    size = encode_names(train, vocabulary, str).n_columns
+    names = vocabulary.keep(np.arange(size))
+    assert sorted(names) == sorted({name for position in train for name, _ in plain(position)})
+    check_rows(train + test, vocabulary, names)
+    assert vocabulary.keep(np.arange(1, size, 2)) == names[1::2]
+    check_rows(train + test, vocabulary, names[1::2])
+
+
+def check_rows(positions, vocabulary, names):
+    rows = encode_names(positions, vocabulary, str).matrix().toarray()
+    for position, row in zip(positions, rows, strict=True):
         expected = Counter()
         for name, value in plain(position):
             expected[name] += value
-        assert row.tolist() == [expected[name] for name in model.attributes_]
+        assert row.tolist() == [expected[name] for name in names]
 
 
 @given(st.lists(positions, min_size=1, max_size=4), st.lists(positions, max_size=3))

@@ -102,19 +102,21 @@ class SequenceModel(NamedWeights, BaseEstimator):
             del inputs  # the layers hold them in another form
             likelihood = Likelihood(graph, layers, offsets, gold, _mask(graph, candidates), settings.c2)
             found = self._minimize(likelihood, settings)
-        names: list[list[str] | None] = [vocabulary.freeze() for vocabulary in vocabularies]
-        names[0] = names[0] if named else None
         *parts, own = np.split(found.x, likelihood.cuts)
-        self._store_layers(
-            [(each, layer.matrix(part)) for each, layer, part in zip(names, layers, parts, strict=False)]
-        )
+        stored: list[tuple[list[str] | None, Any]] = []
+        for k, (layer, part) in enumerate(zip(layers, parts, strict=True)):
+            names, weights = None, layer.matrix(part)
+            if named or k:
+                used = np.flatnonzero(np.diff(weights.indptr))
+                names, weights = vocabularies[k].keep(used), weights[used]
+            stored.append((names, weights))
+        self._store_layers(stored)
         self.structure_weights_, self.n_weights_ = own.copy(), len(found.x)
         self.loss_, self.n_iter_, self.converged_ = found.value, found.n_iter, found.converged
         _TAGGERS[self] = self._new_tagger(graph, vocabularies)
         if not found.converged:
-            advice = (
-                "Raise max_iter or tol" if found.n_iter == settings.stopping.max_iter else "Try a larger c2"
-            )
+            at_limit = found.n_iter == settings.stopping.max_iter
+            advice = f"Raise {settings.limit_name} or tol" if at_limit else "Try a larger c2"
             warn_unconverged(
                 f"{type(self).__name__} stopped after {found.n_iter} iterations, short of tol. {advice}."
             )
@@ -260,9 +262,9 @@ class SequenceModel(NamedWeights, BaseEstimator):
             [dict(zip(self.classes_, row, strict=True)) for row in table.tolist()] for table in tables
         )
 
-    def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
+    def predict_marginals_single(self, xseq: Any, *, allowed: Any = None) -> list[dict[Any, float]]:
         """Return `predict_marginals` for one sequence."""
-        return self.predict_marginals([xseq])[0]
+        return self.predict_marginals([xseq], allowed=None if allowed is None else [allowed])[0]
 
     def log_probability(self, X: Any, y: Any) -> Floats:
         """Return the log probability of each sequence's labels.

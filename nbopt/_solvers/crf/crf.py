@@ -13,7 +13,7 @@ from nbopt._core.storable import storable
 from nbopt._solvers.crf.automata import compile_patterns, require_edges
 from nbopt._solvers.crf.base import SequenceModel
 from nbopt._solvers.crf.chain import ChainGraph
-from nbopt._solvers.crf.labels import Labels, as_indices, read_patterns, seen_patterns
+from nbopt._solvers.crf.labels import Labels, as_indices, read_patterns, require_unbroken, seen_patterns
 from nbopt._solvers.crf.settings import Settings, check_settings
 from nbopt._solvers.crf.spans import bio_rules
 from nbopt._solvers.crf.weights import Row
@@ -92,7 +92,7 @@ class CRF(SequenceModel):
     patterns_ : list of tuples
         The patterns that have a weight.
     attributes_ : list of str or None
-        The names of the attributes, or ``None`` if the sequences were tables.
+        The attributes that have a weight other than 0, or ``None`` if the sequences were tables.
     loss_ : float
         The training loss, with the penalties.
     n_weights_, n_iter_ : int
@@ -184,7 +184,11 @@ class CRF(SequenceModel):
             stopping = stopping._replace(gradient_tol=checks.number(self.epsilon, "epsilon", at_least=0))
         n_memories = checks.integer(given["num_memories"], "num_memories", at_least=1)
         return replace(
-            settings, stopping=stopping, n_memories=n_memories, report=_print_loss if self.verbose else None
+            settings,
+            stopping=stopping,
+            n_memories=n_memories,
+            limit_name="max_iter" if self.max_iterations is None else "max_iterations",
+            report=_print_loss if self.verbose else None,
         )
 
     def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: Settings) -> None:
@@ -195,6 +199,7 @@ class CRF(SequenceModel):
         else:
             given = [] if self.forbidden is None else self.forbidden
             self.forbidden_, self.forbidden_first_ = read_patterns(given, self.classes_, "forbidden"), []
+        require_unbroken(labels, self.forbidden_, self.forbidden_first_)
         all_pairs = self.all_possible_transitions
         self.patterns_ = choose_patterns(
             labels, self.classes_, order, self.patterns, all_pairs, settings.min_freq

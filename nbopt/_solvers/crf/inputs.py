@@ -42,6 +42,10 @@ class BySequence(list[Any]):
             return np.fromiter(self, object, len(self))
         return np.array(list(self), dtype)
 
+    def tolist(self) -> list[Any]:
+        """For scripts written for sklearn-crfsuite, whose predictions are arrays."""
+        return list(self)
+
 
 def cut(values: Any, offsets: Indices) -> list[Any]:
     return [values[first:last] for first, last in pairwise(offsets.tolist())]

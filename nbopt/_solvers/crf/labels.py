@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbopt._core.checks import require_memory
-from nbopt._core.errors import warn
+from nbopt._core.errors import InfeasibleError, warn
 from nbopt._core.labels import is_pandas
-from nbopt._solvers.crf.inputs import as_list, place_of
+from nbopt._solvers.crf.inputs import as_list, cut, place_of
 from nbopt.kernels._types import Array, Indices
 
 Pattern = tuple[int, ...]
@@ -166,6 +166,20 @@ def read_patterns(patterns: Any, classes: list[Any], name: str) -> list[tuple[An
     if strangers := set(chain.from_iterable(read)).difference(classes):
         warn(f"{name} has labels that y has not, so those patterns are left out: {in_order(strangers)[:5]}")
     return [pattern for pattern in read if strangers.isdisjoint(pattern)]
+
+
+def require_unbroken(labels: Labels, forbidden: list[tuple[Any, ...]], barred_first: list[Any]) -> None:
+    """Name the place where known labels break a constraint, which the recursions cannot tell."""
+    banned, barred = set(forbidden), set(barred_first)
+    lengths = sorted(set(map(len, banned)))
+    for index, codes in enumerate(cut(labels.codes, labels.offsets) if banned or barred else []):
+        own = tuple(map(labels.distinct.__getitem__, codes.tolist()))
+        if own and own[0] in barred:
+            raise InfeasibleError(f"y[{index}][0] is {own[0]!r}, which may not start sequence {index}", index)
+        for length, t in product(lengths, range(len(own))):
+            if (window := own[t : t + length]) in banned:
+                message = f"y[{index}][{t}] starts {window!r}, which is forbidden, so sequence {index} has"
+                raise InfeasibleError(f"{message} no labelling", index)
 
 
 def as_indices(patterns: Iterable[tuple[Any, ...]], classes: list[Any]) -> list[Pattern]:

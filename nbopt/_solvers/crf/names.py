@@ -6,7 +6,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
-from itertools import pairwise, repeat
+from itertools import repeat
 from numbers import Real
 from typing import Any
 
@@ -25,17 +25,23 @@ class Vocabulary:
     """The column of each attribute name. Without `names`, it grows to take every name that it meets."""
 
     def __init__(self, names: list[str] | None = None) -> None:
+        self._reset(names)
+
+    def _reset(self, names: list[str] | None) -> None:
         self.known, self.slots = _packed([]), np.zeros(1, np.uint64)
         self.size, self.grows = 0, True
         if names:
             self._columns(_packed(names))
         self.grows = names is None
 
-    def freeze(self) -> list[str]:
-        """Stop growing, and return the names."""
+    def keep(self, columns: Indices) -> list[str]:
+        """Stop growing, forget all but these ascending columns, and return their names."""
         self.grows, text = False, self.known.words.tobytes()
-        cuts = pairwise((8 * self.known.starts[: self.size + 1]).tolist())
-        return [text[start:stop].rstrip(_PAD).decode(errors="surrogatepass") for start, stop in cuts]
+        cuts = zip(*((8 * self.known.starts[columns + k]).tolist() for k in (0, 1)), strict=True)
+        names = [text[start:stop].rstrip(_PAD).decode(errors="surrogatepass") for start, stop in cuts]
+        if len(names) < self.size:
+            self._reset(names)
+        return names
 
     def read(self, positions: list[Any]) -> tuple[Indices, Array, Floats]:
         """Return each position's count of entries, and their columns and values. A column may be UNKNOWN."""

@@ -16,6 +16,7 @@ class Settings:
     all_possible_states: bool
     stopping: lbfgs.Stopping
     n_memories: int = 6
+    limit_name: str = "max_iter"
     report: Callable[[int, float], object] | None = None
 
 
