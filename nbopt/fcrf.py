@@ -41,7 +41,7 @@ class FactorialCRF(SequenceModel):
     Each chain has its own attribute weights and patterns, as in :class:`nbopt.hocrf.CRF`. A short list Z of
     joint labels couples them: each has a weight, and so may each step from one to another. Inference is
     exact. At order 1 a position costs O(Z^2) in the closed model. In the open model, with C chains of K
-    labels, it costs O(C K^(C+1)) by the dense recursion and O(T C K (Z^2 + K^2)) by the marked one.
+    labels, it costs O(C K^(C+1)) by the dense recursion and O(T C (Z^2 + Z K^2 + K^3)) by the marked one.
 
     Parameters
     ----------
