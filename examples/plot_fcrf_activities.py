@@ -55,5 +55,5 @@ for shift, (label, found) in zip((-0.2, 0.2), predicted.items(), strict=True):
     axes.barh(np.arange(8) + shift, f1_score(truth, found, average=None, zero_division=0), 0.4, label=label)
 axes.set(title=title, xlabel="F1 by minute, last four days", yticks=range(8), yticklabels=names[shown])
 axes.invert_yaxis()
-axes.legend()
+figure.legend(loc="outside lower center", ncols=2)
 plt.show()

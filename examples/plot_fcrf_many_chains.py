@@ -7,7 +7,7 @@ holds a value for every tuple, so its time doubles with each chain. The marked o
 """
 
 # %%
-import time
+import timeit
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -27,9 +27,7 @@ def sample(patterns, n_sequences, new_share=0.0):
 def milliseconds(n_chains, recursion):
     X, y = sample(generator.integers(2, size=(8, n_chains)), 4)
     model = FactorialCRF(mode="open", recursion=recursion, c2=1e6, n_jobs=1).fit(X, y)
-    began = time.perf_counter()
-    model.predict_proba(X)
-    return 1e3 * (time.perf_counter() - began) / len(X)
+    return 1e3 * min(timeit.repeat(lambda: model.predict_proba(X), number=1, repeat=7)) / len(X)
 
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")

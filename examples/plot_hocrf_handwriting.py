@@ -45,6 +45,6 @@ figure, axes = plt.subplots(layout="constrained")
 axes.plot(orders, accuracy, "o-")
 for order, value, model in zip(orders, accuracy, models, strict=True):
     axes.annotate(f"{len(model.patterns_):,} patterns", (order, value), (6, -12), textcoords="offset points")
-axes.set(title=title, xlabel="order", ylabel="letters right, %", xticks=orders, xlim=(0.8, 6))
+axes.set(title=title, xlabel="order", ylabel="letters right, %", xticks=orders, xlim=(0.8, 6.2))
 axes.margins(y=0.1)
 plt.show()
