@@ -270,7 +270,8 @@ def backward(
     _, _, present, marked, after_arriving, after_boosted, theta_excess, tau_excess = lattice
     (length, _, n_chains), n_cells, theta = factors.emission.shape, len(chains.cells), chains.theta
     rows, flows = np.empty(factors.members.shape), np.empty(factors.spans.shape)
-    links, shares = np.empty((n_cells, rows.shape[2])), np.zeros((n_cells, rows.shape[2]))
+    width = factors.members.shape[2]
+    links, shares = np.empty((n_cells, width)), np.zeros((n_cells, width))
     terms = np.empty((n_cells + 1, n_cells))
     from_mark, by_tau = np.empty(n_cells), np.empty(n_cells)  # the weight of all that can follow, over Z
     for mark in range(last - 1, first - 1, -1):
