@@ -1,0 +1,67 @@
+"""Decoding with a fitted :class:`nbopt.fcrf.FactorialCRF`, for nopython code."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core.jit import jit
+from nbopt.kernels._crf_types import INFEASIBLE, usable
+from nbopt.kernels._fcrf_structures import Structure
+from nbopt.kernels._types import BAD_INPUT, DONE, Array, Indices
+from nbopt.kernels._vectors import copy
+
+__all__ = ["viterbi"]
+
+
+class JointLabelling(NamedTuple):
+    labels: Indices
+    score: float
+    status: int
+
+
+@jit
+def viterbi(scores: Array, structure: Structure) -> JointLabelling:
+    """Return a joint labelling of the highest score.
+
+    It is exact, at the cost of the model's own ``predict``.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (T, sum of K_c)
+        A score for each label of each chain, side by side in the order of ``chain_classes_``, as the
+        model's ``label_scores`` gives them. ``-inf`` bars a label at a position.
+    structure : object
+        A fitted model's ``structure_``, which holds its transitions and joint labels.
+
+    Returns
+    -------
+    labels : ndarray of shape (T, n_chains)
+        Indices into each chain's ``chain_classes_``, or -1 if `status` is negative.
+    score : float
+        Their score.
+    status : int
+        0 when done, -3 if no labelling is allowed, and -1 for a wrong number of columns or a score that
+        is NaN, ``+inf`` or beyond 1e150 in size.
+
+    Examples
+    --------
+    >>> from nbopt.fcrf import FactorialCRF
+    >>> from nbopt.kernels.fcrf import viterbi
+    >>> X, y = [[["sun"], ["rain"]]], [[("dry", "warm"), ("wet", "cold")]]
+    >>> model = FactorialCRF().fit(X, y)
+    >>> viterbi(model.label_scores(X)[0], model.structure_).labels
+    array([[0, 1],
+           [1, 0]])
+    """
+    firsts = structure.firsts
+    labels = np.empty((len(scores), len(firsts) - 1), np.int64)
+    score = np.nan
+    if usable(scores, firsts[-1]):
+        own = np.empty(scores.shape)
+        for t in range(len(scores)):
+            copy(scores[t], own[t])
+        score = structure.best(own, labels)
+    for t in range(len(labels)):
+        for c in range(labels.shape[1]):
+            labels[t, c] = labels[t, c] - firsts[c] if score > -np.inf else -1
+    return JointLabelling(labels, score, DONE if score > -np.inf else INFEASIBLE if score < 0 else BAD_INPUT)
