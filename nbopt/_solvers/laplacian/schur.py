@@ -62,10 +62,15 @@ class DenseSolver:
 
     def core_inverse(self) -> Floats:
         """The potentials of the core's nodes for a unit supply at each, the ground apart."""
+        root = self.core_root()
+        return root.T @ root
+
+    def core_root(self) -> Floats:
+        """A column for each node of the core. Squared distances between columns are resistances."""
         roots = self.factors.core_roots
         upper = np.triu(self.factors.core[:-1, :-1], 1)
         upper *= -roots[:, None]
         inverse, _ = lapack.dtrtri(upper.T, lower=True, unitdiag=True, overwrite_c=True)
         np.fill_diagonal(inverse, 1)
         inverse *= roots[:, None]
-        return inverse.T @ inverse
+        return inverse
