@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nbopt._core.errors import InfeasibleError
 
 if TYPE_CHECKING:
-    from nbopt import cvar, fcrf, hocrf, hypergraph, io, kernels, laplacian, subspace, tensor
+    from nbopt import cvar, fcrf, hocrf, hypergraph, io, kernels, laplacian, sparsify, subspace, tensor
     from nbopt._core.objective import objective
     from nbopt.io._models import load, save
 
@@ -27,6 +27,7 @@ __all__ = [
     "load",
     "objective",
     "save",
+    "sparsify",
     "subspace",
     "tensor",
 ]

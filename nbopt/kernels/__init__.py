@@ -11,13 +11,14 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nbopt.kernels import cvar, fcrf, hocrf, laplacian, subspace, tensor
+    from nbopt.kernels import cvar, fcrf, hocrf, laplacian, sparsify, subspace, tensor
 
 __all__ = [
     "cvar",
     "fcrf",
     "hocrf",
     "laplacian",
+    "sparsify",
     "subspace",
     "tensor",
 ]

@@ -1,0 +1,53 @@
+"""The nodes of a digraph that every way from its root to some other node must pass."""
+
+import numpy as np
+
+from nbopt._core.jit import jit
+from nbopt.kernels._types import Array
+
+
+@jit
+def dominating(starts: Array, targets: Array, back_starts: Array, sources: Array, roots: Array) -> Array:
+    """Flag them by the semidominators of Lengauer and Tarjan. No root may reach another.
+
+    A node dominates something just if it is the semidominator of one of its children in the search.
+    """
+    size, count = len(starts) - 1, 0
+    numbers, nodes, parents = (
+        np.zeros(size, np.int32),
+        np.empty(size + 1, np.int32),
+        np.zeros(size + 1, np.int32),
+    )
+    nexts, semis = starts.copy(), np.empty(size + 1, np.int32)
+    for root in roots:
+        count += 1
+        numbers[root], nodes[count], here = count, root, count
+        while here > 0:
+            node = nodes[here]
+            if nexts[node] == starts[node + 1]:
+                here = parents[here]
+                continue
+            target = targets[nexts[node]]
+            nexts[node] += 1
+            if numbers[target] == 0:
+                count += 1
+                numbers[target], nodes[count], parents[count], here = count, target, here, count
+    out, path = np.zeros(size, np.bool_), np.empty(size + 1, np.int32)
+    for here in range(count, 0, -1):  # from now on `parents` are shortcuts, and `semis` the least on them
+        least = parents[here]
+        for k in range(back_starts[nodes[here]], back_starts[nodes[here] + 1]):
+            source = numbers[sources[k]]
+            if source > here:
+                depth, top = 0, source
+                while parents[top] > here:
+                    path[depth], top = top, parents[top]
+                    depth += 1
+                for d in range(depth - 1, -1, -1):
+                    below = path[d]
+                    semis[below], parents[below], top = min(semis[below], semis[top]), parents[top], below
+                source = semis[source]
+            least = min(least, source) if source > 0 else least
+        semis[here] = least
+        if least == parents[here] > 0:
+            out[nodes[least]] = True
+    return out

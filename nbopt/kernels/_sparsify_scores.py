@@ -1,0 +1,116 @@
+"""Bounds on the largest resistance across each edge: from stars, from a sketch, and from paths of two arcs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core.jit import jit
+from nbopt.kernels._elimination import Factor
+from nbopt.kernels._hypergraph import Edges, largest_size
+from nbopt.kernels._random import mix
+from nbopt.kernels._types import Array, Floats, Indices
+
+N_PROJECTIONS = 32
+
+
+@jit
+def diameters(edges: Edges, resistances: Floats, shares: Floats, out: Floats, first: int, last: int) -> None:
+    """Write each edge's largest resistance, and move its pins' `shares` to those far from its hub."""
+    pins, means = edges.pins, np.empty(largest_size(edges))
+    for e in range(first, last):
+        start, stop, largest, spread = np.uint64(edges.starts[e]), np.uint64(edges.starts[e + 1]), 0.0, 0.0
+        for i in range(start, stop):
+            row, mean = pins[i], 0.0
+            for j in range(start, stop):
+                resistance = resistances[row, pins[j]]
+                mean += shares[j] * resistance
+                largest = resistance if resistance > largest else largest
+            means[i - start] = mean
+            spread += shares[i] * mean / 2
+        out[e] = largest
+        for i in range(start, stop):
+            shares[i] *= max(means[i - start] / spread - 1, 1e-3)
+
+
+@jit
+def project(factor: Factor, seed: int, points: Floats, offset: int, first: int, last: int) -> None:
+    """Give the nodes random points whose mean squared distances are the factor's resistances.
+
+    It goes from `last` down to `first`. Node i has the row ``i - offset``.
+    """
+    starts, fars, shares, resistances = factor
+    point = np.empty(N_PROJECTIONS)
+    for i in range(last - 1, first - 1, -1):
+        signs, step = np.int64(mix(np.uint64(seed + i))), np.sqrt(resistances[i] / N_PROJECTIONS)
+        for c in range(N_PROJECTIONS):
+            point[c] = step * (2 * (signs >> c & 1) - 1)
+        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            row, share = np.uint64(fars[k] - offset), shares[k]
+            for c in range(N_PROJECTIONS):
+                point[c] += share * points[row, c]
+        for c in range(N_PROJECTIONS):
+            points[i - offset, c] = point[c]
+
+
+@jit
+def sketched_diameters(edges: Edges, points: Floats, out: Floats, first: int, last: int) -> None:
+    """Go to the farthest pin twice. That finds at least half the diameter, and mostly all of it."""
+    pins = edges.pins
+    for e in range(first, last):
+        start, stop, largest = np.uint64(edges.starts[e]), np.uint64(edges.starts[e + 1]), 0.0
+        farthest = pins[start]
+        for _ in range(2):
+            origin = farthest
+            for k in range(start, stop):
+                square, v = 0.0, pins[k]
+                for c in range(N_PROJECTIONS):
+                    square += (points[v, c] - points[origin, c]) ** 2
+                if square > largest:
+                    largest, farthest = square, v
+        out[e] = largest
+
+
+class Rows(NamedTuple):
+    """A sparse matrix by rows."""
+
+    starts: Indices
+    columns: Array  # uint32
+    values: Floats
+
+
+@jit
+def two_hops(rows: Rows, transposed: Rows, most_paths: int, out: Floats, first: int, last: int) -> None:
+    """For each entry (u, v), add up the conductances of the paths u, k, v.
+
+    Only those are done whose column is no longer than their row. A call on the transpose does the others.
+    """
+    leaving = np.zeros(len(rows.starts))
+    for u in range(first, last):
+        start, stop = rows.starts[u], rows.starts[u + 1]
+        for i in range(start, stop):
+            leaving[rows.columns[i]] = rows.values[i]
+        for i in range(start, stop):
+            begin, end = transposed.starts[rows.columns[i]], transposed.starts[rows.columns[i] + 1]
+            if end - begin <= stop - start:
+                total = 0.0
+                for j in range(np.uint64(begin), np.uint64(min(end, begin + most_paths))):
+                    one, other = leaving[transposed.columns[j]], transposed.values[j]
+                    if one > 0:
+                        total += one * (other / (one + other))
+                out[i] = total
+        for i in range(start, stop):
+            leaving[rows.columns[i]] = 0.0
+
+
+@jit
+def weakest_pairs(edges: Edges, pairs: Rows, arcs: Rows, out: Floats, first: int, last: int) -> None:
+    """Lower `out` to the least entry of `pairs` from a tail to another head. `arcs` lists each tail's."""
+    row = np.empty(edges.n_vertices)
+    for u in range(first, last):
+        for i in range(pairs.starts[u], pairs.starts[u + 1]):
+            row[pairs.columns[i]] = pairs.values[i]
+        row[u] = np.inf
+        for i in range(arcs.starts[u], arcs.starts[u + 1]):
+            e = arcs.columns[i]
+            for k in range(edges.head_starts[e], edges.starts[e + 1]):
+                out[e] = min(out[e], row[edges.pins[k]])

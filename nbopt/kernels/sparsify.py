@@ -1,0 +1,87 @@
+"""Sampling a hypergraph's edges by importance, for nopython code."""
+
+import math
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from nbopt._core.jit import jit
+from nbopt.kernels._hypergraph import Edges
+from nbopt.kernels._random import new_stream
+from nbopt.kernels._sparsify_sample import probabilities, shuffled, side_degrees, systematic
+from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats, Indices
+
+__all__ = ["sample"]
+
+
+class Sample(NamedTuple):
+    edges: Indices
+    weights: Floats
+    status: int
+
+
+@jit
+def sample(arrays: Edges, scores: Array, n_edges: int, seed: int) -> Sample:
+    """Draw `n_edges` distinct edges, each with the probability ``min(1, t * score)`` for one number t.
+
+    A kept edge's weight is divided by its probability, so the mean energy over draws is the hypergraph's.
+    The draw is stratified by each edge's vertex of least degree, and takes time linear in the pins.
+
+    Parameters
+    ----------
+    arrays : opaque
+        `Hypergraph.arrays`, with edges of any kind. Equal edges are not merged.
+    scores : ndarray of shape (Hypergraph.n_edges,)
+        Not negative, such as those of a :class:`nbopt.sparsify.Sparsifier`. An edge that scores 0 is never
+        kept.
+    n_edges : int
+        How many to keep. If fewer have a positive score, those are kept.
+    seed : int
+        Fixes the draw.
+
+    Returns
+    -------
+    edges : ndarray of shape (n_edges,)
+        Their positions, rising.
+    weights : ndarray of shape (n_edges,)
+        Their new weights.
+    status : int
+        0 when done, -1 for a wrong length or a negative number, -2 if a score is not finite.
+
+    Examples
+    --------
+    >>> import numba
+    >>> import numpy as np
+    >>> from nbopt.hypergraph import Hypergraph
+    >>> from nbopt.kernels.sparsify import sample
+    >>> @numba.njit()
+    ... def halved(arrays, scores):
+    ...     return sample(arrays, scores, len(scores) // 2, 0).weights
+    >>> halved(Hypergraph.from_edges([[0, 1], [1, 2], [0, 2], [0, 1, 2]]).arrays, np.array([1.0, 1, 1, 9]))
+    array([3., 1.])
+    """
+    values, status = (
+        np.empty(len(scores)),
+        DONE if len(scores) == len(arrays.weights) and n_edges >= 0 else BAD_INPUT,
+    )
+    for e in range(len(values)):
+        values[e] = scores[e]
+        status = min(
+            status, NOT_FINITE if not math.isfinite(values[e]) else BAD_INPUT if values[e] < 0 else DONE
+        )
+    if status != DONE:
+        return Sample(np.empty(0, np.int64), np.empty(0), status)
+    chances, stream = (
+        probabilities(values, numba.int64(n_edges)),
+        new_stream(numba.int64(seed), numba.int64(0)),
+    )
+    for e in range(len(values)):
+        values[e] = arrays.weights[e]
+    kept = systematic(
+        chances, shuffled(arrays, side_degrees(arrays, values), numba.boolean(True), stream), stream
+    )
+    weights = np.empty(len(kept))
+    for i in range(len(kept)):
+        weights[i] = values[kept[i]] / chances[kept[i]]
+    return Sample(kept, weights, DONE)

@@ -1,0 +1,255 @@
+"""Spectral sparsifiers: fewer edges, reweighted so that every vector keeps nearly the same energy.
+
+Wherever `H` is taken, an xgi hypergraph or a networkx graph will do.
+
+References
+----------
+Soma and Yoshida, "Spectral sparsification of hypergraphs", arXiv:1807.04974.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbopt._core import checks
+from nbopt._core.errors import warn
+from nbopt._core.progress import progress_bar
+from nbopt._core.random import RandomState, draw_seed
+from nbopt._core.results import Result, over
+from nbopt._core.threads import use_threads
+from nbopt._solvers.hypergraph import ids
+from nbopt._solvers.sparsify import sampling, search
+from nbopt._solvers.sparsify.fitting import CutFunction, fit_cut_function
+from nbopt.hypergraph import Hypergraph, as_hypergraph
+from nbopt.kernels._hypergraph import Edges
+from nbopt.kernels._types import Floats, Indices
+
+__all__ = ["CutFunction", "Distortion", "Sparsifier", "distortion", "fit_cut_function", "sparsify"]
+
+
+class Sparsifier(Result):
+    """Some of a hypergraph's edges, with new weights.
+
+    Attributes
+    ----------
+    hypergraph : Hypergraph
+        The kept edges with their ids, on all the vertices.
+    edges : ndarray of shape (n_kept,)
+        Their positions among the original edges, rising. The first of several equal edges stands for all.
+    weights : ndarray of shape (n_kept,)
+        Their new weights.
+    scores : Series over the original edges
+        What the probabilities were in proportion to. Equal edges share a score by weight, and an edge that
+        can never be cut scores 0.
+    edge_share, pin_share : float
+        What was kept of the distinct edges that can be cut, and of their pins. Time goes with the pins.
+    """
+
+    hypergraph: Hypergraph
+    edges: Indices = over("kept")
+    weights: Floats = over("kept")
+    scores: pd.Series = over("edge")
+    edge_share: float
+    pin_share: float
+
+
+class Distortion(Result):
+    """The worst vector that a search found.
+
+    Attributes
+    ----------
+    value : float
+        ``abs(sparse.energy(witness) / H.energy(witness) - 1)``, a lower bound on the distortion. It is
+        infinite if only `sparse` gives the witness any energy.
+    witness : Series over the vertices
+        The vector.
+    """
+
+    value: float
+    witness: pd.Series = over("vertex")
+
+
+def sparsify(
+    H: Any,
+    *,
+    n_edges: int | None = None,
+    eps: float | None = None,
+    method: str = "auto",
+    calibrate: bool = True,
+    stratify: bool = True,
+    sketch: bool | None = None,
+    random_state: RandomState = None,
+) -> Sparsifier:
+    """Keep a sample of the edges, reweighted so that ``energy(x)`` changes little for every x.
+
+    Equal edges are merged. Each then gets a score for the largest share of the energy that it can have, is
+    kept with a probability in proportion to that, and has its weight divided by the probability. Time and
+    memory are nearly linear in the pins for large undirected input, and in the pairs of a tail and a head
+    for directed input. :func:`distortion` measures the result.
+
+    Parameters
+    ----------
+    H : Hypergraph
+        Of hyperedges or hyperarcs. Cardinality and oracle edges are refused.
+    n_edges : int, optional
+        Keep exactly this many, or all the distinct ones if they are fewer.
+    eps : float, optional
+        Or aim at this distortion, between 0 and 1. The probabilities are ``log(n) * score / eps ** 2`` on n
+        vertices, an empirical rule, and n times that for "soma-yoshida".
+    method : {"auto", "leverage", "soma-yoshida", "uniform"}, default="auto"
+        "leverage" bounds each edge's weight times its largest resistance, and "auto" is that.
+        "soma-yoshida" is the published score. "uniform" is the baseline: it needs `n_edges`, and alone may
+        drop a bridge.
+    calibrate : bool, default=True
+        Whether to adjust the weights to the original degrees. That lowers the distortion, but the energy is
+        then no longer an unbiased estimate.
+    stratify : bool, default=True
+        Whether to give each vertex its due share of the edges in which it has the least degree. Otherwise
+        the edges are drawn in a random order, and with `eps` independently, as the published proof needs.
+    sketch : bool, optional
+        Whether to estimate undirected resistances instead of inverting a dense matrix. By default it does
+        beyond about 2,000 vertices, and on very large edges.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the draw.
+
+    Returns
+    -------
+    Sparsifier
+
+    Raises
+    ------
+    ValueError
+        If `n_edges` cannot hold the bridges: the edges without which some vertex could not reach another.
+
+    Warns
+    -----
+    UserWarning
+        If a vertex or a part of the sample already shows a distortion above 1/2 and above `eps`.
+
+    Examples
+    --------
+    >>> from itertools import combinations
+    >>> from nbopt.hypergraph import Hypergraph
+    >>> from nbopt.sparsify import sparsify
+    >>> H = Hypergraph.from_edges(combinations(range(20), 3))
+    >>> sparsify(H, n_edges=200, random_state=0).hypergraph
+    Hypergraph(20 vertices, 200 edges, 600 pins)
+    """
+    H = _plain(H, "H")
+    method = checks.option(method, "method", ("auto", "leverage", "soma-yoshida", "uniform"))
+    calibrate, stratify = checks.flag(calibrate, "calibrate"), checks.flag(stratify, "stratify")
+    sketch, seed = None if sketch is None else checks.flag(sketch, "sketch"), draw_seed(random_state)
+    if (n_edges is None) == (eps is None):
+        raise ValueError("give either n_edges or eps")
+    if eps is None:
+        n_edges = checks.integer(n_edges, "n_edges")
+    else:
+        eps = checks.number(eps, "eps", above=0, at_most=1)
+        if method == "uniform":
+            raise ValueError(
+                'method="uniform" needs n_edges, since no share of the edges makes sure of an eps'
+            )
+    merged, firsts, owners = H._merged
+    if len(firsts) == 0:
+        nothing = pd.Series(0.0, H.edge_ids, name="score")
+        return Sparsifier(H._select(firsts, merged.weights), firsts.copy(), np.empty(0), nothing, 1.0, 1.0)
+    with use_threads(1):
+        edges = sampling.normalised(merged)
+        certain = sampling.certain_edges(edges, method, n_edges)
+        scores = sampling.score(edges, method, sketch, certain, seed)
+        if eps is None:
+            chances = sampling.within_budget(scores, certain, n_edges)
+        else:
+            n = edges.n_vertices
+            rate = max(math.log(n), 1) * (n if method == "soma-yoshida" else 1) / max(eps, 1e-100) ** 2
+            chances = np.minimum(rate * scores, 1)
+        kept = sampling.draw(edges, chances, stratify, eps is not None, seed)
+        factors = sampling.calibrated(edges, kept, chances[kept]) if calibrate else 1 / chances[kept]
+        if method != "uniform" and (seen := sampling.evident(edges, kept, factors)) > max(eps or 0, 0.5):
+            warn(
+                f"With {len(kept):,} of its {len(firsts):,} distinct edges, H is distorted by at least "
+                f"{seen:.2g}. It leaves little to drop at this size: "
+                + ("raise n_edges." if eps is None else "lower eps.")
+            )
+    weights, sizes = merged.weights[kept] * factors, np.diff(merged.starts)
+    shared = np.where(owners < 0, 0.0, scores[owners] * (H.weights / merged.weights[owners]))
+    return Sparsifier(
+        H._select(firsts[kept], weights),
+        firsts[kept],
+        weights,
+        pd.Series(shared, H.edge_ids, name="score"),
+        len(kept) / len(firsts),
+        float(sizes[kept].sum() / sizes.sum()),
+    )
+
+
+def distortion(
+    H: Any,
+    sparse: Any,
+    *,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Distortion:
+    """Search for the x with the largest ``abs(sparse.energy(x) / H.energy(x) - 1)``.
+
+    It tries every vertex and every part that either hypergraph cuts off. It then climbs from the worst of
+    those, from the extreme eigenvectors of the clique expansions, and on small input from random points.
+    That takes some hundreds of passes over the pins. The result is a lower bound, attained by its witness.
+
+    Parameters
+    ----------
+    H : Hypergraph
+        Of hyperedges or hyperarcs. Cardinality and oracle edges are refused.
+    sparse : Hypergraph or Sparsifier
+        Any such hypergraph on some or all of the same vertices, which are matched by id.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the starts. ``None`` is one fixed seed.
+    n_jobs : int, optional
+        Threads, which share out the starts. By default all.
+    progress : bool, default=False
+        Whether to show a count of the starts.
+
+    Returns
+    -------
+    Distortion
+
+    Examples
+    --------
+    >>> from nbopt.hypergraph import Hypergraph
+    >>> from nbopt.sparsify import distortion
+    >>> triangle = Hypergraph.from_edges([[0, 1], [1, 2], [0, 2]])
+    >>> path = Hypergraph.from_edges([[0, 1], [1, 2]], weights=[1.5, 1.5])
+    >>> round(distortion(triangle, path).value, 4)
+    0.5
+    """
+    H = _plain(H, "H")
+    other = _on_vertices(_plain(sparse.hypergraph if isinstance(sparse, Sparsifier) else sparse, "sparse"), H)
+    seed = draw_seed(0 if random_state is None else random_state)
+    with use_threads(n_jobs), progress_bar(progress, None, "starts") as advance:
+        edges, changes = search.overlay(H.arrays, other)
+        if changes.any():
+            x = search.worst_vector(edges, changes, seed, advance)
+        else:  # any vector with energy will do
+            x = np.isin(np.arange(H.n_vertices), edges.pins[:1]).astype(float)
+        return Distortion(abs(search.ratio(edges, changes, x)), H._series(x, "witness"))
+
+
+def _plain(H: Any, name: str) -> Hypergraph:
+    converted = as_hypergraph(H, name)
+    if converted._parts.specials:
+        raise ValueError(
+            f"{name} has cardinality or oracle edges, and only hyperedges and hyperarcs can be sparsified. "
+            "Leave those out, and add them to the result as they are"
+        )
+    return converted
+
+
+def _on_vertices(sparse: Hypergraph, H: Hypergraph) -> Edges:
+    edges = sparse.arrays
+    if sparse.vertices.equals(H.vertices):
+        return edges
+    places = ids.positions(H.vertices, sparse.vertices, "sparse")
+    return edges._replace(n_vertices=H.n_vertices, pins=places[edges.pins])
