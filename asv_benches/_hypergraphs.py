@@ -7,12 +7,7 @@ import pandas as pd
 
 from asv_benches._data import data_path
 from nbopt.hypergraph import Hypergraph
-
-
-def _lines(name: str) -> list[str]:
-    import gzip
-
-    return gzip.decompress(data_path(f"hypergraphs/{name}").read_bytes()).decode().strip().split("\n")
+from nbopt.io import read_hypergraph
 
 
 @cache
@@ -23,18 +18,12 @@ def real(name: str) -> tuple[Hypergraph, np.ndarray]:
         complete = table.loc[:, (table != "?").all()]
         return Hypergraph.from_table(complete.iloc[:, 1:]), pd.factorize(table.iloc[:, 0])[0]
     if name == "email-eu":
-        H = Hypergraph.from_arcs(
-            [
-                [list(map(int, p.split(","))) for p in line.split("\t")]
-                for line in _lines("email-eu.directed.tsv.gz")
-            ]
-        )
+        H = read_hypergraph(data_path("hypergraphs/email-eu.directed.tsv.gz"), format="arcs")
     elif name == "ibm01":
-        H = Hypergraph.from_edges([list(map(int, line.split())) for line in _lines("ibm01.hgr.gz")[1:]])
+        H = read_hypergraph(data_path("hypergraphs/ibm01.hgr.gz"))
     else:
-        classes = np.loadtxt(data_path(f"hypergraphs/{name}.node-labels.txt.gz"), int)
-        edges = [list(map(int, line.split(","))) for line in _lines(f"{name}.hyperedges.txt.gz")]
-        return Hypergraph.from_edges(edges, vertices=range(1, len(classes) + 1)), classes
+        H = read_hypergraph(data_path(f"hypergraphs/{name}.hyperedges.txt.gz"), format="edges")
+        return H, np.loadtxt(data_path(f"hypergraphs/{name}.node-labels.txt.gz"), int)[H.vertices - 1]
     return H, np.arange(H.n_vertices) % 2
 
 

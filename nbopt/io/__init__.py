@@ -1,7 +1,10 @@
 """Files. Models are written by :func:`nbopt.save` and read by :func:`nbopt.load`."""
 
 from nbopt.io._conll import read_conll
+from nbopt.io._hypergraphs import read_hypergraph, write_hypergraph
 
 __all__ = [
     "read_conll",
+    "read_hypergraph",
+    "write_hypergraph",
 ]

@@ -3,8 +3,6 @@
 import io
 import json
 import os
-import shutil
-import uuid
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ import numpy as np
 
 import nbopt
 from nbopt._core.storable import NAMES
+from nbopt.io._atomic import replacing
 from nbopt.io._encoding import decode, encode
 from nbopt.kernels._types import Array
 
@@ -56,26 +55,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "written_by": nbopt.__version__,
         "model": encode(model, arrays, "model"),
     }
-    target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
-                for index, array in enumerate(arrays):
-                    with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
-    except OSError as error:
-        if error.filename is not None:
-            error.filename, error.filename2 = os.fspath(path), None  # not the draft's name
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
+        for index, array in enumerate(arrays):
+            with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
