@@ -1,9 +1,31 @@
-"""The nodes of a digraph that every way from its root to some other node must pass."""
+"""Finding bridges: two spanning forests, and the nodes that every way from a root to some other must pass."""
 
 import numpy as np
 
 from nbopt._core.jit import jit
+from nbopt.kernels._hypergraph import Edges
 from nbopt.kernels._types import Array
+
+
+@jit
+def two_forests(edges: Edges) -> Array:
+    """Flag a spanning forest, and one of the other edges. Together they have the same bridges as all."""
+    n, out = edges.n_vertices, np.zeros(len(edges.weights), np.bool_)
+    above = np.zeros(n, np.uint32)  # one more than a vertex's parent, or 0 at a root
+    for _ in range(2):
+        for e in range(len(out)):
+            leader = -1
+            for k in range(edges.starts[e], 0 if out[e] else edges.starts[e + 1]):
+                v = np.int64(edges.pins[k])
+                while above[v]:
+                    above[v] = above[above[v] - 1] or above[v]
+                    v = above[v] - 1
+                if leader >= 0 and v != leader:
+                    above[max(v, leader)], out[e] = min(v, leader) + 1, True
+                leader = v if leader < 0 else min(v, leader)
+        for v in range(n):
+            above[v] = 0
+    return out
 
 
 @jit

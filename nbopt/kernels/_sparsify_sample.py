@@ -101,9 +101,12 @@ def side_degrees(edges: Edges, weights: Floats) -> Floats:
 def calibrate(edges: Edges, targets: Floats, free: Array, weights: Floats, n_rounds: int) -> None:
     """Move the `free` weights, within a factor of 4 of the edges' own, to bring the degrees to `targets`."""
     for _ in range(n_rounds):
-        errors = side_degrees(edges, weights)
+        errors, worst = side_degrees(edges, weights), 0.0
         for side in range(len(errors)):
             errors[side] = max(1 - errors[side] / targets[side], -1.0) if targets[side] > 0 else 0.0
+            worst = max(worst, abs(errors[side]))
+        if worst < 0.01:
+            return
         for e in range(len(weights)):
             if free[e]:
                 total, start, stop = 0.0, edges.starts[e], edges.starts[e + 1]

@@ -70,6 +70,33 @@ def sketched_diameters(edges: Edges, points: Floats, out: Floats, first: int, la
         out[e] = largest
 
 
+@jit
+def walk(edges: Edges, x: Floats) -> Floats:
+    """Each pin gets its edge's mean of x, times the spoke ``4 w / r``."""
+    pins, out = edges.pins, np.zeros(len(x))
+    for e in range(len(edges.weights)):
+        start, stop, total = np.uint64(edges.starts[e]), np.uint64(edges.starts[e + 1]), 0.0
+        for k in range(start, stop):
+            total += x[pins[k]]
+        total *= 4 * edges.weights[e] / float(stop - start) ** 2
+        for k in range(start, stop):
+            out[pins[k]] += total
+    return out
+
+
+@jit
+def two_largest(edges: Edges, values: Floats) -> Floats:
+    """For each edge, the sum of the two largest values of its pins."""
+    out = np.empty(len(edges.weights))
+    for e in range(len(out)):
+        first = second = 0.0
+        for k in range(np.uint64(edges.starts[e]), np.uint64(edges.starts[e + 1])):
+            value = values[edges.pins[k]]
+            first, second = max(first, value), max(second, min(first, value))
+        out[e] = first + second
+    return out
+
+
 class Rows(NamedTuple):
     """A sparse matrix by rows."""
 

@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from nbopt._solvers.hypergraph.arrays import edge_of_pins, starts_of
+from nbopt._solvers.hypergraph.arrays import edge_of_pins, starts_of, take
 from nbopt._solvers.laplacian.reach import hub_arcs, hub_graph
 from nbopt.kernels._hypergraph import Edges
 from nbopt.kernels._laplacian_gap import components
-from nbopt.kernels._sparsify_bridges import dominating
+from nbopt.kernels._sparsify_bridges import dominating, two_forests
 from nbopt.kernels._types import Array, Indices
 
 
@@ -38,6 +38,15 @@ def strong_components(edges: Edges) -> Indices:
 
 def bridges(edges: Edges) -> Array:
     """Flag edges of sensitivity 1. None is missed but an arc between strong components that have others."""
+    if not is_symmetric(edges):
+        return _bridges(edges)
+    out = two_forests(edges)
+    chosen = np.flatnonzero(out)
+    out[chosen] = _bridges(take(edges, chosen, edges.weights[chosen]))
+    return out
+
+
+def _bridges(edges: Edges) -> Array:
     n, m, blocks = edges.n_vertices, len(edges.weights), strong_components(edges)
     roots, (tails, heads), symmetric = np.unique(blocks), hub_arcs(edges), is_symmetric(edges)
     out = np.zeros(m, bool)

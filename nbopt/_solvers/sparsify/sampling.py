@@ -8,10 +8,10 @@ from nbopt._core.checks import require_memory
 from nbopt._core.progress import slices
 from nbopt._solvers.hypergraph.arrays import frozen, take
 from nbopt._solvers.sparsify import links, scores
-from nbopt._solvers.sparsify.search import worst_block
 from nbopt.kernels import _sparsify_sample as kernels
 from nbopt.kernels._hypergraph import Edges
 from nbopt.kernels._random import new_stream
+from nbopt.kernels._sparsify_search import block_cuts
 from nbopt.kernels._types import Array, Floats, Indices
 
 _N_CALIBRATIONS = 100
@@ -48,7 +48,8 @@ def score(edges: Edges, method: str, sketch: bool | None, certain: Array, seed: 
     if method == "soma-yoshida" or not links.is_symmetric(edges):
         found = scores.pairwise(edges, two_hops=method != "soma-yoshida")
     elif sketch or (sketch is None and not scores.is_dense_affordable(edges)):
-        found = scores.sketched_leverage(edges, seed)
+        quick = None if sketch else scores.expander_leverage(edges, seed)
+        found = scores.sketched_leverage(edges, seed) if quick is None else quick
     else:
         n = edges.n_vertices
         require_memory(48 * n**2, f"Exact scores on {n:,} vertices", "Pass sketch=True.")
@@ -78,8 +79,13 @@ def calibrated(edges: Edges, kept: Indices, chances: Floats) -> Floats:
 
 def evident(edges: Edges, kept: Indices, factors: Floats) -> float:
     """A lower bound on the distortion, from single vertices and from the sample's falling apart."""
-    changes, singles = -edges.weights, np.arange(edges.n_vertices)
-    changes[kept] *= 1 - factors
-    parts = [links.strong_components(each) for each in (edges, take(edges, kept, factors))]
-    seen = max(next(worst_block(edges, signed, singles))[0] for signed in (changes, -changes))
-    return seen if np.array_equal(*parts) else max(seen, 1.0)
+    both = edges, take(edges, kept, edges.weights[kept] * factors)
+    before, after = map(_single_cuts, both)
+    seen = float(np.abs(after[before > 0] / before[before > 0] - 1).max())
+    return seen if np.array_equal(*map(links.strong_components, both)) else max(seen, 1.0)
+
+
+def _single_cuts(edges: Edges) -> Floats:
+    if links.is_symmetric(edges):
+        return kernels.side_degrees(edges, edges.weights.copy())
+    return block_cuts(edges, np.zeros(len(edges.weights)), np.arange(edges.n_vertices))[:, 0]

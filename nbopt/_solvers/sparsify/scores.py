@@ -4,7 +4,7 @@ All take distinct edges that can be cut, with weights of at most 1.
 """
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.spatial.distance import pdist, squareform
 
 from nbopt._core.checks import require_memory
@@ -15,11 +15,14 @@ from nbopt._solvers.laplacian.schur import DenseSolver
 from nbopt._solvers.sparsify.links import incidences
 from nbopt.kernels import _sparsify_scores as kernels
 from nbopt.kernels._hypergraph import Edges
+from nbopt.kernels._laplacian_gap import components
 from nbopt.kernels._types import Floats
 
 N_ROUNDS = 3
 MOST_PAIRS = 2 * 10**9
 _MOST_PATHS = 4 * 10**9
+# An eigenvalue near 1 gains a factor of 3.7 a step on those below 2/3, so 1e9 in all.
+_N_LANCZOS_STEPS = 16
 
 
 def is_dense_affordable(edges: Edges) -> bool:
@@ -62,6 +65,31 @@ def _squared_distances(columns: Floats) -> Floats:
         return squareform(pdist(columns.T, "sqeuclidean"))
     np.fill_diagonal(out, 0)
     return out
+
+
+def expander_leverage(edges: Edges, seed: int) -> Floats | None:
+    """The scores from the degrees alone, or ``None`` if Lanczos steps find a bottleneck.
+
+    The walk from a vertex to a hub and on has its eigenvalues in [0, 1]. If those below the components' own
+    are at most 2/3, resistances are 1 to 3 times the sum of the two ends' inverse degrees, mostly under 1.5.
+    """
+    n, blocks = edges.n_vertices, components(edges)
+    degrees = kernels.walk(edges, np.ones(n))
+    masses, diagonal, beside = np.bincount(blocks, degrees)[blocks], [], [0.0]
+    before, x = np.zeros(n), np.random.default_rng(seed).standard_normal(n) / np.sqrt(degrees)
+    for step in range(_N_LANCZOS_STEPS):
+        checkpoint()
+        x -= np.bincount(blocks, degrees * x)[blocks] / masses
+        if (norm := np.sqrt(degrees @ x**2)) < 1e-8:
+            break
+        beside += [norm] * (step > 0)
+        x /= norm
+        image = kernels.walk(edges, x)
+        diagonal.append(image @ x)
+        before, x = x, image / degrees - diagonal[-1] * x - beside[-1] * before
+        if linalg.eigvalsh_tridiagonal(diagonal, beside[1:])[-1] > 2 / 3:
+            return None
+    return edges.weights * kernels.two_largest(edges, 1.5 / degrees)
 
 
 def sketched_leverage(edges: Edges, seed: int) -> Floats:
