@@ -20,6 +20,7 @@ from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
 from nbopt._solvers.hypergraph import ids
+from nbopt._solvers.hypergraph.arrays import edge_of_pins, take
 from nbopt._solvers.sparsify import sampling, search
 from nbopt._solvers.sparsify.fitting import CutFunction, fit_cut_function
 from nbopt.hypergraph import Hypergraph, as_hypergraph
@@ -165,15 +166,18 @@ def sparsify(
             n = edges.n_vertices
             rate = max(math.log(n), 1) * (n if method == "soma-yoshida" else 1) / max(eps, 1e-100) ** 2
             chances = np.minimum(rate * scores, 1)
-        kept = sampling.draw(edges, chances, stratify, eps is not None, seed)
-        factors = sampling.calibrated(edges, kept, chances[kept]) if calibrate else 1 / chances[kept]
-        if method != "uniform" and (seen := sampling.evident(edges, kept, factors)) > max(eps or 0, 0.5):
+        degrees = sampling.side_degrees(edges)
+        kept = sampling.draw(edges, degrees, chances, stratify, eps is not None, seed)
+        sample = take(edges, kept, edges.weights[kept] / chances[kept])
+        if calibrate:
+            sample = sampling.calibrated(sample, degrees, chances[kept] < 1)
+        if method != "uniform" and (seen := sampling.evident(edges, degrees, sample)) > max(eps or 0, 0.5):
             warn(
                 f"With {len(kept):,} of its {len(firsts):,} distinct edges, H is distorted by at least "
                 f"{seen:.2g}. It leaves little to drop at this size: "
                 + ("raise n_edges." if eps is None else "lower eps.")
             )
-    weights, sizes = merged.weights[kept] * factors, np.diff(merged.starts)
+    weights = merged.weights[kept] * (sample.weights / edges.weights[kept])
     shared = np.where(owners < 0, 0.0, scores[owners] * (H.weights / merged.weights[owners]))
     return Sparsifier(
         H._select(firsts[kept], weights),
@@ -181,7 +185,7 @@ def sparsify(
         weights,
         pd.Series(shared, H.edge_ids, name="score"),
         len(kept) / len(firsts),
-        float(sizes[kept].sum() / sizes.sum()),
+        len(sample.pins) / len(edges.pins),
     )
 
 
@@ -251,5 +255,7 @@ def _on_vertices(sparse: Hypergraph, H: Hypergraph) -> Edges:
     edges = sparse.arrays
     if sparse.vertices.equals(H.vertices):
         return edges
-    places = ids.positions(H.vertices, sparse.vertices, "sparse")
-    return edges._replace(n_vertices=H.n_vertices, pins=places[edges.pins])
+    pins = ids.positions(H.vertices, sparse.vertices, "sparse")[edges.pins]
+    owners, places = edge_of_pins(edges), np.arange(len(pins))
+    parts = 3 * owners + (places >= edges.head_starts[owners]) + (places >= edges.tail_ends[owners])
+    return edges._replace(n_vertices=H.n_vertices, pins=pins[np.lexsort((pins, parts))])

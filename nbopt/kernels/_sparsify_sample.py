@@ -1,13 +1,13 @@
 """From scores to probabilities, from those to a sample, and from its weights to better ones."""
 
-import math
-
 import numpy as np
 
 from nbopt._core.jit import jit
 from nbopt.kernels._hypergraph import Edges
 from nbopt.kernels._random import shuffle, uniform
 from nbopt.kernels._types import Array, Floats, Indices
+
+STRATA_DEPTH = 3
 
 
 @jit
@@ -34,28 +34,30 @@ def probabilities(scores: Floats, budget: int) -> Floats:
 
 
 @jit
-def shuffled(edges: Edges, degrees: Floats, stratify: bool, stream: Array) -> Indices:
-    """A random order of the edges. If `stratify`, those with the same vertex of least degree are together."""
-    n_edges = len(edges.weights)
-    order, owners, places = (
-        np.empty(n_edges, np.int64),
-        np.zeros(n_edges, np.int64),
-        np.zeros(2 * edges.n_vertices + 2, np.int64),
-    )
+def shuffled(edges: Edges, degrees: Floats, depth: int, stream: Array) -> Array:
+    """Order the edges by their pin of least degree, then the next, `depth` times, and then at random."""
+    n_edges, shift = len(edges.weights), len(degrees) - edges.n_vertices
+    order, keys, least = np.empty(n_edges, np.int64), np.zeros((depth, n_edges), np.uint32), np.empty(depth)
     for e in range(n_edges):
-        least = np.inf
-        for k in range(edges.starts[e], edges.starts[e + 1] if stratify else 0):
-            side = 2 * np.int64(edges.pins[k]) + (k >= edges.tail_ends[e])
-            if degrees[side] < least:
-                least, owners[e] = degrees[side], side
-        places[owners[e] + 1] += 1
-    for side in range(1, len(places)):
-        places[side] += places[side - 1]
-    for e in range(n_edges):
-        order[places[owners[e]]] = e
-        places[owners[e]] += 1
-    for side in range(len(places) - 1):
-        shuffle(stream, order[places[side - 1] if side else 0 : places[side]])
+        order[e] = e
+        for level in range(depth):
+            least[level] = np.inf
+        for k in range(edges.starts[e], edges.starts[e + 1]):
+            side = edges.pins[k] + shift * (k >= edges.tail_ends[e])
+            degree = degrees[side]
+            for level in range(depth):
+                if degree < least[level]:
+                    least[level], keys[level, e], degree, side = degree, side, least[level], keys[level, e]
+    shuffle(stream, order)
+    for level in range(depth - 1, -1, -1):  # stable counting sorts
+        places, before, order = np.zeros(len(degrees) + 2, np.int64), order, np.empty(n_edges, np.int64)
+        for e in range(n_edges):
+            places[keys[level, e] + 1] += 1
+        for side in range(1, len(places)):
+            places[side] += places[side - 1]
+        for e in before:
+            order[places[keys[level, e]]] = e
+            places[keys[level, e]] += 1
     return order
 
 
@@ -86,35 +88,31 @@ def systematic(chances: Floats, order: Indices, stream: Array) -> Indices:
 
 
 @jit
-def side_degrees(edges: Edges, weights: Floats) -> Floats:
-    """Entry 2 v is the weight of the edges with v for a tail, and the next of those with v for a head."""
-    out = np.zeros(2 * edges.n_vertices)
+def side_degrees(edges: Edges, weights: Floats, directed: bool) -> Floats:
+    """The weight of the edges with each vertex for a tail, and then if `directed` for a head."""
+    n, out = edges.n_vertices, np.zeros(edges.n_vertices * (1 + directed))
     for e in range(len(weights)):
+        weight = weights[e]
         for k in range(np.uint64(edges.starts[e]), np.uint64(edges.tail_ends[e])):
-            out[2 * edges.pins[k]] += weights[e]
-        for k in range(np.uint64(edges.head_starts[e]), np.uint64(edges.starts[e + 1])):
-            out[2 * edges.pins[k] + 1] += weights[e]
+            out[edges.pins[k]] += weight
+        if directed:
+            for k in range(np.uint64(edges.head_starts[e]), np.uint64(edges.starts[e + 1])):
+                out[n + edges.pins[k]] += weight
     return out
 
 
 @jit
-def calibrate(edges: Edges, targets: Floats, free: Array, weights: Floats, n_rounds: int) -> None:
-    """Move the `free` weights, within a factor of 4 of the edges' own, to bring the degrees to `targets`."""
-    for _ in range(n_rounds):
-        errors, worst = side_degrees(edges, weights), 0.0
-        for side in range(len(errors)):
-            errors[side] = max(1 - errors[side] / targets[side], -1.0) if targets[side] > 0 else 0.0
-            worst = max(worst, abs(errors[side]))
-        if worst < 0.01:
-            return
-        for e in range(len(weights)):
-            if free[e]:
-                total, start, stop = 0.0, edges.starts[e], edges.starts[e + 1]
-                for k in range(np.uint64(start), np.uint64(edges.tail_ends[e])):
-                    total += errors[2 * edges.pins[k]]
-                for k in range(np.uint64(edges.head_starts[e]), np.uint64(stop)):
-                    total += errors[2 * edges.pins[k] + 1]
-                moved = weights[e] * math.exp(
-                    total / (edges.tail_ends[e] - start + stop - edges.head_starts[e])
-                )
-                weights[e] = min(max(moved, edges.weights[e] / 4), edges.weights[e] * 4)
+def rescale(edges: Edges, errors: Array, free: Array, weights: Floats) -> None:
+    """Move each `free` weight by the mean of its pins' errors, within a factor of 4 of the edge's own."""
+    n = edges.n_vertices
+    for e in range(len(weights)):
+        if free[e]:
+            total, count = 0.0, edges.tail_ends[e] - edges.starts[e]
+            for k in range(np.uint64(edges.starts[e]), np.uint64(edges.tail_ends[e])):
+                total += errors[edges.pins[k]]
+            if len(errors) > n:
+                count += edges.starts[e + 1] - edges.head_starts[e]
+                for k in range(np.uint64(edges.head_starts[e]), np.uint64(edges.starts[e + 1])):
+                    total += errors[n + edges.pins[k]]
+            moved = weights[e] * (2 * count + total) / (2 * count - total)  # about exp(mean)
+            weights[e] = min(max(moved, edges.weights[e] / 4), edges.weights[e] * 4)

@@ -9,7 +9,7 @@ import numpy as np
 from nbopt._core.jit import jit
 from nbopt.kernels._hypergraph import Edges
 from nbopt.kernels._random import new_stream
-from nbopt.kernels._sparsify_sample import probabilities, shuffled, side_degrees, systematic
+from nbopt.kernels._sparsify_sample import STRATA_DEPTH, probabilities, shuffled, side_degrees, systematic
 from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats, Indices
 
 __all__ = ["sample"]
@@ -26,7 +26,7 @@ def sample(arrays: Edges, scores: Array, n_edges: int, seed: int) -> Sample:
     """Draw `n_edges` distinct edges, each with the probability ``min(1, t * score)`` for one number t.
 
     A kept edge's weight is divided by its probability, so the mean energy over draws is the hypergraph's.
-    The draw is stratified by each edge's vertex of least degree, and takes time linear in the pins.
+    The draw is stratified by each edge's vertices of least degree, and takes time linear in the pins.
 
     Parameters
     ----------
@@ -78,9 +78,8 @@ def sample(arrays: Edges, scores: Array, n_edges: int, seed: int) -> Sample:
     )
     for e in range(len(values)):
         values[e] = arrays.weights[e]
-    kept = systematic(
-        chances, shuffled(arrays, side_degrees(arrays, values), numba.boolean(True), stream), stream
-    )
+    degrees = side_degrees(arrays, values, numba.boolean(True))
+    kept = systematic(chances, shuffled(arrays, degrees, numba.int64(STRATA_DEPTH), stream), stream)
     weights = np.empty(len(kept))
     for i in range(len(kept)):
         weights[i] = values[kept[i]] / chances[kept[i]]

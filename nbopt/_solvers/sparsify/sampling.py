@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nbopt._core.checks import require_memory
-from nbopt._core.progress import slices
-from nbopt._solvers.hypergraph.arrays import frozen, take
+from nbopt._core.progress import checkpoint
+from nbopt._solvers.hypergraph.arrays import frozen
 from nbopt._solvers.sparsify import links, scores
 from nbopt.kernels import _sparsify_sample as kernels
 from nbopt.kernels._hypergraph import Edges
@@ -15,6 +15,8 @@ from nbopt.kernels._sparsify_search import block_cuts
 from nbopt.kernels._types import Array, Floats, Indices
 
 _N_CALIBRATIONS = 100
+_CALIBRATION_GAIN = 20
+_STEP = 1.7  # beyond 2 the rounds would diverge
 _LEAST_WEIGHT = 1e-100
 
 
@@ -61,31 +63,46 @@ def within_budget(scored: Floats, certain: Array, budget: Any) -> Floats:
     return kernels.probabilities(np.where(certain, np.inf, scored), budget)
 
 
-def draw(edges: Edges, chances: Floats, stratify: bool, any_count: bool, seed: int) -> Indices:
+def draw(
+    edges: Edges, degrees: Floats, chances: Floats, stratify: bool, any_count: bool, seed: int
+) -> Indices:
     if any_count and not stratify:
         return np.flatnonzero(np.random.default_rng([seed, 1]).random(len(chances)) < chances)
-    stream, degrees = new_stream(seed, 1), kernels.side_degrees(edges, edges.weights.copy())
-    return kernels.systematic(chances, kernels.shuffled(edges, degrees, stratify, stream), stream)
+    stream = new_stream(seed, 1)
+    order = kernels.shuffled(edges, degrees, kernels.STRATA_DEPTH * stratify, stream)
+    return kernels.systematic(chances, order, stream)
 
 
-def calibrated(edges: Edges, kept: Indices, chances: Floats) -> Floats:
-    """The factors on the kept edges' weights. That of a certain edge stays 1."""
-    weights, targets = edges.weights[kept] / chances, kernels.side_degrees(edges, edges.weights.copy())
-    sample, free = take(edges, kept, weights.copy()), chances < 1
-    for first, last in slices(_N_CALIBRATIONS * bool(free.any()), first=10**7 // len(edges.pins) + 1):
-        kernels.calibrate(sample, targets, free, weights, last - first)
-    return weights / edges.weights[kept]
+def side_degrees(edges: Edges) -> Floats:
+    return kernels.side_degrees(edges, edges.weights.copy(), not links.is_symmetric(edges))
 
 
-def evident(edges: Edges, kept: Indices, factors: Floats) -> float:
+def calibrated(sample: Edges, degrees: Floats, free: Array) -> Edges:
+    """Adjust the `free` weights towards the original degrees, until the worst error is a small part of it."""
+    weights, enough, scales = sample.weights.copy(), 0.0, 1 / np.where(degrees > 0, degrees, 1.0)
+    for _ in range(_N_CALIBRATIONS * bool(free.any())):
+        checkpoint()
+        errors = (degrees - kernels.side_degrees(sample, weights, len(degrees) > sample.n_vertices)) * scales
+        worst = max(errors.max(), -errors.min())
+        if worst <= (enough := enough or min(worst, 1) / _CALIBRATION_GAIN):
+            break
+        kernels.rescale(
+            sample, (_STEP * errors.clip(-1 / _STEP, 1 / _STEP)).astype(np.float32), free, weights
+        )
+    return frozen(*sample._replace(weights=weights))
+
+
+def evident(edges: Edges, degrees: Floats, sample: Edges) -> float:
     """A lower bound on the distortion, from single vertices and from the sample's falling apart."""
-    both = edges, take(edges, kept, edges.weights[kept] * factors)
-    before, after = map(_single_cuts, both)
-    seen = float(np.abs(after[before > 0] / before[before > 0] - 1).max())
-    return seen if np.array_equal(*map(links.strong_components, both)) else max(seen, 1.0)
-
-
-def _single_cuts(edges: Edges) -> Floats:
-    if links.is_symmetric(edges):
-        return kernels.side_degrees(edges, edges.weights.copy())
-    return block_cuts(edges, np.zeros(len(edges.weights)), np.arange(edges.n_vertices))[:, 0]
+    if len(degrees) == edges.n_vertices:
+        before, after = degrees, side_degrees(sample)
+    else:
+        singles = np.arange(edges.n_vertices)
+        before, after = (
+            block_cuts(each, np.zeros(len(each.weights)), singles)[:, 0] for each in (edges, sample)
+        )
+    seen, parts = (
+        float(np.abs(after[before > 0] / before[before > 0] - 1).max()),
+        links.strong_components(sample),
+    )
+    return max(seen, 1.0) if parts.any() and (parts != links.strong_components(edges)).any() else seen

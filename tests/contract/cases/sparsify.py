@@ -1,8 +1,11 @@
+import atexit
+import tempfile
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
-from nbopt import sparsify
+from nbopt import io, sparsify
 from tests.contract.case import Case
 from tests.sparsify.instances import draw
 
@@ -16,6 +19,8 @@ BAD_OPTIONS = {
     "stratify": ["no"],
     "sketch": [0],
 }
+FOLDER = tempfile.TemporaryDirectory()
+atexit.register(FOLDER.cleanup)
 
 CASES = [
     *(
@@ -44,5 +49,22 @@ CASES = [
         starved={"max_iter": 1},
         units=lambda: ({"values": values * 2.0**600}, lambda found: found * 2.0**-600),
         outcome=lambda result: [result.error, result.hypergraph.weights],
+    ),
+    Case(
+        io.read_hypergraph,
+        options={"path": Path(__file__).parents[2] / "io" / "nets.hgr"},
+        bad_options={
+            "path": [3],
+            "format": ["csv"],
+            "directed": [True],
+            "text_ids": [True],
+            "encoding": ["nothing"],
+        },
+        outcome=lambda found: found.degrees,
+    ),
+    Case(
+        io.write_hypergraph,
+        options={"H": H, "path": Path(FOLDER.name, "written.json")},
+        bad_options={"H": [None], "path": [3], "format": ["csv"], "renumber": [1]},
     ),
 ]
