@@ -1,4 +1,4 @@
-"""Workloads of nbopt.sparsify. No other library sparsifies hypergraphs, so the baseline is uniform sampling."""
+"""Workloads of nbopt.sparsify. No peer is known, so the baseline is uniform sampling."""
 
 import tracemalloc
 import warnings

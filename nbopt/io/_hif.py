@@ -78,7 +78,7 @@ def _numbered(used: list[Any], listed: list[Any], axis: str) -> tuple[Any, pd.In
 
 
 def _weights(edges: list[Record], names: list[Any]) -> dict[Any, float]:
-    """xgi keeps an edge's weight among its attributes."""
+    """An edge's weight may stand among its attributes, where xgi keeps it."""
     weights: dict[Any, float] = {}
     for k, (record, name) in enumerate(zip(edges, names, strict=True)):
         attributes = record["attrs"] if isinstance(record.get("attrs"), dict) else {}

@@ -1,4 +1,4 @@
-"""Bounds on the largest resistance across each edge: from stars, from a sketch, and from paths of two arcs."""
+"""Bounds on the largest resistance across each edge: from stars, a sketch, or paths of two arcs."""
 
 from typing import NamedTuple
 

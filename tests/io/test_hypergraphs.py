@@ -86,7 +86,9 @@ def test_hif_goes_to_and_from_xgi(H, tmp_path):
     write_hypergraph(H, tmp_path / "ours.json")
     assert facts(Hypergraph.from_xgi(xgi.read_hif(tmp_path / "ours.json"))) == facts(H)
     xgi.write_hif(H.to_xgi(), tmp_path / "theirs.json")
-    assert facts(read_hypergraph(tmp_path / "theirs.json")) == facts(H)
+    found = read_hypergraph(tmp_path / "theirs.json")
+    order = found.edge_ids.get_indexer(H.edge_ids)  # xgi lists the edges in the order of a set
+    assert facts(found._select(order, found.weights[order])) == facts(H)
 
 
 @pytest.mark.parametrize("code", ["", "0", "1", "10", "11"])
