@@ -161,11 +161,20 @@ WORKLOADS = [
 ]
 
 
+def labelled(classes: np.ndarray, n_labels: int, seed: int) -> np.ndarray:
+    """A uniform draw among those that have every class."""
+    generator = np.random.default_rng(seed)
+    while True:
+        known = generator.choice(len(classes), n_labels, replace=False)
+        if set(classes[known]) == set(classes):
+            return known
+
+
 def error(name: str, n_labels: int, scale: float) -> float:
     """On the vertices that were not labelled."""
     (H, classes), errors = real(name), []
     for seed in range(max(int(10 * scale), 1)):
-        known = np.random.default_rng(seed).choice(H.n_vertices, n_labels, replace=False)
+        known = labelled(classes, n_labels, seed)
         found = classify(H, dict(zip(H.vertices[known], classes[known], strict=True))).labels.to_numpy()
         errors.append(np.mean(np.delete(found != classes, known)))
     return 100 * float(np.mean(errors))

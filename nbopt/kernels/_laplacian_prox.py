@@ -7,9 +7,8 @@ import numpy as np
 from nbopt._core.jit import jit
 from nbopt.kernels._hypergraph import ARC, CARDINALITY, Edges, largest_size
 from nbopt.kernels._laplacian_gap import Dual
-from nbopt.kernels._random import shuffle
 from nbopt.kernels._sort import sort_pairs
-from nbopt.kernels._types import Array, Floats, Indices
+from nbopt.kernels._types import Floats, Indices
 
 
 class Pools(NamedTuple):
@@ -79,7 +78,7 @@ def pool(values: Floats, gains: Floats, give: float, pools: Pools) -> tuple[floa
         count = 0
         for run in range(n_runs):
             ends[count + 1], sums[count], rises[count] = ends[run + 1], sums[run], rises[run]
-            while count and _level(pools, count, t) >= _level(pools, count - 1, t):
+            while count and level_of(pools, count, t) >= level_of(pools, count - 1, t):
                 count -= 1
                 ends[count + 1] = ends[count + 2]
                 sums[count] += sums[count + 1]
@@ -97,77 +96,9 @@ def pool(values: Floats, gains: Floats, give: float, pools: Pools) -> tuple[floa
 
 
 @jit.inline
-def _level(pools: Pools, run: int, t: float) -> float:
+def level_of(pools: Pools, run: int, t: float) -> float:
     """A run's z, less the largest value."""
     return (pools.values[run] - t * pools.gains[run]) / (pools.ends[run + 1] - pools.ends[run])
-
-
-# Edges are shuffled in runs, so that their arrays still stream through the cache.
-_MOST_RUNS = 4096
-
-
-@jit
-def sweep(edges: Edges, a: Floats, x: Floats, dual: Dual, n_sweeps: int, stream: Array) -> None:
-    """Dual block descent, after Li, He and Milenkovic. It keeps ``a x = b - flows`` at every vertex."""
-    starts, pins, flows, n_edges = edges.starts, edges.pins, dual.flows, len(edges.weights)
-    size = largest_size(edges)
-    values, stiffness, pools, gives = np.empty(size), np.empty(size), new_pools(size), np.empty(len(a))
-    for v in range(len(a)):
-        gives[v] = 1 / a[v]
-    runs = np.arange(min(n_edges, _MOST_RUNS))
-    for _ in range(n_sweeps):
-        shuffle(stream, runs)
-        for run in runs:
-            for e in range(run * n_edges // len(runs), (run + 1) * n_edges // len(runs)):
-                start, size = np.uint64(starts[e]), starts[e + 1] - starts[e]
-                if edges.kinds[e] == CARDINALITY:
-                    _step_cardinality(edges, e, a, x, dual, values, pools)
-                    continue
-                head_start, tail_end = edges.head_starts[e] - starts[e], edges.tail_ends[e] - starts[e]
-                top, bottom, high, low = -np.inf, np.inf, -np.inf, np.inf
-                for i in range(np.uint64(size)):
-                    v = pins[start + i]
-                    values[i], stiffness[i] = x[v] + flows[start + i] * gives[v], a[v]
-                    if i < np.uint64(tail_end):
-                        top, high = max(top, values[i]), max(high, x[v])
-                    if i >= np.uint64(head_start):
-                        bottom, low = min(bottom, values[i]), min(low, x[v])
-                if top > bottom:
-                    ends = top, bottom, high, low
-                    current, high, low = clip(
-                        values, stiffness, (head_start, tail_end, size), edges.weights[e], ends
-                    )
-                elif dual.currents[e] > 0:
-                    current, high, low = 0.0, top, bottom
-                else:
-                    continue
-                dual.currents[e] = current
-                for i in range(np.uint64(size)):
-                    z = min(values[i], high) if i < np.uint64(tail_end) else values[i]
-                    z = max(z, low) if i >= np.uint64(head_start) else z
-                    x[pins[start + i]], flows[start + i] = z, stiffness[i] * (values[i] - z)
-
-
-@jit.helper
-def _step_cardinality(
-    edges: Edges, e: int, a: Floats, x: Floats, dual: Dual, values: Floats, pools: Pools
-) -> None:
-    """Unequal stiffness would reorder the pins, so all get the least, which is a safe step."""
-    start, stop, stiffness = edges.starts[e], edges.starts[e + 1], np.inf
-    for k in range(start, stop):
-        stiffness = min(stiffness, a[edges.pins[k]])
-    for k in range(start, stop):
-        values[k - start] = x[edges.pins[k]] + dual.flows[k] / stiffness
-    t, n_runs = pool(values, edges.gains[start:stop], stiffness / edges.weights[e], pools)
-    dual.currents[e] = stiffness * t
-    for run in range(n_runs):
-        for i in range(pools.ends[run], pools.ends[run + 1]):
-            k, flow = (
-                start + pools.order[i],
-                stiffness * (pools.keys[0] - pools.keys[i] - _level(pools, run, t)),
-            )
-            x[edges.pins[k]] -= (flow - dual.flows[k]) / a[edges.pins[k]]
-            dual.flows[k] = flow
 
 
 class Curvature(NamedTuple):
@@ -213,6 +144,6 @@ def step_all(
             for run in range(n_runs):
                 for i in range(pools.ends[run], pools.ends[run + 1]):
                     k = start + pools.order[i]
-                    out.flows[k] = stiffness * (pools.keys[0] - pools.keys[i] - _level(pools, run, t))
+                    out.flows[k] = stiffness * (pools.keys[0] - pools.keys[i] - level_of(pools, run, t))
                     shape.leaders[k] = start + pools.order[pools.ends[run]]
                     shape.slopes[k] = pools.gains[run] / (pools.ends[run + 1] - pools.ends[run])

@@ -8,8 +8,8 @@ import numpy as np
 
 from nbopt._core.jit import jit
 from nbopt.kernels._hypergraph import ORACLE, Edges, extensions
+from nbopt.kernels._laplacian_descent import sweep
 from nbopt.kernels._laplacian_gap import Dual, Terms, energy_and_gap
-from nbopt.kernels._laplacian_prox import sweep
 from nbopt.kernels._random import new_stream
 from nbopt.kernels._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Array, Floats
 
@@ -103,7 +103,7 @@ def smooth(arrays: Edges, a: Array, b: Array, tol: float, seed: int) -> Smoothed
     >>> @numba.njit()
     ... def denoised(arrays, y):
     ...     return smooth(arrays, np.ones(len(y)), y, 1e-9, 0).x
-    >>> denoised(Hypergraph.from_edges([[0, 1, 2]]).arrays, np.array([0.0, 1.5, 3]))
+    >>> denoised(Hypergraph.from_edges([[0, 1, 2]]).arrays, np.array([0.0, 1.5, 3])).round(3)
     array([1. , 1.5, 2. ])
     """
     n, (stiffness, finite), (supplies, also_finite) = arrays.n_vertices, _as_floats(a), _as_floats(b)

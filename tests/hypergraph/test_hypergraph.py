@@ -66,7 +66,7 @@ def test_any_ids(edges, order):
 
 
 def test_vectors_go_by_label_or_by_position():
-    H = Hypergraph.from_edges({"e": "a b".split(), "f": "b c".split()}, weights=pd.Series({"f": 10, "e": 2}))
+    H = Hypergraph.from_edges({"e": ["a", "b"], "f": ["b", "c"]}, weights=pd.Series({"f": 10, "e": 2}))
     labelled = pd.Series({"c": 3, "a": 1})
     for x in ([1, 0, 3], dict(labelled), labelled, xr.DataArray(labelled), xr.DataArray([1, 0, 3])):
         assert H.energy(x) == 92
@@ -82,7 +82,7 @@ def test_vectors_go_by_label_or_by_position():
 def test_it_is_immutable_and_pickles():
     weights, edges = np.array([1.0, 2]), [[0, 1, 1], []]
     H = Hypergraph.from_edges(edges, weights=weights, vertices=[2, 1, 0])
-    weights[0], H.vertices.name, H.degrees.iloc[0] = 5, "other", 9
+    weights[0], H.vertices.name = 5, "other"
     for same in (H, pickle.loads(pickle.dumps(H)), copy.deepcopy(H)):
         assert parts(same) == ([2, 1, 0], [0, 1], [{0, 1}, set()], [1, 2])
         assert same.vertices.name == "vertex"

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from asv_benches._hypergraphs import real
+from asv_benches.laplacian import labelled
 from nbopt.hypergraph import Hypergraph, OracleEdge
 from nbopt.laplacian import centrality, classify, min_cut, pagerank, resistance, second_eigenpair, sweep_cut
 from tests.laplacian.instances import KINDS, draw
@@ -152,7 +153,7 @@ def test_a_vertex_that_feels_no_pull_goes_with_its_heavier_edge():
 
 def test_real_data():
     H, classes = real("contact-high-school")
-    known = np.random.default_rng(0).choice(H.n_vertices, 33, replace=False)
+    known = labelled(classes, 33, 0)
     found = classify(H, dict(zip(H.vertices[known], classes[known], strict=True)))
     assert np.mean(found.labels != classes) < 0.05
     assert second_eigenpair(H).value == pytest.approx(0.09052, rel=1e-3)

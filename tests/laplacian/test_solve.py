@@ -51,8 +51,8 @@ def assert_certified(found, edges, a, b, fixed):
 
 @pytest.mark.parametrize("setting", ["system", "boundary", "smooth", "mixed"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_route_reaches_the_optimum_of_cvxpy(kind, setting, seeds=range(3)):
-    for seed in seeds:
+def test_every_route_reaches_the_optimum_of_cvxpy(kind, setting):
+    for seed in range(3):
         (H, edges), (a, b, fixed) = draw(kind, seed), posed(setting, seed, 7)
         routes = [{}, *ROUTES * (kind in PLAIN)]
         routes += [{"method": "descent"}] * (setting == "smooth" and kind in (*PLAIN, "cardinality"))
@@ -70,9 +70,9 @@ def test_every_route_reaches_the_optimum_of_cvxpy(kind, setting, seeds=range(3))
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_infeasible_system_names_a_witness(kind, seeds=range(12)):
+def test_an_infeasible_system_names_a_witness(kind):
     n_refused = 0
-    for seed in seeds:
+    for seed in range(12):
         (H, edges), b = draw(kind, seed, m=5), np.random.default_rng(seed).integers(-3, 4, 7)
         b[0] -= b.sum() * (seed % 3 > 0)
         closed = reference.closed_sets(edges, 7)
@@ -105,8 +105,8 @@ def test_graphs_give_the_pseudo_inverse(route):
 
 @pytest.mark.parametrize("kind", PLAIN)
 @pytest.mark.parametrize("linear_solver", ["vertices", "edges", "cg"])
-def test_weights_over_sixteen_orders_of_magnitude(kind, linear_solver, seeds=range(4)):
-    for seed in seeds:
+def test_weights_over_sixteen_orders_of_magnitude(kind, linear_solver):
+    for seed in range(4):
         H, _ = draw(kind, seed, n=30, m=70, spread=8)
         ohms = resistance(H, 0, 1)
         assert solve(H, fixed={0: 1, 1: 0}, linear_solver=linear_solver).energy == pytest.approx(
@@ -122,7 +122,7 @@ def test_resistances_in_closed_form():
     chain = Hypergraph.from_edges([[0, 1, 2], [2, 3, 4], [4, 5]], weights=[1e8, 1e-8, 1e8], vertices=range(7))
     for u, v, expected in [(0, 1, 1e-8), (0, 5, 1e8 + 2e-8), (5, 4, 1e-8), (3, 3, 0), (0, 6, np.inf)]:
         assert resistance(chain, u, v) == pytest.approx(expected, rel=1e-6, abs=0)
-    faint = Hypergraph.from_edges([CardinalityEdge("a b c".split(), [0, 1e-6, 2e-6, 0])])
+    faint = Hypergraph.from_edges([CardinalityEdge(["a", "b", "c"], [0, 1e-6, 2e-6, 0])])
     assert resistance(faint, "a", "b") == pytest.approx(1e12, rel=1e-6)
     G = nx.karate_club_graph()
     assert resistance(G, 3, 30) == pytest.approx(

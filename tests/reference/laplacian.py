@@ -1,6 +1,6 @@
 """Laplacian systems from their definitions: set functions, enumeration and CVXPY."""
 
-from itertools import permutations, product
+from itertools import pairwise, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ def cut(edges, mask):
 def extension(edge, x):
     values = x[edge.pins]
     levels = np.unique(values)
-    return sum(edge.cost(values > low) * (high - low) for low, high in zip(levels, levels[1:], strict=False))
+    return sum(edge.cost(values > low) * (high - low) for low, high in pairwise(levels))
 
 
 def energy(edges, x):

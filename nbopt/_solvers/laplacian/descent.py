@@ -6,8 +6,8 @@ import numpy as np
 
 from nbopt._core.progress import slices
 from nbopt._solvers.laplacian.problem import Iterate, Problem
+from nbopt.kernels._laplacian_descent import sweep
 from nbopt.kernels._laplacian_gap import Dual
-from nbopt.kernels._laplacian_prox import sweep
 from nbopt.kernels._random import new_stream
 
 MOST_ITERATIONS = 2000
@@ -22,7 +22,7 @@ def applies(problem: Problem) -> bool:
 def iteration_cost(problem: Problem) -> float:
     """In nanoseconds, roughly."""
     return 3e4 + (SWEEPS_IN_AN_ITERATION + 0.5) * (
-        30 * len(problem.edges.weights) + 6 * len(problem.edges.pins)
+        70 * len(problem.edges.weights) + 8 * len(problem.edges.pins)
     )
 
 

@@ -98,7 +98,7 @@ class Path:
         links.conductances[diodes] = links.flows[diodes] / links.slacks[diodes]
         self.products = float(links.flows[diodes] @ links.slacks[diodes])
         self.expected = max(self.expected, self.energy())
-        # The barrier would push a vertex that no flow can leave to infinity. A pull that fades with it holds on.
+        # The barrier would push a dead end to infinity. A pull that fades with the barrier holds it.
         counts = np.bincount(edges.pins, minlength=len(self.x)) * (self.problem.terms.a == 0)
         self.pulls = counts[self.free] / (10 * np.abs(self.x).max(initial=1)) ** 2
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from nbopt._core import checks
 from nbopt._core.progress import progress_bar
@@ -14,12 +13,8 @@ from nbopt._core.threads import run_tasks, use_threads
 from nbopt._solvers.hypergraph import ids
 from nbopt._solvers.laplacian.race import Settings
 from nbopt._solvers.laplacian.system import Answer, System, warn_short
-from nbopt.kernels._hypergraph import Edges
+from nbopt._solvers.laplacian.ties import decide
 from nbopt.kernels._laplacian_gap import components
-from nbopt.kernels._types import Array, Floats, Indices
-
-# Two scores tie if they differ by less than this share of the unlabelled vertices' largest.
-_TIE = 0.01
 
 
 class Classification(Result):
@@ -74,9 +69,10 @@ def classify(
 ) -> Classification:
     """Extend the classes of a few vertices to the others. It takes one solve for each class.
 
-    A class's labels supply one unit between them, and the other labels take one unit away. A vertex gets the
-    class with the largest x. One that is never extreme in an edge feels no pull, so its scores tie. It then
-    goes by the mean scores of the other vertices in its edges.
+    In each component, a class's labels supply one unit between them, and the other labels take one unit away.
+    A vertex gets the class with the largest x. One that is never extreme in an edge feels no pull, so its
+    scores tie. It then goes with the labelled vertex that shares the most weight of edges with it, and if
+    that ties too, by the mean scores in its edges.
 
     Parameters
     ----------
@@ -122,9 +118,12 @@ def classify(
     ):
         raise ValueError("regularization must be positive at every vertex")
 
+    parts = components(system.edges)
+
     def against_the_rest(code: int) -> Answer:
         b, inside = np.zeros(system.n), codes == code
-        b[places] = np.where(inside, 1 / inside.sum(), -1 / max((~inside).sum(), 1))
+        sides = 2 * parts[places] + inside
+        b[places] = np.where(inside, 1, -1) / np.bincount(sides)[sides]
         return system.solve(a, b, np.nan, settings)
 
     mirrored, answers = len(classes) == 2 and system.is_symmetric, []
@@ -135,10 +134,9 @@ def classify(
     if not (converged := all(answer.converged for answer in answers)):
         warn_short("The solve for a class")
     scores = np.column_stack([answer.x for answer in answers] + [-answers[0].x] * mirrored)
-    parts = components(system.edges)
     present = np.zeros(scores.shape, bool)
     present[parts[places], codes] = True
-    chosen = _decide(system.edges, scores, present[parts], places, codes)
+    chosen = decide(system.edges, scores, present[parts], places, codes)
     names = np.fromiter([*classes.tolist(), None], object)[chosen]
     return Classification(
         pd.Series(
@@ -151,29 +149,6 @@ def classify(
         max(answer.gap for answer in answers),
         converged,
     )
-
-
-def _decide(edges: Edges, scores: Floats, allowed: Array, places: Indices, codes: Indices) -> Indices:
-    """Choose among the classes that each vertex's component was given, or -1 if it was given none."""
-    unlabelled, sizes = np.bincount(places, minlength=len(scores)) == 0, np.diff(edges.starts)
-    chosen, ranked = np.where(allowed, scores, -np.inf).argmax(axis=1), np.sort(scores, axis=1)
-    margins = ranked[:, -1] - ranked[:, -2 % scores.shape[1]]
-    tied = unlabelled & (allowed.sum(axis=1) > 1) & (margins <= _TIE * margins[unlabelled].max(initial=0))
-    pins = sparse.csr_array(
-        (np.ones(len(edges.pins)), edges.pins.astype(np.int64), edges.starts), (len(sizes), len(scores))
-    )
-    votes, waiting = np.where(tied[:, None], 0.0, scores), np.flatnonzero(tied)
-    own = (pins.T @ sparse.diags_array(edges.weights / sizes)).tocsr()[waiting]
-    while len(waiting):
-        heard = own @ (pins @ votes)
-        reached = heard.any(axis=1)
-        if not reached.any():
-            break
-        heard, now = heard[reached] / (own @ sizes)[reached, None], waiting[reached]
-        votes[now], waiting, own = heard, waiting[~reached], own[~reached]
-        chosen[now] = np.where(allowed[now], heard + scores[now], -np.inf).argmax(axis=1)
-    chosen[places] = codes
-    return np.where(allowed.any(axis=1), chosen, -1)
 
 
 def pagerank(

@@ -62,40 +62,34 @@ class Race:
 
     def run_methods(self) -> None:
         problem, (tol, max_iter, method, linear_solver, seed) = self.problem, self.settings
-        plain = not problem.edges.kinds.any()
+        plain, costs = not problem.edges.kinds.any(), interior.iteration_costs(problem)
         if method == "interior" and not plain:
             raise ValueError('method="interior" takes no cardinality or oracle edge; use method="auto"')
-        if method == "descent" and not descent.applies(problem):
-            raise ValueError(
-                'method="descent" needs a positive regularization at every vertex, no fixed vertex and no '
-                'oracle edge; use method="auto"'
-            )
         if method == "descent":
-            return self._run("descent", descent.iterate(problem, seed), descent.MOST_ITERATIONS)
-        costs = interior.iteration_costs(problem)
-        if (
-            method == linear_solver == "auto"
-            and descent.applies(problem)
-            and len(problem.edges.pins) > 2 * len(problem.edges.weights)
-        ):
-            budget = (
-                _TYPICAL_ITERATIONS
-                * min(costs.values())
-                * (1 if plain else 5)
-                / descent.iteration_cost(problem)
+            if not descent.applies(problem):
+                raise ValueError(
+                    'method="descent" needs a positive regularization at every vertex, no fixed vertex and '
+                    'no oracle edge; use method="auto"'
+                )
+            self._run("descent", descent.iterate(problem, seed), descent.MOST_ITERATIONS)
+            return
+        beyond_pairs = len(problem.edges.pins) > 2 * len(problem.edges.weights)
+        if method == linear_solver == "auto" and descent.applies(problem) and beyond_pairs:
+            rival = _TYPICAL_ITERATIONS * min(costs.values()) * (1 if plain else 5)
+            iterates = self._while_promising(
+                descent.iterate(problem, seed), rival / descent.iteration_cost(problem)
             )
-            self._run(
-                "descent",
-                self._while_promising(descent.iterate(problem, seed), budget),
-                descent.MOST_ITERATIONS,
-            )
+            self._run("descent", iterates, descent.MOST_ITERATIONS)
             if self.converged:
-                return None
+                return
         if method == "lagrangian" or not plain:
-            return self._run("lagrangian", lagrangian.iterate(problem), lagrangian.MOST_ITERATIONS)
+            self._run("lagrangian", lagrangian.iterate(problem), lagrangian.MOST_ITERATIONS)
+            return
         linear_solver = min(costs, key=costs.__getitem__) if linear_solver == "auto" else linear_solver
-        iterates = interior.iterate(problem, linear_solver, tol, max_iter or interior.MOST_ITERATIONS, seed)
-        return self._run("interior", iterates, interior.MOST_ITERATIONS)
+        n_steps = max_iter or interior.MOST_ITERATIONS
+        self._run(
+            "interior", interior.iterate(problem, linear_solver, tol, n_steps, seed), interior.MOST_ITERATIONS
+        )
 
     def _while_promising(self, iterates: Iterator[Iterate], budget: float) -> Iterator[Iterate]:
         """Stop once the recent rate would need more iterations than the other method is worth."""
@@ -104,9 +98,8 @@ class Race:
             yield found
             logs.append(math.log(self.shortfall))
             recent = len(logs) // 2
-            if len(logs) > max(2, budget / 20) and logs[-1] * recent > budget * (
-                logs[-1 - recent] - logs[-1]
-            ):
+            gained = logs[-1 - recent] - logs[-1]
+            if len(logs) > max(2, budget / 20) and logs[-1] * recent > budget * gained:
                 return
 
     def _run(self, method: str, iterates: Iterator[Iterate | None], most: int) -> None:
