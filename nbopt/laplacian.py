@@ -175,7 +175,7 @@ def solve(
             "them. Balance b, add regularization, or use regress.",
             frozenset(witness),
         )
-    return Solution(*_solution(system, a, supplies - stuck, values, settings, progress))
+    return _solution(system, a, supplies - stuck, values, settings, progress)
 
 
 def regress(
@@ -221,9 +221,8 @@ def regress(
     system, a, supplies, values = _read(H, b, fixed, regularization)
     stuck = _excess(system, supplies, (a > 0) | ~np.isnan(values))
     rest = np.where(np.abs(supplies - stuck) > 1e-14 * np.abs(stuck), supplies - stuck, 0.0)
-    return Regression(
-        *_solution(system, a, rest, values, settings, progress), system.H._series(0 - stuck, "correction")
-    )
+    found = _solution(system, a, rest, values, settings, progress)
+    return Regression(**vars(found), correction=system.H._series(0 - stuck, "correction"))
 
 
 def resistance(
@@ -290,9 +289,10 @@ def _excess(system: System, supplies: Floats, anchors: Any) -> Floats:
 
 def _solution(
     system: System, a: Floats, b: Floats, fixed: Floats, settings: Settings, progress: bool
-) -> tuple[Any, ...]:
+) -> Solution:
     with use_threads(1), progress_bar(progress, None, "iterations") as advance:
         x, dual, energy, gap, converged, n_iter, method = system.solve(a, b, fixed, settings, advance)
     if not converged:
         warn_short(f"With a gap of {gap:.2g} beside an energy of {energy:.2g}, method={method!r}")
-    return system.H._series(x, "x"), energy, *system.labelled(dual), gap, converged, n_iter, method
+    flows, currents = system.labelled(dual)
+    return Solution(system.H._series(x, "x"), energy, flows, currents, gap, converged, n_iter, method)

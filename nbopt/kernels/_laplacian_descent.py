@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numba
 import numpy as np
 
 from nbopt._core.jit import jit
@@ -25,7 +26,8 @@ def sweep(edges: Edges, a: Floats, x: Floats, dual: Dual, n_sweeps: int, stream:
     scratch, runs = (np.empty(size), np.empty(size), new_pools(size)), np.arange(min(n_edges, _MOST_RUNS))
     for _ in range(n_sweeps):
         shuffle(stream, runs)
-        for run in runs:
+        for place in range(len(runs)):
+            run = int(runs[place])
             first, last = run * n_edges // len(runs), (run + 1) * n_edges // len(runs)
             _visit(borrowed(edges), borrowed(a), borrowed(x), borrowed(dual), borrowed(scratch), first, last)
 
@@ -38,7 +40,7 @@ def _visit(
     for e in range(np.uint64(first), np.uint64(last)):
         start, size = np.uint64(starts[e]), np.uint64(starts[e + np.uint64(1)] - starts[e])
         if edges.kinds[e] == CARDINALITY:
-            _step_cardinality(edges, np.int64(e), a, x, dual, values, pools)
+            _step_cardinality(edges, numba.int64(e), a, x, dual, values, pools)
             continue
         head_start, tail_end = np.uint64(edges.head_starts[e]) - start, np.uint64(edges.tail_ends[e]) - start
         top, bottom, high, low = -np.inf, np.inf, -np.inf, np.inf

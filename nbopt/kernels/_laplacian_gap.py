@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from nbopt._core.jit import jit
@@ -55,7 +56,7 @@ def components(edges: Edges) -> Indices:
     for e in range(len(edges.weights)):
         joined = -1
         for k in range(edges.starts[e], edges.starts[e + 1]):
-            v = np.int64(edges.pins[k])
+            v = numba.int64(edges.pins[k])
             while roots[v] != v:
                 roots[v] = roots[roots[v]]
                 v = roots[v]

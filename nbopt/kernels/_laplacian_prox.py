@@ -1,6 +1,6 @@
 """The proximal step of one edge: minimise ``w f(z)^2 / 2 + sum(stiffness * (z - values)^2) / 2``."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def new_pools(size: int) -> Pools:
 
 @jit.inline
 def clip(
-    values: Floats, stiffness: Floats, runs: tuple[int, int, int], weight: float, ends: tuple[float, ...]
+    values: Floats, stiffness: Floats, runs: tuple[Any, ...], weight: float, ends: tuple[float, ...]
 ) -> tuple[float, float, float]:
     """Return a hyperarc's current, and the levels that its tails and its heads are clipped to.
 

@@ -153,7 +153,7 @@ def _by_maximum_flow(edges: Edges, sources: Indices, sinks: Indices) -> Array:
     tails, heads = hub_arcs(edges)
     hubs, source, sink = np.arange(n, n + m), n + 2 * m, n + 2 * m + 1
     plain = edges.kinds[np.maximum(tails, heads) - n] == ARC
-    arcs = [
+    arcs: list[tuple[Any, Any, Any]] = [
         (np.where(tails < n, tails, tails + m)[plain], heads[plain], np.inf),
         (hubs, hubs + m, edges.weights),
         (source, sources, np.inf),

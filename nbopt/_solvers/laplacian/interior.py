@@ -10,7 +10,7 @@ from nbopt._solvers.laplacian.schur import DenseSolver
 from nbopt.kernels._hypergraph import extensions
 from nbopt.kernels._laplacian_interior import Links, advance, aim, unbalanced
 from nbopt.kernels._laplacian_network import GROUND, read_dual, set_out, wire
-from nbopt.kernels._types import Floats
+from nbopt.kernels._types import Array
 
 LINEAR_SOLVERS = ("vertices", "edges", "cg")
 MOST_ITERATIONS = 200
@@ -23,7 +23,7 @@ def iteration_costs(problem: Problem) -> dict[str, float]:
     sizes, degrees = np.diff(edges.starts), np.bincount(edges.pins, minlength=edges.n_vertices)[problem.free]
     n_links = len(sizes) + 2 * int(sizes[sizes > 2].sum())
 
-    def dense(size: int, cliques: Floats, n_links: int) -> float:
+    def dense(size: int, cliques: Array, n_links: int) -> float:
         in_time = 25 * n_links + 0.5 * float(cliques @ cliques) + 3 * size**2 + size**3 / 120
         return in_time if size <= _MOST_DENSE else np.inf
 

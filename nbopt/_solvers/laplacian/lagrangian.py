@@ -19,7 +19,7 @@ from nbopt._solvers.laplacian.problem import Iterate, Problem
 from nbopt._solvers.linear_algebra import factorise
 from nbopt.kernels._laplacian_gap import Dual
 from nbopt.kernels._laplacian_prox import Curvature, step_all
-from nbopt.kernels._types import Floats
+from nbopt.kernels._types import Floats, Indices
 
 MOST_ITERATIONS = 1000
 _MOST_DENSE = 1000
@@ -98,7 +98,7 @@ class Envelopes:
 
 
 def _solve(
-    ties: sparse.csr_array, slopes: sparse.csr_array, grounds: Floats, free: Floats, right: Floats
+    ties: sparse.csr_array, slopes: sparse.csr_array, grounds: Floats, free: Indices, right: Floats
 ) -> Floats:
     diagonal, means = (grounds + ties.sum(axis=0))[free], (ties / np.sqrt(ties.sum(axis=1))[:, None]).tocsr()
     means, inner = means[:, free], slopes[:, free]
