@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nbopt._core.errors import InfeasibleError
 
 if TYPE_CHECKING:
-    from nbopt import cvar, fcrf, hocrf, io, kernels
+    from nbopt import csdpp, cvar, fcrf, fmeasure, hocrf, io, kernels
     from nbopt._core.objective import objective
     from nbopt.io._models import load, save
 
@@ -17,8 +17,10 @@ __version__ = "0.1.0"
 
 __all__ = [
     "InfeasibleError",
+    "csdpp",
     "cvar",
     "fcrf",
+    "fmeasure",
     "hocrf",
     "io",
     "kernels",

@@ -11,11 +11,13 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nbopt.kernels import cvar, fcrf, hocrf
+    from nbopt.kernels import csdpp, cvar, fcrf, fmeasure, hocrf
 
 __all__ = [
+    "csdpp",
     "cvar",
     "fcrf",
+    "fmeasure",
     "hocrf",
 ]
 

@@ -1,0 +1,1 @@
+"""The drivers and estimators of :mod:`nbopt.fmeasure`."""

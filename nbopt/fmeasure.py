@@ -1,0 +1,343 @@
+"""Predictions that maximize the F-measure, which cutting probabilities at 0.5 does not.
+
+With b = beta^2, ``F = (1 + b) * hits / (b * true + predicted)``. The decision-theoretic approach (DTA)
+predicts the set with the largest expected F. Empirical utility maximization (EUM) maximizes F on training
+data, by a threshold or through a smoothed F.
+
+References
+----------
+Ye, Chai, Lee and Chieu, "Optimizing F-measures: a tale of two approaches", ICML 2012, arXiv:1206.4625.
+
+Dembczynski, Waegeman, Cheng and Hullermeier, "An exact algorithm for F-measure maximization", NIPS 2011.
+
+Jansche, "Maximum expected F-measure training of logistic regression models", EMNLP 2005.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nbopt._core import checks
+from nbopt._core.indicators import indicators
+from nbopt._core.labels import Axis, is_pandas, is_xarray
+from nbopt._core.progress import checkpoint
+from nbopt._core.results import Result, over
+from nbopt._core.threads import run_tasks, use_threads
+from nbopt._solvers.fmeasure import decisions, thresholds
+from nbopt._solvers.fmeasure.classifier import FMeasureClassifier
+from nbopt._solvers.fmeasure.smooth import SmoothFClassifier
+from nbopt.kernels._fmeasure_integral import expected_f_of_sorted
+from nbopt.kernels._types import Floats
+
+__all__ = [
+    "Decision",
+    "FMeasureClassifier",
+    "SmoothFClassifier",
+    "Threshold",
+    "best_threshold",
+    "decode",
+    "decode_joint",
+    "expected_f",
+]
+
+
+class Decision(Result):
+    """The sets with the largest expected F.
+
+    Attributes
+    ----------
+    labels : array of bool
+        The predicted items.
+    expected_f : float or array
+        The expected F of each decision: a float for one, or an entry for each row or column.
+    """
+
+    _batch_dim = "sample"
+    labels: Any = over("label")
+    expected_f: Any
+
+
+class _ColumnDecision(Decision):
+    expected_f: Any = over("label")
+
+
+class Threshold(Result):
+    """The best cut of some scores. For a matrix, each field has an entry for each column.
+
+    Attributes
+    ----------
+    threshold : float or array
+        Predict the scores at or above it.
+    f : float or array
+        The F of that prediction on the given rows.
+    """
+
+    _batch_dim = "label"
+    threshold: Any
+    f: Any
+
+
+def expected_f(p: Any, *, beta: float = 1.0, zero_division: float = 0.0) -> Floats:
+    """Return the expected F of predicting the 0, 1, ..., n likeliest of independent items.
+
+    The values need not rise and then fall. They are right to 1e-12 at any n, and cost a sort and about
+    50 n further steps.
+
+    Parameters
+    ----------
+    p : array-like of shape (n,)
+        Each item's probability of being true, in any order.
+    beta : float, default=1.0
+        Recall counts `beta` times as much as precision. 0 gives precision.
+    zero_division : float, default=0.0
+        From 0 to 1: the value of F when nothing is true and nothing is predicted. scikit-learn takes 0, and
+        the papers 1.
+
+    Returns
+    -------
+    ndarray of shape (n + 1,)
+        Entry k is for the k likeliest.
+
+    Examples
+    --------
+    >>> from nbopt.fmeasure import expected_f
+    >>> expected_f([0.4, 0.9, 0.1], zero_division=1).round(4)
+    array([0.054 , 0.756 , 0.7298, 0.6056])
+    """
+    goal = decisions.check_goal(beta, zero_division)
+    p = decisions.probabilities(p.toarray() if sparse.issparse(p) and p.ndim == 1 else p, "p")
+    checks.require_shape(p, "p", (None,))
+    falling = np.negative(p)
+    falling.sort()
+    return expected_f_of_sorted(np.abs(falling, out=falling), goal.beta, goal.zero_division)
+
+
+def decode(
+    p: Any,
+    *,
+    beta: float = 1.0,
+    zero_division: float = 0.0,
+    average: str = "samples",
+    min_labels: int = 0,
+    max_labels: int | None = None,
+    classes: Any = None,
+    n_jobs: int | None = None,
+) -> Decision:
+    """Predict the set with the largest expected F, given the probabilities of independent items.
+
+    It is exact, and of equally good sets the smallest. The expected time is about linear in the stored
+    entries, since only the items near the cut are sorted. The probabilities must be calibrated.
+
+    Parameters
+    ----------
+    p : array-like or sparse matrix of shape (n,) or (n_samples, n_labels), or a list of arrays
+        Probabilities. A vector is one decision, so for a binary classifier pass ``predict_proba(X)[:, 1]``.
+        A list is what a multi-output ``predict_proba`` gives: an array of shape (n_samples, 2) for each label.
+    beta : float, default=1.0
+        Recall counts `beta` times as much as precision. 0 gives precision.
+    zero_division : float, default=0.0
+        From 0 to 1: the value of F when nothing is true and nothing is predicted. At 0, any positive
+        probability makes the empty set lose.
+    average : {"samples", "macro", "micro"}, default="samples"
+        Whether a decision is a row, a column or the whole matrix.
+    min_labels : int, default=0
+        The fewest items that a decision takes.
+    max_labels : int, optional
+        The most. Where a limit parts equal probabilities, the first are taken.
+    classes : list of arrays, optional
+        The classifier's ``classes_``, for a list `p` in which some label has only one column.
+    n_jobs : int, optional
+        Threads, over the decisions.
+
+    Returns
+    -------
+    Decision
+        ``labels`` has the shape of `p`, and is sparse or labelled if `p` is.
+
+    Raises
+    ------
+    InfeasibleError
+        If `min_labels` is above `max_labels`, or above the items of a decision.
+
+    Examples
+    --------
+    >>> from nbopt.fmeasure import decode
+    >>> found = decode([[0.3, 0.35, 0.05], [0.9, 0.4, 0.1]])
+    >>> found.labels.astype(int)
+    array([[1, 1, 0],
+           [1, 0, 0]])
+    >>> found.expected_f.round(3)
+    array([0.393, 0.756])
+    """
+    goal = decisions.check_goal(beta, zero_division, min_labels, max_labels)
+    checks.option(average, "average", decisions.AVERAGES)
+    if decisions.is_list_of_tables(p):
+        p = decisions.positive_columns(p, classes, "p")
+    elif classes is not None:
+        raise ValueError("classes is only for a list p, with an array for each label")
+    table = p if sparse.issparse(p) else decisions.probabilities(p, "p")
+    if table.ndim not in (1, 2):
+        raise ValueError(f"p must be a vector or a matrix; got shape {table.shape}")
+    shape, average = table.shape, "micro" if table.ndim == 1 else average
+    decode_table = decisions.decode_sparse if sparse.issparse(p) else decisions.decode_dense
+    with use_threads(n_jobs):
+        labels, f = decode_table(table.reshape(1, shape[0]) if len(shape) == 1 else table, average, goal)
+    labels = _like(p, labels.reshape(shape))
+    if average == "micro":
+        return Decision(labels, float(f[0]))
+    if average == "macro":
+        return _ColumnDecision(labels, Axis.of(p, 1).label(f, "expected_f"))
+    return Decision(labels, Axis.of(p, 0).label(f, "expected_f"))
+
+
+def _like(given: Any, labels: Any) -> Any:
+    """Give `labels` the kind and the labels of an input of the same shape."""
+    if is_xarray(given):
+        return type(given)(labels, given.coords, given.dims, name="labels")
+    if is_pandas(given):
+        return type(given)(labels, *given.axes)
+    return sparse.csr_matrix(labels) if isinstance(given, sparse.spmatrix) else labels
+
+
+def decode_joint(
+    label_sets: Any,
+    *,
+    sample_weight: Any = None,
+    beta: float = 1.0,
+    zero_division: float = 0.0,
+    min_labels: int = 0,
+    max_labels: int | None = None,
+    n_jobs: int | None = None,
+) -> Decision:
+    """Predict the set with the largest mean F against some label sets, however the labels depend.
+
+    This is the general F-measure maximizer (GFM). It is exact for the distribution that the sets describe,
+    such as those of a row's neighbours or draws from a chain. With A labels and S sizes among a decision's
+    sets, it costs a pass over the sets and at most A^2 S steps. Bounds usually leave a few times A S.
+
+    Parameters
+    ----------
+    label_sets : array-like or sparse matrix of shape (n_sets, n_labels) or (n_samples, n_sets, n_labels)
+        A set in each row, as 0/1, -1/+1 or booleans. Three axes give a decision for each sample.
+    sample_weight : array-like or sparse matrix of shape (n_sets,) or (n_samples, n_sets), optional
+        The sets' weights, which need not sum to 1. A matrix, such as a ``kneighbors_graph``, gives a
+        decision for each of its rows.
+    beta : float, default=1.0
+        Recall counts `beta` times as much as precision.
+    zero_division : float, default=0.0
+        From 0 to 1: the value of F when nothing is true and nothing is predicted.
+    min_labels : int, default=0
+        The fewest labels that a decision takes.
+    max_labels : int, optional
+        The most.
+    n_jobs : int, optional
+        Threads, over the decisions.
+
+    Returns
+    -------
+    Decision
+        ``labels`` is dense, of shape (n_labels,) or (n_samples, n_labels).
+
+    Raises
+    ------
+    InfeasibleError
+        If `min_labels` is above `max_labels`, or above the number of labels.
+
+    Examples
+    --------
+    >>> from nbopt.fmeasure import decode_joint
+    >>> found = decode_joint([[1, 0, 0, 0], [0, 1, 1, 1]], sample_weight=[0.45, 0.55])
+    >>> found.labels.astype(int), round(found.expected_f, 3)
+    (array([1, 1, 1, 1]), 0.651)
+    """
+    goal = decisions.check_goal(beta, zero_division, min_labels, max_labels)
+    sets = indicators(label_sets, "label_sets")
+    if sets.ndim not in (2, 3) or 0 in sets.shape[:-1]:
+        raise ValueError(f"label_sets must have 2 or 3 axes and at least one set; got shape {sets.shape}")
+    stacked = sets.ndim == 3
+    weights, members, starts, batched = decisions.weighted_sets(
+        sample_weight, sets.shape[:-1], Axis.of(label_sets, sets.ndim - 2)
+    )
+    flat = sets.reshape(sets.shape[0] * sets.shape[1], sets.shape[2]) if stacked else sets
+    with use_threads(n_jobs):
+        labels, f = decisions.decode_sets(flat, weights, members, starts, goal)
+    columns = Axis.of(label_sets, sets.ndim - 1)
+    if not batched:
+        return Decision(columns.label(labels[0], "labels"), float(f[0]))
+    rows = Axis.of(label_sets if stacked else sample_weight, 0)
+    table = columns.label(labels, "labels", front=str(rows.name or "sample"))
+    if rows.index is not None and is_pandas(table):
+        table.index = rows.index
+    elif rows.index is not None and is_xarray(table):
+        table = table.assign_coords({table.dims[0]: rows.index})
+    return Decision(table, rows.label(f, "expected_f"))
+
+
+def best_threshold(
+    y: Any,
+    scores: Any,
+    *,
+    beta: float = 1.0,
+    sample_weight: Any = None,
+    zero_division: float = 0.0,
+    pos_label: Any = None,
+    n_jobs: int | None = None,
+) -> Threshold:
+    """Find the threshold at which ``scores >= threshold`` has the largest F.
+
+    It is exact, at about the cost of sorting the scores. The threshold lies midway to the next lower score,
+    so equal scores are never split. Of equally good ones it is the highest. Use scores of rows that the
+    model was not fitted on. As in scikit-learn's metrics, the arguments are matched by position.
+
+    Parameters
+    ----------
+    y : array-like or sparse matrix of shape (n,) or (n, n_labels)
+        The truth, as 0/1, -1/+1 or booleans.
+    scores : array-like or sparse matrix of the same shape, or a list of arrays
+        Higher means likelier. A list is what a multi-output ``predict_proba`` gives.
+    beta : float, default=1.0
+        Recall counts `beta` times as much as precision.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights.
+    zero_division : float, default=0.0
+        The F that is reported for a column with no positive. Its threshold is infinite.
+    pos_label : object, optional
+        The positive class, where `y` has other names.
+    n_jobs : int, optional
+        Threads, over the columns.
+
+    Returns
+    -------
+    Threshold
+        Floats for a vector, and an entry for each column of a matrix.
+
+    Examples
+    --------
+    >>> from nbopt.fmeasure import best_threshold
+    >>> best_threshold([0, 0, 1, 0, 1], [0.05, 0.1, 0.2, 0.3, 0.4])
+    Threshold(threshold=0.15, f=0.8)
+    """
+    goal = decisions.check_goal(beta, zero_division)
+    if decisions.is_list_of_tables(scores):  # a constant column has no order, whichever class it stands for
+        scores = decisions.positive_columns(scores, [[0]] * len(scores), "scores")
+    table, dtype = thresholds.read_scores(scores)
+    positive = thresholds.read_truth(y, pos_label)
+    if positive.shape != table.shape:
+        raise ValueError(f"y and scores must have the same shape; got {positive.shape} and {table.shape}")
+    weights = None
+    if sample_weight is not None:
+        weights = checks.sample_weights(sample_weight, table.shape[0])
+
+    def cut(k: int) -> tuple[float, float]:
+        checkpoint()
+        truth, values = thresholds.column(positive, k), thresholds.column(table, k)
+        threshold, f = thresholds.column_threshold(truth, values, weights, goal.beta, dtype)
+        return threshold, goal.zero_division if np.isnan(f) else f
+
+    with use_threads(n_jobs if table.shape[0] >= 10_000 or n_jobs not in (None, -1) else 1):
+        found = np.array(list(run_tasks(cut, range(table.shape[1] if table.ndim == 2 else 1))))
+    if table.ndim == 1:
+        return Threshold(*found[0].tolist())
+    columns = Axis.of(y if is_pandas(y) or is_xarray(y) else scores, 1)
+    return Threshold(columns.label(found[:, 0], "threshold"), columns.label(found[:, 1], "f"))

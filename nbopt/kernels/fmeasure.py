@@ -1,0 +1,115 @@
+"""Expected F-measures for nopython code. :mod:`nbopt.fmeasure` has the checked Python functions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core.jit import jit
+from nbopt.kernels._fmeasure_decode import Goal, decode_each, new_workspace, sort_window
+from nbopt.kernels._fmeasure_integral import LARGEST_BETA, blocked_sum, expected_f_of_sorted
+from nbopt.kernels._types import BAD_INPUT, DONE, Array, Floats
+from nbopt.kernels._vectors import copy, fill
+
+__all__ = ["decode", "expected_f"]
+
+
+class Decision(NamedTuple):
+    labels: Array
+    expected_f: float
+    status: int
+
+
+@jit
+def expected_f(p: Array, beta: float, zero_division: float) -> Floats:
+    """Return the expected F of predicting the 0, 1, ..., n likeliest of independent items.
+
+    The time is that of a sort and about 50 n further steps. The error is below 1e-12.
+
+    Parameters
+    ----------
+    p : ndarray of shape (n,)
+        Probabilities, in any order and with any stride.
+    beta : float
+        From 0 to 1e100. Recall counts `beta` times as much as precision.
+    zero_division : float
+        From 0 to 1: the value of F when nothing is true and nothing is predicted.
+
+    Returns
+    -------
+    ndarray of shape (n + 1,)
+        All NaN if an argument is out of range.
+
+    Examples
+    --------
+    >>> import numba
+    >>> import numpy as np
+    >>> from nbopt.kernels.fmeasure import expected_f
+    >>> @numba.njit()
+    ... def best_size(p):
+    ...     return expected_f(p, 2.0, 0.0).argmax()
+    >>> best_size(np.array([0.4, 0.9, 0.1]))
+    2
+    """
+    space = new_workspace(len(p), 1.0)
+    items = space.items
+    copy(p, items)
+    if not _in_range(items, float(beta), float(zero_division)):
+        fill(space.f, np.nan)
+        return space.f
+    sort_window(items, blocked_sum(items), np.int64(0), len(items), np.inf, 1.0, space.stack)
+    return expected_f_of_sorted(items, float(beta), float(zero_division))
+
+
+@jit
+def decode(p: Array, beta: float, zero_division: float) -> Decision:
+    """Return the set of independent items with the largest expected F.
+
+    It is exact, and the smallest such set. The expected time is about linear, since only the items near
+    the cut are sorted.
+
+    Parameters
+    ----------
+    p : ndarray of shape (n,)
+        Probabilities, in any order and with any stride.
+    beta : float
+        From 0 to 1e100. Recall counts `beta` times as much as precision.
+    zero_division : float
+        From 0 to 1: the value of F when nothing is true and nothing is predicted.
+
+    Returns
+    -------
+    labels : ndarray of bool of shape (n,)
+        The set.
+    expected_f : float
+        Its expected F, or NaN if `status` is negative.
+    status : int
+        0 when done, -1 if an argument is out of range.
+
+    Examples
+    --------
+    >>> import numba
+    >>> import numpy as np
+    >>> from nbopt.kernels.fmeasure import decode
+    >>> @numba.njit()
+    ... def tags(p):
+    ...     return decode(p, 1.0, 0.0).labels
+    >>> tags(np.array([0.3, 0.35, 0.05]))
+    array([ True,  True, False])
+    """
+    given, labels, f = np.empty(len(p)), np.zeros(len(p), np.bool_), np.empty(1)
+    copy(p, given)
+    goal = Goal(float(beta), float(zero_division), 0, len(p))
+    if not _in_range(given, goal.beta, goal.zero_division):
+        return Decision(labels, np.nan, BAD_INPUT)
+    starts = np.empty(2, np.int64)
+    starts[0], starts[1] = 0, len(p)
+    decode_each(new_workspace(len(p), goal.beta), given, starts, goal, labels, f)
+    return Decision(labels, f[0], DONE)
+
+
+@jit.helper
+def _in_range(p: Floats, beta: float, zero_division: float) -> bool:
+    n_inside = 0
+    for i in range(len(p)):
+        n_inside += (p[i] >= 0) & (p[i] <= 1)
+    return n_inside == len(p) and 0 <= beta <= LARGEST_BETA and 0 <= zero_division <= 1
