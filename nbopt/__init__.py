@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nbopt._core.errors import InfeasibleError
 
 if TYPE_CHECKING:
-    from nbopt import csdpp, cvar, fcrf, fmeasure, hocrf, io, kernels
+    from nbopt import csdpp, cvar, fcrf, fmeasure, hocrf, io, kernels, subspace, tensor
     from nbopt._core.objective import objective
     from nbopt.io._models import load, save
 
@@ -27,6 +27,8 @@ __all__ = [
     "load",
     "objective",
     "save",
+    "subspace",
+    "tensor",
 ]
 
 _FUNCTION_HOMES = {"load": "io._models", "save": "io._models", "objective": "_core.objective"}

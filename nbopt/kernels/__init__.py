@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nbopt.kernels import csdpp, cvar, fcrf, fmeasure, hocrf
+    from nbopt.kernels import csdpp, cvar, fcrf, fmeasure, hocrf, subspace, tensor
 
 __all__ = [
     "csdpp",
@@ -19,6 +19,8 @@ __all__ = [
     "fcrf",
     "fmeasure",
     "hocrf",
+    "subspace",
+    "tensor",
 ]
 
 

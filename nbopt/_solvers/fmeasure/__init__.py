@@ -1,1 +1,1 @@
-"""The drivers and estimators of :mod:`nbopt.fmeasure`."""
+"""Drivers and estimators of :mod:`nbopt.fmeasure`."""

@@ -1,0 +1,120 @@
+"""Online principal directions in label space, by capped MSG or incremental PCA."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core.jit import jit
+from nbopt.kernels._csdpp_products import add_product, add_rows, project
+from nbopt.kernels._csdpp_secular import Secular, new_secular, update_eigenpairs
+from nbopt.kernels._random import uniform
+from nbopt.kernels._types import Array, Floats, Indices
+from nbopt.kernels._vectors import copy, dot, fill
+
+# Rounding errors in the rotations add up, so the directions are made orthonormal again this often.
+_RENEW_EVERY = 4096
+
+
+class Basis(NamedTuple):
+    """M + 1 orthonormal directions, of which all but ``dropped[0]`` form the projection.
+
+    `directions` has spare rows, up to whole strips and one more. `spectrum` has the directions' falling
+    eigenvalues, and is empty where there is no projection. `rate` times one over the root of the row count is
+    the step of capped MSG, and 0 means incremental PCA.
+    """
+
+    directions: Floats
+    spectrum: Floats
+    dropped: Indices
+    stream: Array
+    rate: float
+
+
+class BasisSpace(NamedTuple):
+    """After a move, the new directions are `rotation` times the old ones."""
+
+    secular: Secular
+    rotation: Floats
+    rotated: Floats
+    values: Floats
+    pull: Floats
+    code: Floats
+    ordinals: Indices
+
+
+@jit.helper
+def new_basis_space(basis: Basis, ordinals: Indices) -> BasisSpace:
+    size, (n_rows, width) = len(basis.spectrum) + 1, basis.directions.shape
+    rotation, rotated = np.zeros((n_rows, size)), np.empty((n_rows - 1, width))
+    return BasisSpace(
+        new_secular(size), rotation, rotated, np.empty(size), np.empty(size), np.empty(size - 1), ordinals
+    )
+
+
+@jit.helper
+def move(basis: Basis, target: Floats, n_rows: int, space: BasisSpace) -> None:
+    """Step towards the target of row number `n_rows`, counted from 1, and choose the direction to drop."""
+    directions, spectrum, values, pull = basis.directions, basis.spectrum, space.values, space.pull
+    n = len(spectrum)
+    copy(target, directions[n])
+    length = _orthonormalise(directions, n, pull, space)
+    pull[n], values[n] = length, 0.0
+    # A target inside the directions' span leaves only rounding error, which must not become a direction.
+    size = n + 1 if length * length > 1e-20 * dot(target, target) else n
+    root = math.sqrt(basis.rate / math.sqrt(n_rows)) if basis.rate else 1.0
+    for i in range(size):
+        pull[i] *= root
+    copy(spectrum, values)
+    update_eigenpairs(values[:size], pull, space.secular, space.rotation)
+    copy(values[:n], spectrum)
+    transform(space.rotation, directions, size, space.rotated)
+    if n_rows % _RENEW_EVERY == 0:
+        for i in range(n):
+            _orthonormalise(directions, i, pull, space)
+    if basis.rate:
+        cap(spectrum)
+        left, dropped = uniform(basis.stream), n - 1
+        while dropped > 0 and spectrum[dropped - 1] < 1 and left >= 1 - spectrum[dropped]:
+            left -= 1 - spectrum[dropped]
+            dropped -= 1
+        basis.dropped[0] = dropped
+
+
+@jit.helper
+def transform(rotation: Floats, rows: Floats, size: int, scratch: Floats) -> None:
+    """Replace the first rows by combinations of the first `size`."""
+    flat = scratch.ravel()
+    fill(flat, 0.0)
+    add_product(rotation, rows[:size], scratch, np.int64(0))
+    copy(flat, rows.ravel())
+
+
+@jit.helper
+def _orthonormalise(directions: Floats, n: int, along: Floats, space: BasisSpace) -> float:
+    """Make row `n` a unit vector across the earlier ones. Its parts `along` them and the rest's length result."""
+    vector, code = directions[n], space.code[:n]
+    fill(along, 0.0)
+    for _ in range(2):
+        project(directions, vector, code)
+        for i in range(n):
+            along[i], code[i] = along[i] + code[i], -code[i]
+        add_rows(code, space.ordinals, directions, np.int64(0), vector)
+    length = math.sqrt(dot(vector, vector))
+    scale = 1 / length if length > 0 else 0.0
+    for k in range(len(vector)):
+        vector[k] *= scale
+    return length
+
+
+@jit.helper
+def cap(spectrum: Floats) -> None:
+    """Shift M + 1 falling values, and clip them to [0, 1], so that they sum to M."""
+    n, shortfall, shift = len(spectrum), 0.0, 0.0
+    for count in range(1, n + 1):
+        if count > 1 and spectrum[n - count] + shift >= 1:
+            break
+        shortfall += 1 - spectrum[n - count]
+        shift = (shortfall - 1) / count
+    for i in range(n):
+        spectrum[i] = min(max(spectrum[i] + shift, 0.0), 1.0)

@@ -1,0 +1,130 @@
+"""Online multi-label learning for nopython code. :mod:`nbopt.csdpp` has the estimators that make the state."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core.jit import jit
+from nbopt.kernels._csdpp_ridge import LARGEST_LEVERAGE, Ridge, Rows, pack_dense
+from nbopt.kernels._csdpp_state import State
+from nbopt.kernels._csdpp_stream import learn_rows, score_rows
+from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats
+from nbopt.kernels._vectors import all_finite, copy
+
+__all__ = ["learn", "predict"]
+
+
+class Prediction(NamedTuple):
+    labels: Array
+    scores: Floats
+    status: int
+
+
+@jit.generic
+def predict(state: State, x: Array) -> Prediction:
+    """Predict the labels of one row. The state is only read, so threads may share it.
+
+    It costs a pass over `x`, and about K + 64 steps for each of its nonzero entries, with K labels.
+
+    Parameters
+    ----------
+    state : opaque
+        The ``state_`` of a :class:`nbopt.csdpp.CSDPP` or :class:`nbopt.csdpp.OnlineBinaryRelevance`.
+    x : ndarray of shape (n_features,)
+        The row, with any stride.
+
+    Returns
+    -------
+    labels : ndarray of bool of shape (n_labels,)
+        The prediction.
+    scores : ndarray of shape (n_labels,)
+        As from ``decision_function``.
+    status : int
+        0 when done, -1 if `x` has the wrong length or is not finite. No label is then predicted.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.csdpp import OnlineBinaryRelevance
+    >>> from nbopt.kernels.csdpp import predict
+    >>> model = OnlineBinaryRelevance().fit([[1, 0], [0, 1]], [[1, 0, 1], [0, 1, 1]])
+    >>> predict(model.state_, np.array([0.0, 1.0])).labels
+    array([False,  True,  True])
+    """
+    scores = np.zeros((1, len(state.learner.order)))
+    if len(x) != state.learner.ridge.n_features or not all_finite(x):
+        return _refusal(scores[0], np.int64(BAD_INPUT))
+    score_rows(state.learner, _one_row(state.learner.ridge, x), scores)
+    if not all_finite(scores[0]):
+        return _refusal(scores[0], np.int64(BAD_INPUT))
+    return Prediction(state.decoder.labels(scores[0]), scores[0], DONE)
+
+
+@jit.generic
+def learn(state: State, x: Array, y: Array) -> Prediction:
+    """Predict one row and then learn it, in place, so that the model that owns the state learns too.
+
+    The model is the same as from ``partial_fit``. The cost is about d^2 steps with d features, most of it
+    spent once in a block of up to 64 rows. Each thread needs a state of its own.
+
+    Parameters
+    ----------
+    state : opaque
+        The ``state_`` of a :class:`nbopt.csdpp.CSDPP` or :class:`nbopt.csdpp.OnlineBinaryRelevance`.
+    x : ndarray of shape (n_features,)
+        The row, with any stride.
+    y : ndarray of shape (n_labels,)
+        Its labels, as 0/1, -1/+1 or booleans.
+
+    Returns
+    -------
+    labels : ndarray of bool of shape (n_labels,)
+        The prediction from before the row was learned.
+    scores : ndarray of shape (n_labels,)
+        Its scores.
+    status : int
+        0 when done, -1 for a wrong length, a bad label or an `x` that is not finite or too large, -2 if
+        the cost is not finite. The state is then unchanged, and no label is predicted.
+
+    Examples
+    --------
+    >>> import numba
+    >>> import numpy as np
+    >>> from nbopt.csdpp import OnlineBinaryRelevance
+    >>> from nbopt.kernels.csdpp import learn
+    >>> @numba.njit()
+    ... def count_errors(state, X, Y):
+    ...     return sum([(learn(state, X[i], Y[i]).labels != Y[i]).sum() for i in range(len(X))])
+    >>> model = OnlineBinaryRelevance().partial_fit(np.empty((0, 2)), np.empty((0, 2)))
+    >>> X = np.tile(np.eye(2), (10, 1))
+    >>> count_errors(model.state_, X, X > 0), model.n_samples_seen_
+    (3, 20)
+    """
+    learner = state.learner
+    scores, truth = np.zeros((1, len(learner.order))), np.empty((1, len(learner.order)), np.bool_)
+    if len(x) != learner.ridge.n_features or len(y) != len(learner.order):
+        return _refusal(scores[0], np.int64(BAD_INPUT))
+    rows, squared = _one_row(learner.ridge, x), 0.0
+    for e in range(rows.starts[1]):
+        squared += rows.values[e] * rows.values[e]
+    n_zeros = n_ones = n_negative = 0
+    for k in range(len(y)):
+        truth[0, k] = y[k] == 1
+        n_zeros, n_ones, n_negative = n_zeros + (y[k] == 0), n_ones + (y[k] == 1), n_negative + (y[k] == -1)
+    if n_ones + max(n_zeros, n_negative) < len(y) or not squared / LARGEST_LEVERAGE <= learner.ridge.l2:
+        return _refusal(scores[0], np.int64(BAD_INPUT))
+    if learn_rows(learner, state.cost, rows, truth, scores) == 0:
+        return _refusal(scores[0], np.int64(NOT_FINITE))
+    return Prediction(state.decoder.labels(scores[0]), scores[0], DONE)
+
+
+@jit.helper
+def _one_row(ridge: Ridge, x: Array) -> Rows:
+    row = np.empty((1, len(x)))
+    copy(x, row[0])
+    return pack_dense(row, ridge.fit_intercept)
+
+
+@jit.helper
+def _refusal(scores: Floats, status: int) -> Prediction:
+    return Prediction(np.zeros(len(scores), np.bool_), scores, status)
