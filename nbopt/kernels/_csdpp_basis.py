@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core.jit import jit
-from nbopt.kernels._csdpp_products import add_product, add_rows, project
+from nbopt.kernels._csdpp_products import add_product, add_rows, clear, project, set_scaled, squared_length
 from nbopt.kernels._csdpp_secular import Secular, new_secular, update_eigenpairs
 from nbopt.kernels._random import uniform
 from nbopt.kernels._types import Array, Floats, Indices
-from nbopt.kernels._vectors import copy, dot, fill
 
 # Rounding errors in the rotations add up, so the directions are made orthonormal again this often.
 _RENEW_EVERY = 4096
@@ -57,17 +56,17 @@ def move(basis: Basis, target: Floats, n_rows: int, space: BasisSpace) -> None:
     """Step towards the target of row number `n_rows`, counted from 1, and choose the direction to drop."""
     directions, spectrum, values, pull = basis.directions, basis.spectrum, space.values, space.pull
     n = len(spectrum)
-    copy(target, directions[n])
+    set_scaled(1.0, target, directions[n])
     length = _orthonormalise(directions, n, pull, space)
-    pull[n], values[n] = length, 0.0
+    pull[n] = length
     # A target inside the directions' span leaves only rounding error, which must not become a direction.
-    size = n + 1 if length * length > 1e-20 * dot(target, target) else n
+    size = n + 1 if length * length > 1e-20 * squared_length(target) else n
     root = math.sqrt(basis.rate / math.sqrt(n_rows)) if basis.rate else 1.0
     for i in range(size):
-        pull[i] *= root
-    copy(spectrum, values)
+        pull[i], values[i] = root * pull[i], spectrum[i] if i < n else 0.0
     update_eigenpairs(values[:size], pull, space.secular, space.rotation)
-    copy(values[:n], spectrum)
+    for i in range(n):
+        spectrum[i] = values[i]
     transform(space.rotation, directions, size, space.rotated)
     if n_rows % _RENEW_EVERY == 0:
         for i in range(n):
@@ -81,29 +80,25 @@ def move(basis: Basis, target: Floats, n_rows: int, space: BasisSpace) -> None:
         basis.dropped[0] = dropped
 
 
-@jit.helper
+@jit.inline
 def transform(rotation: Floats, rows: Floats, size: int, scratch: Floats) -> None:
     """Replace the first rows by combinations of the first `size`."""
-    flat = scratch.ravel()
-    fill(flat, 0.0)
+    clear(scratch)
     add_product(rotation, rows[:size], scratch, np.int64(0))
-    copy(flat, rows.ravel())
+    set_scaled(1.0, scratch, rows)
 
 
 @jit.helper
 def _orthonormalise(directions: Floats, n: int, along: Floats, space: BasisSpace) -> float:
     """Make row `n` a unit vector across the earlier ones. Its parts `along` them and the rest's length result."""
     vector, code = directions[n], space.code[:n]
-    fill(along, 0.0)
-    for _ in range(2):
+    for again in range(2):
         project(directions, vector, code)
         for i in range(n):
-            along[i], code[i] = along[i] + code[i], -code[i]
+            along[i], code[i] = code[i] + (along[i] if again else 0.0), -code[i]
         add_rows(code, space.ordinals, directions, np.int64(0), vector)
-    length = math.sqrt(dot(vector, vector))
-    scale = 1 / length if length > 0 else 0.0
-    for k in range(len(vector)):
-        vector[k] *= scale
+    length = math.sqrt(squared_length(vector))
+    set_scaled(1 / length if length > 0 else 0.0, vector, vector)
     return length
 
 

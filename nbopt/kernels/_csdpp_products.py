@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from nbopt._core.jit import jit
-from nbopt.kernels._lanes import LANES, _lanes, lane_sum, load, spread, store
+from nbopt.kernels._lanes import LANES, _lanes, lane_sum, load, spread, store, times
 from nbopt.kernels._types import Floats, Indices
 
 STRIP, TILE = 4, 2 * LANES
@@ -28,6 +28,25 @@ def _multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
     return _lanes(_lanes, _lanes, _lanes), generate
 
 
+@jit.inline
+def clear(out: Floats) -> None:
+    """By lanes, which compiles to a tenth of the code of a plain loop."""
+    for j in range(0, out.size, LANES):
+        store(out, j, spread(0.0))
+
+
+@jit.inline
+def set_scaled(scale: float, source: Floats, out: Floats) -> None:
+    for j in range(0, source.size, LANES):
+        store(out, j, times(spread(scale), load(source, j)))
+
+
+@jit.inline
+def add_multiple(scale: float, source: Floats, out: Floats) -> None:
+    for j in range(0, len(out), LANES):
+        store(out, j, _multiply_add(spread(scale), load(source, j), load(out, j)))
+
+
 @jit.helper
 def add_product(left: Floats, right: Floats, out: Floats, diagonal: int) -> None:
     """Add ``left[:, :len(right)] @ right`` to `out`, whose row count is a multiple of `STRIP`.
@@ -39,7 +58,7 @@ def add_product(left: Floats, right: Floats, out: Floats, diagonal: int) -> None
         last_term = min(first_term + _CHUNK, len(right))
         for first in range(0, width, _CHUNK):
             last = min(first + _CHUNK, width)
-            for i in range(first if last <= diagonal else 0, len(out), STRIP):
+            for i in range(first if first + _CHUNK <= diagonal else 0, len(out), STRIP):
                 for j in range(first, last, TILE):
                     _add_tile(left, right, out, i, j, first_term, last_term)
 
@@ -65,16 +84,10 @@ def _add_tile(left: Floats, right: Floats, out: Floats, i: int, j: int, first: i
         factor = spread(left[row + one + one + one, term])
         d0, d1 = _multiply_add(factor, x0, d0), _multiply_add(factor, x1, d1)
         term += one
-    _store_tile_row(out, at, a0, a1)
-    _store_tile_row(out, at + width, b0, b1)
-    _store_tile_row(out, at + 2 * width, c0, c1)
-    _store_tile_row(out, at + 3 * width, d0, d1)
-
-
-@jit.inline
-def _store_tile_row(out: Floats, at: int, low: Any, high: Any) -> None:
-    store(out, at, low)
-    store(out, at + LANES, high)
+    for low, high in ((a0, a1), (b0, b1), (c0, c1), (d0, d1)):
+        store(out, at, low)
+        store(out, at + LANES, high)
+        at += width
 
 
 @jit.helper
@@ -108,6 +121,14 @@ def project(matrix: Floats, vector: Floats, out: Floats) -> None:
         out[i] = lane_sum(total)
 
 
+@jit.inline
+def squared_length(vector: Floats) -> float:
+    total = spread(0.0)
+    for j in range(0, len(vector), LANES):
+        total = _multiply_add(load(vector, j), load(vector, j), total)
+    return lane_sum(total)
+
+
 @jit.strict
 def sparse_dot(values: Floats, columns: Indices, vector: Floats) -> float:
     total = 0.0
@@ -120,10 +141,6 @@ def sparse_dot(values: Floats, columns: Indices, vector: Floats) -> float:
 def mirror(matrix: Floats) -> None:
     """Fill in what `add_product` left out of a symmetric square of the first columns."""
     for first in range(_CHUNK, len(matrix) - _CHUNK + 1, _CHUNK):
-        for i in range(0, first, 4):
-            a, b, c, d = matrix[i, first:], matrix[i + 1, first:], matrix[i + 2, first:], matrix[i + 3, first:]
-            row = np.uint64(i)
-            for j in range(_CHUNK):
-                source = matrix[np.uint64(first + j)]
-                a[j], b[j] = source[row], source[row + np.uint64(1)]
-                c[j], d[j] = source[row + np.uint64(2)], source[row + np.uint64(3)]
+        for i in range(first):
+            for j in range(first, first + _CHUNK):
+                matrix[np.uint64(i), np.uint64(j)] = matrix[np.uint64(j), np.uint64(i)]

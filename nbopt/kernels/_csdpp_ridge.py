@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core.jit import jit
-from nbopt.kernels._csdpp_products import STRIP, TILE, add_product, add_rows, mirror, sparse_dot
+from nbopt.kernels._csdpp_products import STRIP, add_multiple, add_product, add_rows, clear, mirror, set_scaled, sparse_dot
+from nbopt.kernels._lanes import LANES
 from nbopt.kernels._types import Array, Floats, Indices
-from nbopt.kernels._vectors import fill
 
 # The gain loses about as many digits as this ratio of a row's squared length to l2 has.
 LARGEST_LEVERAGE = 1e13
@@ -64,12 +64,12 @@ def multiply_panel(ridge: Ridge, rows: Rows, first: int, count: int, panel: Floa
     n_inputs, count = len(ridge.table), count // STRIP * STRIP
     if 4 * (rows.starts[first + count] - rows.starts[first]) <= count * n_inputs:
         start, stop = rows.starts[first], rows.starts[first + 1]
-        fill(out[0], 0.0)
+        clear(out[0])
         add_rows(rows.values[start:stop], rows.columns[start:stop], ridge.table, np.int64(0), out[0])
         return 1
     for i in range(count):
-        fill(out[i], 0.0)
-        fill(panel[i], 0.0)
+        clear(out[i])
+        clear(panel[i])
         for e in range(rows.starts[first + i], rows.starts[first + i + 1]):
             panel[i, np.uint64(rows.columns[np.uint64(e)])] = rows.values[np.uint64(e)]
     add_product(panel, ridge.table, out[:count], np.int64(0))
@@ -81,8 +81,8 @@ def add_waiting(
     ridge: Ridge, n_waiting: int, values: Floats, columns: Indices, overlaps: Floats, ordinals: Indices, out: Floats
 ) -> None:
     """Bring the last entries of a row's product with the table up to date."""
-    overlaps = overlaps[: (n_waiting + TILE // 2 - 1) // (TILE // 2) * (TILE // 2)]
-    fill(overlaps, 0.0)
+    overlaps = overlaps[: (n_waiting + LANES - 1) // LANES * LANES]
+    clear(overlaps)
     add_rows(values, columns, ridge.gains, np.int64(0), overlaps)
     add_rows(overlaps[:n_waiting], ordinals, ridge.waiting, ridge.table.shape[1] - len(out), out)
 
@@ -96,13 +96,10 @@ def add_row(
     leverage = sparse_dot(values, columns, product)
     # Only rounding can make it negative, and then B has nothing left to lose in this direction.
     scale = 1 / math.sqrt(1 + leverage) if leverage > 0 else 0.0
-    for j in range(n_inputs):
-        change[j] = -scale * product[j]
+    set_scaled(-scale, product, change)
     for j in range(n_inputs):
         ridge.gains[j, n_waiting] = -change[j]
-    residuals, scores = change[n_inputs:], product[n_inputs:]
-    for k in range(len(scores)):
-        residuals[k] = scale * (target[k] - scores[k])
+    add_multiple(scale, target, change[n_inputs:])
     if n_waiting + 1 == len(ridge.waiting):
         add_product(ridge.gains, ridge.waiting, ridge.table, n_inputs)
         mirror(ridge.table)

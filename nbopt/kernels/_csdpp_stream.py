@@ -11,10 +11,10 @@ from nbopt._core.jit import jit
 from nbopt.kernels._borrow import borrowed
 from nbopt.kernels._csdpp_basis import Basis, BasisSpace, move, new_basis_space, transform
 from nbopt.kernels._csdpp_costs import weigh
-from nbopt.kernels._csdpp_products import add_rows, project, sparse_dot
+from nbopt.kernels._csdpp_products import add_multiple, add_rows, clear, project, sparse_dot
 from nbopt.kernels._csdpp_ridge import Ridge, Rows, add_row, add_waiting, multiply_panel
 from nbopt.kernels._types import Array, Floats, Indices
-from nbopt.kernels._vectors import add_scaled, copy, fill
+from nbopt.kernels._vectors import copy
 
 # These numbers are stored in model files.
 CORRECTION, TRANSFORM, NAIVE = range(3)
@@ -78,7 +78,7 @@ def _score_each(learner: Learner, rows: Rows, reading: Reading, out: Floats) -> 
     for i in range(len(out)):
         values, columns = _row(rows, i)
         if learner.variant == CORRECTION:
-            fill(raw, 0.0)
+            clear(raw)
             add_rows(values, columns, ridge.table, len(ridge.table), raw)
             add_waiting(ridge, n_waiting, values, columns, reading.overlaps, reading.ordinals, raw)
         _read(learner, values, columns, raw, reading, out[i])
@@ -102,30 +102,25 @@ def _read(learner: Learner, values: Floats, columns: Indices, raw: Floats, readi
                 code[m] = sparse_dot(values, columns, learner.code_weights[m])
         code[basis.dropped[0]] = 0.0
         raw = reading.scores
-        fill(raw, 0.0)
+        clear(raw)
         add_rows(code, reading.ordinals, basis.directions, np.int64(0), raw)
     copy(raw[: len(out)], out)
 
 
 @jit.generic
-def learn_rows(learner: Learner, cost: Any, rows: Rows, truth: Array, scores: Floats) -> int:
+def learn_rows(learner: Learner, cost: Any, rows: Rows, truth: Array, space: Workspace, scores: Floats) -> int:
     """Score each row and then learn it. Returns how many were learned before a cost was not finite."""
-    return _learn_each(learner, cost, rows, truth, scores, _new_workspace(learner, len(scores)))
-
-
-@jit.helper
-def _learn_each(learner: Learner, cost: Any, rows: Rows, truth: Array, scores: Floats, space: Workspace) -> int:
     learner, cost, rows, space = borrowed(learner), borrowed(cost), borrowed(rows), borrowed(space)
     for i in range(len(scores)):
-        _score(learner, rows, i, space, scores[i])
+        score_next(learner, rows, i, space, scores[i])
         if not weigh(cost, scores[i], truth[i], learner.order, space.target):
             return i
-        _update(learner, rows, i, space)
+        learn_next(learner, rows, i, space)
     return len(scores)
 
 
 @jit
-def _new_workspace(learner: Learner, n_rows: int) -> Workspace:
+def new_workspace(learner: Learner, n_rows: int) -> Workspace:
     reading, (n_inputs, width) = _new_reading(learner), learner.ridge.table.shape
     n_panel = min(n_rows, len(learner.ridge.waiting))
     return Workspace(
@@ -140,10 +135,11 @@ def _new_workspace(learner: Learner, n_rows: int) -> Workspace:
 
 
 @jit
-def _score(learner: Learner, rows: Rows, i: int, space: Workspace, out: Floats) -> None:
+def score_next(learner: Learner, rows: Rows, i: int, space: Workspace, out: Floats) -> None:
+    """Score row `i`, which is the first or follows the one last learned."""
     ridge, reading, ready = learner.ridge, space.reading, space.ready
     n_waiting = learner.n_rows[0] % len(ridge.waiting)
-    if i == ready[1]:
+    if i == 0 or i == ready[1]:
         most = min(len(rows.starts) - 1 - i, len(ridge.waiting) - n_waiting)
         ready[0], ready[1] = i, i + multiply_panel(ridge, rows, i, most, space.panel, space.products)
     product, (values, columns) = space.products[i - ready[0]], _row(rows, i)
@@ -152,7 +148,8 @@ def _score(learner: Learner, rows: Rows, i: int, space: Workspace, out: Floats) 
 
 
 @jit
-def _update(learner: Learner, rows: Rows, i: int, space: Workspace) -> None:
+def learn_next(learner: Learner, rows: Rows, i: int, space: Workspace) -> None:
+    """Learn ``space.target`` for the row that was just scored."""
     ridge, basis = learner.ridge, learner.basis
     product, (values, columns) = space.products[i - space.ready[0]], _row(rows, i)
     shrink = add_row(ridge, learner.n_rows[0] % len(ridge.waiting), values, columns, product, space.target)
@@ -169,11 +166,10 @@ def _regress_on_code(learner: Learner, dropped_before: int, shrink: float, gain:
     weights, rotation, old_code = learner.code_weights, space.basis.rotation, space.reading.code
     n, dropped, wanted = len(old_code), learner.basis.dropped[0], space.basis.code
     for m in range(n):
-        if learner.variant == NAIVE or m == dropped:
-            fill(rotation[m], 0.0)
-        if learner.variant == NAIVE and m != dropped:  # the weights keep their places in the projection
+        if learner.variant == NAIVE or m == dropped:  # naive weights keep their places in the projection
             place = m - (m > dropped)
-            rotation[m, place + (place >= dropped_before)] = 1.0
+            for other in range(n):
+                rotation[m, other] = m != dropped and other == place + (place >= dropped_before)
     transform(rotation, weights, n, space.moved_weights)
     project(learner.basis.directions, space.target, wanted)
     for m in range(n):
@@ -181,4 +177,4 @@ def _regress_on_code(learner: Learner, dropped_before: int, shrink: float, gain:
             residual = wanted[m]
             for other in range(n):
                 residual -= rotation[m, other] * old_code[other]
-            add_scaled(shrink * residual, gain, weights[m])
+            add_multiple(shrink * residual, gain, weights[m])

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core.jit import jit
+from nbopt.kernels._csdpp_costs import weigh
 from nbopt.kernels._csdpp_ridge import LARGEST_LEVERAGE, Ridge, Rows, pack_dense
 from nbopt.kernels._csdpp_state import State
-from nbopt.kernels._csdpp_stream import learn_rows, score_rows
+from nbopt.kernels._csdpp_stream import learn_next, new_workspace, score_next, score_rows
 from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats
 from nbopt.kernels._vectors import all_finite, copy
 
@@ -113,8 +114,11 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
         n_zeros, n_ones, n_negative = n_zeros + (y[k] == 0), n_ones + (y[k] == 1), n_negative + (y[k] == -1)
     if n_ones + max(n_zeros, n_negative) < len(y) or not squared / LARGEST_LEVERAGE <= learner.ridge.l2:
         return _refusal(scores[0], np.int64(BAD_INPUT))
-    if learn_rows(learner, state.cost, rows, truth, scores) == 0:
+    space, first = new_workspace(learner, len(scores)), np.int64(0)
+    score_next(learner, rows, first, space, scores[0])
+    if not weigh(state.cost, scores[0], truth[0], learner.order, space.target):
         return _refusal(scores[0], np.int64(NOT_FINITE))
+    learn_next(learner, rows, first, space)
     return Prediction(state.decoder.labels(scores[0]), scores[0], DONE)
 
 

@@ -20,7 +20,7 @@ from nbopt._solvers.csdpp.state import Settings, linear_map, new_learner, usable
 from nbopt._solvers.fmeasure.decisions import check_goal, decode_dense
 from nbopt.kernels._csdpp_ridge import LARGEST_LEVERAGE, Ridge, Rows, pack_dense
 from nbopt.kernels._csdpp_state import ByExpectedF, BySign, State
-from nbopt.kernels._csdpp_stream import learn_rows, score_rows
+from nbopt.kernels._csdpp_stream import learn_rows, new_workspace, score_rows
 from nbopt.kernels._types import Array, Floats
 
 # A slice has at most this many entries of X and Y, so that scratch space does not grow with the batch.
@@ -167,12 +167,15 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
             raise ValueError(f"Y must have the columns of the first batch, in order: {self._label_names[:8]}")
 
     def _learn(self, X: Any, truth: Any, predictions: Array | None = None, scores: Floats | None = None) -> None:
+        if X.shape[0] == 0:
+            return
         learner, cost, _ = self.state_
+        space = new_workspace(learner, X.shape[0])
         with progress_bar(self.progress, X.shape[0], "rows") as advance:
             for part, rows in _pieces(X, learner.ridge, truth.shape[1]):
                 labels = truth[part].toarray() if sparse.issparse(truth) else np.array(truth[part], order="C")
                 found = np.empty(labels.shape) if scores is None else scores[part]
-                if learn_rows(learner, cost, rows, labels, found) < len(labels):
+                if learn_rows(learner, cost, rows, labels, space, found) < len(labels):
                     raise ValueError(f"cost is not finite at row {self.n_samples_seen_} of the stream")
                 if predictions is not None:
                     predictions[part] = self._decide(found)
