@@ -21,9 +21,9 @@ from nbopt._solvers.csdpp.base import OnlineModel
 from nbopt._solvers.csdpp.costs import checked_cost
 from nbopt._solvers.csdpp.state import Settings, projection
 from nbopt._solvers.fmeasure.decisions import check_goal
+from nbopt.kernels._csdpp_basis import CORRECTION, NAIVE, TRANSFORM
 from nbopt.kernels._csdpp_costs import ERRORS, Cost
 from nbopt.kernels._csdpp_state import ByExpectedF, BySign
-from nbopt.kernels._csdpp_stream import CORRECTION, NAIVE, TRANSFORM
 from nbopt.kernels._types import Floats
 
 __all__ = ["CSDPP", "OnlineBinaryRelevance"]

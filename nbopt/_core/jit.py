@@ -31,6 +31,14 @@ class _Jit:
         """Compile into the kernels that call it. Called from Python, it stays Python."""
         return _expose(function, function)
 
+    def stored_helper(self, function: F) -> F:
+        """A large helper that is kept on disk, so that a user's objective does not compile it again.
+
+        Only kernels may call it. It counts no references, so it and its callees must allocate nothing.
+        """
+        modules = frozenset({function.__module__})
+        return cast(F, _compile(function, modules, no_cpython_wrapper=True, _nrt=False))
+
     def inline(self, function: F) -> F:
         """A helper that is always inlined, so that the caller's loop can vectorise."""
         return _expose(function, function, forceinline=True)

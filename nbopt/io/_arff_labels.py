@@ -16,7 +16,11 @@ _WAYS = "Pass labels= an XML file, the names, range(n) for the first n or -n for
 
 
 def label_columns(
-    labels: Any, path: str | os.PathLike[str], relation: str, names: list[str], may_be_label: Callable[[int], bool]
+    labels: Any,
+    path: str | os.PathLike[str],
+    relation: str,
+    names: list[str],
+    may_be_label: Callable[[int], bool],
 ) -> list[int]:
     if labels is None:
         return _declared(path, relation, names)
@@ -25,7 +29,9 @@ def label_columns(
     if isinstance(labels, Integral) and not isinstance(labels, bool):
         return _by_count(int(labels), path, relation, names, may_be_label)
     if not isinstance(labels, Iterable):
-        raise TypeError(f"labels must be the path of an XML file, names, positions or a count; got {labels!r}")
+        raise TypeError(
+            f"labels must be the path of an XML file, names, positions or a count; got {labels!r}"
+        )
     return _positions(list(labels), "labels", path, names)
 
 
@@ -50,7 +56,11 @@ def _declared(path: str | os.PathLike[str], relation: str, names: list[str]) -> 
 
 
 def _by_count(
-    count: int, path: str | os.PathLike[str], relation: str, names: list[str], may_be_label: Callable[[int], bool]
+    count: int,
+    path: str | os.PathLike[str],
+    relation: str,
+    names: list[str],
+    may_be_label: Callable[[int], bool],
 ) -> list[int]:
     first, last = (_end(each, f"labels={count}", path, names) for each in (count, -abs(count)))
     if first == last or not all(map(may_be_label, last)):

@@ -59,7 +59,9 @@ def parse(path: str | os.PathLike[str], encoding: str) -> Contents:
     except (arff.ArffException, ValueError) as error:
         raise ValueError(f"{path}, line {lines.number}: {_cause(error, lines.line, len(kinds))}") from None
     row_lines = [number for number, _ in lines.rows]
-    return Contents(lines.relation, list(lines.names), kinds, table, strings, list(lines.names.values()), row_lines)
+    return Contents(
+        lines.relation, list(lines.names), kinds, table, strings, list(lines.names.values()), row_lines
+    )
 
 
 class _Lines:
@@ -119,7 +121,9 @@ def _row(line: str) -> str:
 
 def _cause(error: Exception, line: str, n_attributes: int) -> str:
     if isinstance(error, arff.BadDataFormat):
-        cause = f"an index is not below {n_attributes}" if line[0] == "{" else f"expected {n_attributes} values"
+        cause = (
+            f"an index is not below {n_attributes}" if line[0] == "{" else f"expected {n_attributes} values"
+        )
     elif isinstance(error, arff.BadNumericalValue):
         cause = str(error.__context__).replace("could not convert string to float:", "expected a number, not")
     elif isinstance(error, arff.BadLayout) and line[0] == "@":

@@ -6,21 +6,35 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core.jit import jit
-from nbopt.kernels._csdpp_products import add_product, add_rows, clear, project, set_scaled, squared_length
+from nbopt.kernels._csdpp_products import (
+    STRIP,
+    add_multiple,
+    add_product,
+    add_rows,
+    clear,
+    project,
+    set_scaled,
+    squared_length,
+)
 from nbopt.kernels._csdpp_secular import Secular, new_secular, update_eigenpairs
 from nbopt.kernels._random import uniform
+from nbopt.kernels._rolled import stay_rolled
 from nbopt.kernels._types import Array, Floats, Indices
 
 # Rounding errors in the rotations add up, so the directions are made orthonormal again this often.
 _RENEW_EVERY = 4096
+# These numbers are stored in model files.
+CORRECTION, TRANSFORM, NAIVE = range(3)
 
 
 class Basis(NamedTuple):
     """M + 1 orthonormal directions, of which all but ``dropped[0]`` form the projection.
 
-    `directions` has spare rows, up to whole strips and one more. `spectrum` has the directions' falling
-    eigenvalues, and is empty where there is no projection. `rate` times one over the root of the row count is
-    the step of capped MSG, and 0 means incremental PCA.
+    `directions` has spare rows, up to whole strips and one more, and `spectrum` their falling eigenvalues.
+    `rate` over the root of the row count is the step of capped MSG, and 0 means incremental PCA.
+
+    Basis correction regresses on all labels, and needs nothing here. The other variants regress on the code,
+    with a row of `code_weights` for each direction, which is zero for the dropped one.
     """
 
     directions: Floats
@@ -28,14 +42,17 @@ class Basis(NamedTuple):
     dropped: Indices
     stream: Array
     rate: float
+    variant: int
+    code_weights: Floats
 
 
 class BasisSpace(NamedTuple):
-    """After a move, the new directions are `rotation` times the old ones."""
+    """Scratch space. After a move, the new directions are `rotation` times the old ones."""
 
     secular: Secular
     rotation: Floats
-    rotated: Floats
+    moved_directions: Floats
+    moved_weights: Floats
     values: Floats
     pull: Floats
     code: Floats
@@ -43,11 +60,17 @@ class BasisSpace(NamedTuple):
 
 
 @jit.helper
-def new_basis_space(basis: Basis, ordinals: Indices) -> BasisSpace:
-    size, (n_rows, width) = len(basis.spectrum) + 1, basis.directions.shape
-    rotation, rotated = np.zeros((n_rows, size)), np.empty((n_rows - 1, width))
+def new_basis_space(n: int, width: int, weights_shape: tuple[int, int], ordinals: Indices) -> BasisSpace:
+    n_rows = (n + STRIP - 1) // STRIP * STRIP
     return BasisSpace(
-        new_secular(size), rotation, rotated, np.empty(size), np.empty(size), np.empty(size - 1), ordinals
+        new_secular(n + 1),
+        np.zeros((n_rows + 1, n + 1)),
+        np.empty((n_rows, width)),
+        np.empty(weights_shape),
+        np.empty(n + 1),
+        np.empty(n + 1),
+        np.empty(n),
+        ordinals,
     )
 
 
@@ -63,13 +86,16 @@ def move(basis: Basis, target: Floats, n_rows: int, space: BasisSpace) -> None:
     size = n + 1 if length * length > 1e-20 * squared_length(target) else n
     root = math.sqrt(basis.rate / math.sqrt(n_rows)) if basis.rate else 1.0
     for i in range(size):
+        stay_rolled()
         pull[i], values[i] = root * pull[i], spectrum[i] if i < n else 0.0
     update_eigenpairs(values[:size], pull, space.secular, space.rotation)
     for i in range(n):
+        stay_rolled()
         spectrum[i] = values[i]
-    transform(space.rotation, directions, size, space.rotated)
+    _transform(space.rotation, directions, size, space.moved_directions)
     if n_rows % _RENEW_EVERY == 0:
         for i in range(n):
+            stay_rolled()
             _orthonormalise(directions, i, pull, space)
     if basis.rate:
         cap(spectrum)
@@ -80,8 +106,38 @@ def move(basis: Basis, target: Floats, n_rows: int, space: BasisSpace) -> None:
         basis.dropped[0] = dropped
 
 
-@jit.inline
-def transform(rotation: Floats, rows: Floats, size: int, scratch: Floats) -> None:
+@jit.helper
+def regress_on_code(
+    basis: Basis,
+    dropped_before: int,
+    code: Floats,
+    target: Floats,
+    shrink: float,
+    gain: Floats,
+    space: BasisSpace,
+) -> None:
+    """Carry the weights through the last move, and learn the row whose predicted `code` was in the old basis."""
+    weights, rotation, wanted = basis.code_weights, space.rotation, space.code
+    n, dropped = len(code), basis.dropped[0]
+    for m in range(n):
+        if basis.variant == NAIVE or m == dropped:  # naive weights keep their places in the projection
+            place = m - (m > dropped)
+            for other in range(n):
+                stay_rolled()
+                rotation[m, other] = m != dropped and other == place + (place >= dropped_before)
+    _transform(rotation, weights, n, space.moved_weights)
+    project(basis.directions, target, wanted)
+    for m in range(n):
+        if m != dropped:
+            residual = wanted[m]
+            for other in range(n):
+                stay_rolled()
+                residual -= rotation[m, other] * code[other]
+            add_multiple(shrink * residual, gain, weights[m])
+
+
+@jit.helper
+def _transform(rotation: Floats, rows: Floats, size: int, scratch: Floats) -> None:
     """Replace the first rows by combinations of the first `size`."""
     clear(scratch)
     add_product(rotation, rows[:size], scratch, np.int64(0))
@@ -95,6 +151,7 @@ def _orthonormalise(directions: Floats, n: int, along: Floats, space: BasisSpace
     for again in range(2):
         project(directions, vector, code)
         for i in range(n):
+            stay_rolled()
             along[i], code[i] = code[i] + (along[i] if again else 0.0), -code[i]
         add_rows(code, space.ordinals, directions, np.int64(0), vector)
     length = math.sqrt(squared_length(vector))
@@ -112,4 +169,5 @@ def cap(spectrum: Floats) -> None:
         shortfall += 1 - spectrum[n - count]
         shift = (shortfall - 1) / count
     for i in range(n):
+        stay_rolled()
         spectrum[i] = min(max(spectrum[i] + shift, 0.0), 1.0)

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 
 from nbopt._core.jit import jit
 from nbopt.kernels._lanes import LANES, _lanes, lane_sum, load, spread, store, times
+from nbopt.kernels._rolled import stay_rolled
 from nbopt.kernels._types import Floats, Indices
 
 STRIP, TILE = 4, 2 * LANES
@@ -32,18 +33,21 @@ def _multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
 def clear(out: Floats) -> None:
     """By lanes, which compiles to a tenth of the code of a plain loop."""
     for j in range(0, out.size, LANES):
+        stay_rolled()
         store(out, j, spread(0.0))
 
 
 @jit.inline
 def set_scaled(scale: float, source: Floats, out: Floats) -> None:
     for j in range(0, source.size, LANES):
+        stay_rolled()
         store(out, j, times(spread(scale), load(source, j)))
 
 
 @jit.inline
 def add_multiple(scale: float, source: Floats, out: Floats) -> None:
     for j in range(0, len(out), LANES):
+        stay_rolled()
         store(out, j, _multiply_add(spread(scale), load(source, j), load(out, j)))
 
 
@@ -100,6 +104,7 @@ def add_rows(factors: Floats, rows: Indices, matrix: Floats, first: int, out: Fl
         r0, r1 = rows[e] * width + first, rows[e + 1] * width + first
         r2, r3 = rows[e + 2] * width + first, rows[e + 3] * width + first
         for j in range(0, len(out), LANES):
+            stay_rolled()
             total = _multiply_add(f0, load(matrix, r0 + j), load(out, j))
             total = _multiply_add(f1, load(matrix, r1 + j), total)
             total = _multiply_add(f2, load(matrix, r2 + j), total)
@@ -107,6 +112,7 @@ def add_rows(factors: Floats, rows: Indices, matrix: Floats, first: int, out: Fl
     for e in range(whole, len(factors)):
         f0, r0 = spread(factors[e]), rows[e] * width + first
         for j in range(0, len(out), LANES):
+            stay_rolled()
             store(out, j, _multiply_add(f0, load(matrix, r0 + j), load(out, j)))
 
 
@@ -117,6 +123,7 @@ def project(matrix: Floats, vector: Floats, out: Floats) -> None:
     for i in range(len(out)):
         total = spread(0.0)
         for j in range(0, width, LANES):
+            stay_rolled()
             total = _multiply_add(load(matrix, i * width + j), load(vector, j), total)
         out[i] = lane_sum(total)
 
@@ -125,6 +132,7 @@ def project(matrix: Floats, vector: Floats, out: Floats) -> None:
 def squared_length(vector: Floats) -> float:
     total = spread(0.0)
     for j in range(0, len(vector), LANES):
+        stay_rolled()
         total = _multiply_add(load(vector, j), load(vector, j), total)
     return lane_sum(total)
 
@@ -133,6 +141,7 @@ def squared_length(vector: Floats) -> float:
 def sparse_dot(values: Floats, columns: Indices, vector: Floats) -> float:
     total = 0.0
     for e in range(len(values)):
+        stay_rolled()
         total += values[e] * vector[np.uint64(columns[e])]
     return total
 

@@ -12,8 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core.jit import jit
-from nbopt.kernels._csdpp_products import STRIP, add_multiple, add_product, add_rows, clear, mirror, set_scaled, sparse_dot
+from nbopt.kernels._csdpp_products import (
+    STRIP,
+    add_multiple,
+    add_product,
+    add_rows,
+    clear,
+    mirror,
+    set_scaled,
+    sparse_dot,
+)
 from nbopt.kernels._lanes import LANES
+from nbopt.kernels._rolled import stay_rolled
 from nbopt.kernels._types import Array, Floats, Indices
 
 # The gain loses about as many digits as this ratio of a row's squared length to l2 has.
@@ -71,6 +81,7 @@ def multiply_panel(ridge: Ridge, rows: Rows, first: int, count: int, panel: Floa
         clear(out[i])
         clear(panel[i])
         for e in range(rows.starts[first + i], rows.starts[first + i + 1]):
+            stay_rolled()
             panel[i, np.uint64(rows.columns[np.uint64(e)])] = rows.values[np.uint64(e)]
     add_product(panel, ridge.table, out[:count], np.int64(0))
     return count
@@ -78,7 +89,13 @@ def multiply_panel(ridge: Ridge, rows: Rows, first: int, count: int, panel: Floa
 
 @jit.helper
 def add_waiting(
-    ridge: Ridge, n_waiting: int, values: Floats, columns: Indices, overlaps: Floats, ordinals: Indices, out: Floats
+    ridge: Ridge,
+    n_waiting: int,
+    values: Floats,
+    columns: Indices,
+    overlaps: Floats,
+    ordinals: Indices,
+    out: Floats,
 ) -> None:
     """Bring the last entries of a row's product with the table up to date."""
     overlaps = overlaps[: (n_waiting + LANES - 1) // LANES * LANES]
@@ -98,6 +115,7 @@ def add_row(
     scale = 1 / math.sqrt(1 + leverage) if leverage > 0 else 0.0
     set_scaled(-scale, product, change)
     for j in range(n_inputs):
+        stay_rolled()
         ridge.gains[j, n_waiting] = -change[j]
     add_multiple(scale, target, change[n_inputs:])
     if n_waiting + 1 == len(ridge.waiting):

@@ -7,6 +7,7 @@ import numpy as np
 
 from nbopt._core.jit import jit
 from nbopt.kernels._blas import fortran_routine
+from nbopt.kernels._rolled import stay_rolled
 from nbopt.kernels._types import Floats, Indices
 
 # Finds the roots of the secular equation, and then Gu and Eisenstat's vectors, which are orthogonal.
@@ -58,11 +59,29 @@ def update_eigenpairs(values: Floats, z: Floats, space: Secular, vectors: Floats
             active[count] = i
             count += 1
     for a in range(count):
+        stay_rolled()
         poles[a], pulls[a] = values[active[a]], z[active[a]] / norm
     if count:
         stride = len(space.gaps)
-        _laed9((count, 1, count, count, roots, space.gaps, stride, squared, poles, pulls, space.solved, stride, 0))
+        _laed9(
+            (
+                count,
+                1,
+                count,
+                count,
+                roots,
+                space.gaps,
+                stride,
+                squared,
+                poles,
+                pulls,
+                space.solved,
+                stride,
+                0,
+            )
+        )
     for a in range(count):
+        stay_rolled()
         found[active[a]] = roots[a]
     for i in range(n):
         rank = 0
@@ -74,11 +93,13 @@ def update_eigenpairs(values: Floats, z: Floats, space: Secular, vectors: Floats
     for root in range(count):
         vector = vectors[ranks[active[root]]]
         for a in range(count):
+            stay_rolled()
             vector[active[a]] = space.solved[root, a]
     for i in range(n):
         other = partners[i]
         if other >= 0:
             for row in range(n):
+                stay_rolled()
                 along, across = vectors[row, i], vectors[row, other]
                 vectors[row, i] = cosines[i] * along - sines[i] * across
                 vectors[row, other] = sines[i] * along + cosines[i] * across

@@ -6,6 +6,7 @@ import numpy as np
 
 from nbopt._core.jit import jit
 from nbopt.kernels._csdpp_stream import Learner
+from nbopt.kernels._opaque import opaque
 from nbopt.kernels._types import Array, Floats
 from nbopt.kernels._vectors import clip
 from nbopt.kernels.fmeasure import decode
@@ -34,6 +35,7 @@ class ByExpectedF(NamedTuple):
         return decode(p, self.beta, self.zero_division).labels
 
 
+@opaque
 class State(NamedTuple):
     learner: Learner
     cost: Any

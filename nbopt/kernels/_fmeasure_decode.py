@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core.jit import jit
-from nbopt.kernels._borrow import borrowed
 from nbopt.kernels._fmeasure_integral import Quadrature, blocked_sum, chance_of_none, new_quadrature, sweep
 from nbopt.kernels._random import mix
+from nbopt.kernels._rolled import stay_rolled
 from nbopt.kernels._types import Array, Floats, Indices
 from nbopt.kernels._vectors import block_range, copy
 
@@ -56,13 +56,13 @@ def decode_groups(
     first, last = block_range(block, n_blocks, len(f))
     longest = 0
     for g in range(first, last):
+        stay_rolled()
         longest = max(longest, starts[g + 1] - starts[g])
     decode_each(new_workspace(longest, goal.beta), p, starts[first:], goal, labels, f[first:last])
 
 
-@jit.helper
+@jit.stored_helper
 def decode_each(space: Workspace, p: Floats, starts: Indices, goal: Goal, labels: Array, f: Floats) -> None:
-    space, p, labels = borrowed(space), borrowed(p), borrowed(labels)
     for g in range(len(f)):
         given, chosen = p[starts[g] : starts[g + 1]], labels[starts[g] : starts[g + 1]]
         items = space.items[: len(given)]
@@ -75,6 +75,7 @@ def decode_each(space: Workspace, p: Floats, starts: Indices, goal: Goal, labels
             first, last = sort_window(items, total, least, most, behind, ahead, space.stack)
             sweep(space.rule, items, total, first, last, space.f)
             for k in range(first, last + 1):
+                stay_rolled()
                 if space.f[k] > best * TIE:
                     size, best = k, space.f[k]
         if goal.min_labels == 0 and goal.zero_division * math.exp(-total) >= best * _SAFELY:
@@ -142,11 +143,13 @@ def sort_window(
         depth += 2
     running = sum_before
     for k in range(first + 1, last + 1):
+        stay_rolled()
         running += items[k - 1]
         if k >= least:
             reached = max(reached, running / (k + behind))
     lowest, highest, running = most, least, sum_before
     for k in range(first + 1, last + 1):
+        stay_rolled()
         running += items[k - 1]
         if k >= least and running / (k + ahead) >= reached * _SAFELY:
             lowest, highest = min(lowest, k), k

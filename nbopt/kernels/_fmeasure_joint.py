@@ -13,6 +13,7 @@ from nbopt.kernels._fmeasure_decode import TIE, Goal, mark_largest
 from nbopt.kernels._fmeasure_integral import blocked_sum
 from nbopt.kernels._fmeasure_threshold import compensated_add
 from nbopt.kernels._select import upper_tail
+from nbopt.kernels._rolled import stay_rolled
 from nbopt.kernels._types import Array, Floats, Indices
 from nbopt.kernels._vectors import block_range, fill
 
@@ -46,6 +47,7 @@ def decode_samples(block: int, n_blocks: int, samples: Samples, goal: Goal, labe
         for i in range(n_seen):
             labels[g, seen[0, i]], places[0, seen[0, i]] = chosen[i], 0
         for s in range(n_sizes):
+            stay_rolled()
             places[1, seen[1, s]] = 0
         f[g] = min(best, 1.0)
 
@@ -73,8 +75,10 @@ def _count(samples: Samples, g: int, min_labels: int, seen: Indices, places: Ind
             shares[s, i], errors[s, i] = compensated_add(shares[s, i], errors[s, i], weight)
     total = 0.0
     for s in range(n_sizes):
+        stay_rolled()
         total += shares[s, n_seen]
     for s in range(n_sizes):
+        stay_rolled()
         for i in range(n_seen + 1):
             shares[s, i] /= total
     return shares

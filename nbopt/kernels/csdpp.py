@@ -1,4 +1,4 @@
-"""Online multi-label learning for nopython code. :mod:`nbopt.csdpp` has the estimators that make the state."""
+"""Online multi-label learning for nopython code. :mod:`nbopt.csdpp` has the models that own the state."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from nbopt.kernels._csdpp_costs import weigh
 from nbopt.kernels._csdpp_ridge import LARGEST_LEVERAGE, Ridge, Rows, pack_dense
 from nbopt.kernels._csdpp_state import State
 from nbopt.kernels._csdpp_stream import learn_next, new_workspace, score_next, score_rows
+from nbopt.kernels._opaque import opened
 from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats
 from nbopt.kernels._vectors import all_finite, copy
 
@@ -52,13 +53,14 @@ def predict(state: State, x: Array) -> Prediction:
     >>> predict(model.state_, np.array([0.0, 1.0])).labels
     array([False,  True,  True])
     """
-    scores = np.zeros((1, len(state.learner.order)))
-    if len(x) != state.learner.ridge.n_features or not all_finite(x):
+    learner, _, decoder = opened(state)
+    scores = np.zeros((1, len(learner.order)))
+    if len(x) != learner.ridge.n_features or not all_finite(x):
         return _refusal(scores[0], np.int64(BAD_INPUT))
-    score_rows(state.learner, _one_row(state.learner.ridge, x), scores)
+    score_rows(learner, _one_row(learner.ridge, x), scores)
     if not all_finite(scores[0]):
         return _refusal(scores[0], np.int64(BAD_INPUT))
-    return Prediction(state.decoder.labels(scores[0]), scores[0], DONE)
+    return Prediction(decoder.labels(scores[0]), scores[0], DONE)
 
 
 @jit.generic
@@ -101,7 +103,7 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
     >>> count_errors(model.state_, X, X > 0), model.n_samples_seen_
     (3, 20)
     """
-    learner = state.learner
+    learner, cost, decoder = opened(state)
     scores, truth = np.zeros((1, len(learner.order))), np.empty((1, len(learner.order)), np.bool_)
     if len(x) != learner.ridge.n_features or len(y) != len(learner.order):
         return _refusal(scores[0], np.int64(BAD_INPUT))
@@ -114,12 +116,12 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
         n_zeros, n_ones, n_negative = n_zeros + (y[k] == 0), n_ones + (y[k] == 1), n_negative + (y[k] == -1)
     if n_ones + max(n_zeros, n_negative) < len(y) or not squared / LARGEST_LEVERAGE <= learner.ridge.l2:
         return _refusal(scores[0], np.int64(BAD_INPUT))
-    space, first = new_workspace(learner, len(scores)), np.int64(0)
+    space, first = new_workspace(learner, learner.basis, len(scores)), np.int64(0)
     score_next(learner, rows, first, space, scores[0])
-    if not weigh(state.cost, scores[0], truth[0], learner.order, space.target):
+    if not weigh(cost, scores[0], truth[0], learner.order, space.target):
         return _refusal(scores[0], np.int64(NOT_FINITE))
-    learn_next(learner, rows, first, space)
-    return Prediction(state.decoder.labels(scores[0]), scores[0], DONE)
+    learn_next(learner, learner.basis, rows, first, space)
+    return Prediction(decoder.labels(scores[0]), scores[0], DONE)
 
 
 @jit.helper

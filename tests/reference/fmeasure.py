@@ -4,6 +4,7 @@ from fractions import Fraction
 from itertools import product
 
 import numpy as np
+from scipy.special import expit
 from scipy.stats import binom
 
 
@@ -87,6 +88,6 @@ def f_at(threshold, y, scores, weights, beta):
 
 def smoothed_f(parameters, X, y, weights, beta, l2):
     """Jansche's objective. The last parameter is the intercept."""
-    soft = 1 / (1 + np.exp(-(X @ parameters[:-1] + parameters[-1])))
+    soft = expit(X @ parameters[:-1] + parameters[-1])
     f = (1 + beta**2) * np.sum(weights * y * soft) / np.sum(weights * (beta**2 * y + soft))
     return f - l2 / 2 * np.sum(parameters[:-1] ** 2)

@@ -110,7 +110,10 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         """
         checks.flag(return_scores, "return_scores")
         X, truth = self._admit(X, Y, reset=not hasattr(self, "state_"), bytes_per_label=8 + 8 * return_scores)
-        predictions, scores = np.empty(truth.shape, np.int64), np.empty(truth.shape) if return_scores else None
+        predictions, scores = (
+            np.empty(truth.shape, np.int64),
+            np.empty(truth.shape) if return_scores else None,
+        )
         self._learn(X, truth, predictions, scores)
         return (predictions, scores) if return_scores else predictions
 
@@ -148,7 +151,12 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
 
     def _read_rows(self, X: Any, reset: bool) -> Any:
         plain = type(X) is np.ndarray and X.dtype == np.float64 and X.flags.c_contiguous and X.flags.aligned
-        if plain and not reset and X.shape[1:] == (self.n_features_in_,) and not hasattr(self, "feature_names_in_"):
+        if (
+            plain
+            and not reset
+            and X.shape[1:] == (self.n_features_in_,)
+            and not hasattr(self, "feature_names_in_")
+        ):
             checks.require_finite(X, "X")  # scikit-learn's checks would cost many times what a row does
             return X
         shape = getattr(X, "shape", ())
@@ -166,11 +174,13 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         elif names and self._label_names and names != self._label_names:
             raise ValueError(f"Y must have the columns of the first batch, in order: {self._label_names[:8]}")
 
-    def _learn(self, X: Any, truth: Any, predictions: Array | None = None, scores: Floats | None = None) -> None:
+    def _learn(
+        self, X: Any, truth: Any, predictions: Array | None = None, scores: Floats | None = None
+    ) -> None:
         if X.shape[0] == 0:
             return
         learner, cost, _ = self.state_
-        space = new_workspace(learner, X.shape[0])
+        space = new_workspace(learner, learner.basis, X.shape[0])
         with progress_bar(self.progress, X.shape[0], "rows") as advance:
             for part, rows in _pieces(X, learner.ridge, truth.shape[1]):
                 labels = truth[part].toarray() if sparse.issparse(truth) else np.array(truth[part], order="C")
@@ -282,7 +292,9 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
     @property
     def intercept_(self) -> Floats:
         weights = linear_map(self._state().learner)
-        return weights[:, self.n_features_in_].copy() if self._settings.fit_intercept else np.zeros(len(weights))
+        return (
+            weights[:, self.n_features_in_].copy() if self._settings.fit_intercept else np.zeros(len(weights))
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

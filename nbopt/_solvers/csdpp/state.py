@@ -6,12 +6,12 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.storable import storable
-from nbopt.kernels._csdpp_basis import Basis
+from nbopt.kernels._csdpp_basis import CORRECTION, Basis
 from nbopt.kernels._csdpp_costs import Cost
 from nbopt.kernels._csdpp_products import STRIP, TILE
 from nbopt.kernels._csdpp_ridge import Ridge
 from nbopt.kernels._csdpp_state import ByExpectedF, BySign, State
-from nbopt.kernels._csdpp_stream import CORRECTION, Learner
+from nbopt.kernels._csdpp_stream import Learner
 from nbopt.kernels._lanes import aligned_zeros
 from nbopt.kernels._types import Floats
 
@@ -35,26 +35,37 @@ def _whole(length: int, unit: int) -> int:
     return -(-length // unit) * unit
 
 
-def new_learner(n_features: int, n_labels: int, settings: Settings, memory_limit: float, seed: int) -> Learner:
+def new_learner(
+    n_features: int, n_labels: int, settings: Settings, memory_limit: float, seed: int
+) -> Learner:
     n_inputs, n_outputs = _whole(n_features + settings.fit_intercept, TILE), _whole(n_labels, TILE)
-    n = settings.n_components + 1 if settings.n_components < n_labels else 0
-    variant = settings.variant if n else CORRECTION
-    width = n_inputs + n_outputs * (variant == CORRECTION)
-    n_code_rows = _whole(n, STRIP) * (variant != CORRECTION)
-    _require_memory(8 * (n_inputs * (width + 2 * n_code_rows) + 3 * n * (n + n_outputs)), n_features, n_labels, memory_limit)
+    n_directions = settings.n_components + 1 if settings.n_components < n_labels else 0
+    on_code = n_directions > 0 and settings.variant != CORRECTION
+    width, n_code_rows = (n_inputs, _whole(n_directions, STRIP)) if on_code else (n_inputs + n_outputs, 0)
+    n_floats = n_inputs * (width + 2 * n_code_rows) + 3 * n_directions * (n_directions + n_outputs)
+    _require_memory(8 * n_floats, n_features, n_labels, memory_limit)
+    # A longer block reads the table less often, and makes each row read more waiting changes.
     block = 16 if n_inputs <= 128 else 32 if n_inputs <= 512 else 64
     table, diagonal = aligned_zeros(n_inputs, width), np.arange(n_features + settings.fit_intercept)
     table[diagonal, diagonal] = 1 / settings.l2
     waiting, gains = aligned_zeros(block, width), aligned_zeros(n_inputs, block)
     ridge = Ridge(table, waiting, gains, n_features, settings.fit_intercept, settings.l2)
     generator = np.random.default_rng(seed)
-    order, directions = generator.permutation(n_labels), aligned_zeros(_whole(n, STRIP) + 1, n_outputs)
-    if n:
-        directions[:n, :n_labels] = np.linalg.qr(generator.standard_normal((n_labels, n))).Q.T
-    rate = settings.step_size * settings.n_components / n_labels
-    spectrum = np.full(n, (n - 1) / n if n and rate else 0.0)
-    basis = Basis(directions, spectrum, np.array([n - 1]), generator.integers(2**64, size=1, dtype="u8"), rate)
-    return Learner(ridge, basis, variant, aligned_zeros(n_code_rows, n_inputs), order, np.zeros(1, np.int64))
+    order, basis = generator.permutation(n_labels), None
+    if n_directions:
+        basis = _new_basis(n_labels, settings, aligned_zeros(n_code_rows, n_inputs), generator)
+    return Learner(ridge, basis, order, np.zeros(1, np.int64))
+
+
+def _new_basis(
+    n_labels: int, settings: Settings, code_weights: Floats, generator: np.random.Generator
+) -> Basis:
+    n, rate = settings.n_components + 1, settings.step_size * settings.n_components / n_labels
+    directions = aligned_zeros(_whole(n, STRIP) + 1, _whole(n_labels, TILE))
+    directions[:n, :n_labels] = np.linalg.qr(generator.standard_normal((n_labels, n))).Q.T
+    spectrum, dropped = np.full(n, (n - 1) / n if rate else 0.0), np.array([n - 1], np.int64)
+    stream = generator.integers(2**64, size=1, dtype=np.uint64)
+    return Basis(directions, spectrum, dropped, stream, rate, settings.variant, code_weights)
 
 
 def _require_memory(n_bytes: int, n_features: int, n_labels: int, limit: float) -> None:
@@ -81,17 +92,19 @@ def usable(part: Any) -> Any:
 def projection(learner: Learner) -> Floats:
     """The rows of the basis that is in use."""
     basis, n_labels = learner.basis, len(learner.order)
-    if len(basis.spectrum) == 0:
+    if basis is None:
         return np.eye(n_labels)
     return np.delete(basis.directions[: len(basis.spectrum), :n_labels], basis.dropped[0], axis=0)
 
 
 def linear_map(learner: Learner) -> Floats:
     """The weights from the inputs, the constant and the padding included, to the labels' scores."""
-    ridge, n_directions = learner.ridge, len(learner.basis.spectrum)
-    if learner.variant != CORRECTION:
-        return learner.basis.directions[:n_directions, : len(learner.order)].T @ learner.code_weights[:n_directions]
-    outputs = slice(len(ridge.table), len(ridge.table) + len(learner.order))
+    ridge, basis, n_labels = learner.ridge, learner.basis, len(learner.order)
+    if basis is not None and basis.variant != CORRECTION:
+        return (
+            basis.directions[: len(basis.spectrum), :n_labels].T @ basis.code_weights[: len(basis.spectrum)]
+        )
+    outputs = slice(len(ridge.table), len(ridge.table) + n_labels)
     n_waiting = learner.n_rows[0] % len(ridge.waiting)
     weights = (ridge.table[:, outputs] + ridge.gains[:, :n_waiting] @ ridge.waiting[:n_waiting, outputs]).T
-    return (basis := projection(learner)).T @ (basis @ weights) if n_directions else weights
+    return weights if basis is None else (kept := projection(learner)).T @ (kept @ weights)

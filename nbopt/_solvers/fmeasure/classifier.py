@@ -219,7 +219,9 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 "or use method='threshold'"
             )
         if self.method_ == "threshold" and (self.min_labels or self.max_labels is not None):
-            raise ValueError("min_labels and max_labels need method='dta', since a threshold cannot keep them")
+            raise ValueError(
+                "min_labels and max_labels need method='dta', since a threshold cannot keep them"
+            )
         if by_row:
             require_room(goal, n_labels)
 
@@ -304,7 +306,9 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if self.method_ == "threshold":
             chosen = scores >= self.threshold_
         else:
-            p = probabilities(np.where(abs(scores - 1) < 1e-6, scores.clip(max=1), scores), "predict_proba(X)")
+            p = probabilities(
+                np.where(abs(scores - 1) < 1e-6, scores.clip(max=1), scores), "predict_proba(X)"
+            )
             with use_threads(self.n_jobs):
                 chosen = decode_dense(p, self._average(), self._goal())[0]
         if self.pos_label_ is None:

@@ -82,7 +82,9 @@ def positive_columns(tables: Sequence[Any], classes: Sequence[Any] | None, name:
 
 def decode_dense(p: Floats, average: str, goal: Goal) -> tuple[Array, Floats]:
     """Decode a matrix. Returns labels of its shape, and the expected F of each decision."""
-    groups = p.reshape(1, -1) if average == "micro" else np.ascontiguousarray(p.T if average == "macro" else p)
+    groups = (
+        p.reshape(1, -1) if average == "micro" else np.ascontiguousarray(p.T if average == "macro" else p)
+    )
     require_room(goal, groups.shape[1])
     labels, f = _decode(groups.ravel(), np.arange(len(groups) + 1) * groups.shape[1], goal)
     return labels.reshape(groups.shape).T if average == "macro" else labels.reshape(p.shape), f
@@ -167,7 +169,9 @@ def _weight_table(given: Any, n_sets: int) -> Any:
     return weights
 
 
-def decode_sets(sets: Any, weights: Floats, members: Array, starts: Array, goal: Goal) -> tuple[Array, Floats]:
+def decode_sets(
+    sets: Any, weights: Floats, members: Array, starts: Array, goal: Goal
+) -> tuple[Array, Floats]:
     """Make a decision for each CSR row of weights over the rows of `sets`."""
     n_decisions, n_labels = len(starts) - 1, sets.shape[1]
     require_room(goal, n_labels)
@@ -184,7 +188,8 @@ def decode_sets(sets: Any, weights: Floats, members: Array, starts: Array, goal:
     )
     labels, f = np.zeros((n_decisions, n_labels), bool), np.empty(n_decisions)
     columns, set_starts, members, starts = (
-        checks.read_only(np.ascontiguousarray(part, np.int64)) for part in (columns, set_starts, members, starts)
+        checks.read_only(np.ascontiguousarray(part, np.int64))
+        for part in (columns, set_starts, members, starts)
     )
     samples = Samples(columns, set_starts, checks.read_only(weights), members, starts)
     work = 100.0 * len(members) * (1 + sizes.mean()) + 1e4 * n_decisions

@@ -27,7 +27,9 @@ class Fitted(NamedTuple):
     constants: Array
 
 
-def fit_labels(estimator: Any, X: Any, y: Array, truth: Array, weights: Floats | None, advance: Advance) -> Fitted:
+def fit_labels(
+    estimator: Any, X: Any, y: Array, truth: Array, weights: Floats | None, advance: Advance
+) -> Fitted:
     """`y` is a vector of the user's classes, or else `truth` itself, which has a boolean column per label."""
     options = {} if weights is None else {"sample_weight": weights}
     counted = truth if weights is None else truth[weights > 0]

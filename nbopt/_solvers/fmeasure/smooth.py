@@ -191,7 +191,9 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
         sign = -1.0 if len(self.classes_) == 2 and self.classes_[0] == self.pos_label_ else 1.0
         self.coef_, self.intercept_ = sign * coef[None], np.array([sign * intercept])
         if not self.converged_:
-            warn_unconverged(f"L-BFGS stopped at an objective of {self.objective_:.6g}. Raise max_iter or l2.")
+            warn_unconverged(
+                f"L-BFGS stopped at an objective of {self.objective_:.6g}. Raise max_iter or l2."
+            )
         return self
 
     def decision_function(self, X: Any) -> Floats:

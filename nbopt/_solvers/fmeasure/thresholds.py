@@ -80,7 +80,9 @@ def _midway(upper: float, lower: float, dtype: Any = np.float64) -> float:
     return float(middle if lower < float(np.dtype(dtype).type(middle)) <= upper else upper)
 
 
-def row_threshold(positive: Array, scores: Floats, weights: Floats, beta: float, zero_division: float) -> float:
+def row_threshold(
+    positive: Array, scores: Floats, weights: Floats, beta: float, zero_division: float
+) -> float:
     """The one threshold with the largest weighted mean of the rows' F. Scores of NaN are never predicted."""
     order = np.argsort(-scores, axis=1)
     scores, hits = np.take_along_axis(scores, order, 1), np.take_along_axis(positive, order, 1).cumsum(axis=1)

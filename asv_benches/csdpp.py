@@ -1,0 +1,155 @@
+"""Workloads of nbopt.csdpp."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import f1_score
+
+import nbopt
+from asv_benches._multilabel import Table, shuffled
+from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
+from nbopt.csdpp import CSDPP, OnlineBinaryRelevance
+
+PLAIN, PBT = OnlineBinaryRelevance, partial(CSDPP, variant="pbt")
+# Each column of the table below: the loss, and the learner.
+COLUMNS = [
+    ("f1", PLAIN),
+    ("f1", partial(CSDPP, cost="hamming")),
+    ("f1", PBT),
+    ("f1", CSDPP),
+    ("f1", partial(CSDPP, pca="incremental")),
+    ("f1", partial(OnlineBinaryRelevance, cost="f1")),
+    ("f1", partial(OnlineBinaryRelevance, decoder="expected_f")),
+    ("hamming", PLAIN),
+    ("hamming", partial(CSDPP, cost="hamming")),
+    ("hamming", partial(PBT, cost="hamming")),
+    ("rank", PLAIN),
+    ("rank", partial(CSDPP, cost="rank")),
+    ("accuracy", PLAIN),
+    ("accuracy", partial(CSDPP, cost="accuracy")),
+]
+# Progressive losses in thousandths, as the mean of 5 shuffles by an independent prototype.
+REFERENCE = {
+    "emotions": [521, 469, 466, 408, 402, 376, 373, 218, 277, 341, 302, 257, 585, 525],
+    "scene": [580, 969, 728, 653, 643, 323, 353, 117, 180, 181, 298, 292, 588, 725],
+    "yeast": [405, 428, 470, 390, 389, 382, 363, 208, 215, 253, 266, 249, 515, 505],
+    "cal500": [668, 680, 625, 620, 607, 605, 522, 137, 153, 154, 396, 331, 797, 760],
+    "enron": [485, 663, 597, 482, 472, 427, 411, 47, 56, 64, 277, 220, 592, 600],
+    "medical": [411, 984, 811, 607, 560, 266, 268, 14, 29, 30, 208, 250, 433, 662],
+    "Corel5k": [946, np.nan, 913, 896, 844, 842, 765],
+}
+
+
+@nbopt.objective
+class F1Loss(NamedTuple):
+    def cost(self, tp: int, fp: int, fn: int, tn: int) -> float:
+        return (fp + fn) / max(2 * tp + fp + fn, 1)
+
+
+def deviations(name: str, n_shuffles: int, scale: float) -> np.ndarray:
+    """The gaps to the reference losses, in units of the largest deviation between shuffles."""
+    columns, gaps = COLUMNS[: len(REFERENCE[name])], []
+    for (loss, learner), expected in zip(columns, REFERENCE[name], strict=True):
+        losses = []
+        for seed in range(n_shuffles):
+            X, Y = shuffled(name, seed, scale)
+            losses.append(
+                CSDPP(cost=loss).costs(Y, learner(random_state=seed).predict_then_learn(X, Y)).mean()
+            )
+        noise = 0.03 if loss != "hamming" else 0.02 if name == "emotions" else 0.006
+        gaps.append(abs(np.mean(losses) - expected / 1000) / noise)
+    return np.array(gaps)
+
+
+def largest_deviation(scale: float) -> float:
+    return max(np.nanmax(deviations(name, 5, scale)) for name in (REFERENCE if scale == 1 else ["emotions"]))
+
+
+class Stream(NamedTuple):
+    """A table, and the same rows as river takes them, so that converting them is not timed."""
+
+    table: Table
+    dicts: list[tuple[dict[int, float], dict[int, bool]]]
+
+
+def stream(name: str, scale: float) -> Stream:
+    table = shuffled(name, 0, scale)
+    rows = sparse.lil_array(table.X)
+    features = (dict(zip(*row, strict=True)) for row in zip(rows.rows, rows.data, strict=True))
+    return Stream(
+        table, list(zip(features, (dict(enumerate(y)) for y in (table.Y == 1).tolist()), strict=True))
+    )
+
+
+def by_river(data: Stream) -> list[list[bool]]:
+    from river import linear_model, multioutput, optim
+
+    model, predictions = multioutput.PerOutputClassifier(linear_model.LogisticRegression(optim.SGD(0.5))), []
+    for x, y in data.dicts:
+        found = model.predict_one(x)
+        predictions.append([found.get(k, False) for k in y])
+        model.learn_one(x, y)
+    return predictions
+
+
+def one_pass(learner: Any, data: Stream, n_jobs: int | None = None) -> np.ndarray:
+    return learner(random_state=0).predict_then_learn(*data.table)
+
+
+def one_row_a_call(data: Stream, n_jobs: int | None) -> np.ndarray:
+    model, (X, Y) = CSDPP(random_state=0), data.table
+    return np.vstack([model.predict_then_learn(X[i : i + 1], Y[i : i + 1]) for i in range(len(Y))])
+
+
+def f1_loss(data: Stream, predictions: Any) -> float:
+    return 1 - f1_score(data.table.Y, np.array(predictions, int), average="samples", zero_division=1)
+
+
+def workload(name: str, title: str, data: str, learner: Any, *peers: Peer) -> Workload:
+    return Workload(
+        name, title, partial(stream, data), partial(one_pass, learner), f1_loss, peers, grows=data == "yeast"
+    )
+
+
+BY_EXPECTED_F = partial(OnlineBinaryRelevance, decoder="expected_f")
+WORKLOADS = [
+    workload("yeast", "`CSDPP`, yeast", "yeast", CSDPP, Peer("river", by_river, 25)),
+    workload("enron", "`CSDPP`, enron", "enron", CSDPP, Peer("river", by_river, 12)),
+    workload(
+        "expected_f",
+        "Binary relevance for expected F, yeast",
+        "yeast",
+        BY_EXPECTED_F,
+        Peer("river", by_river),
+    ),
+    workload(
+        "users_cost",
+        "`CSDPP` with a user's cost, yeast",
+        "yeast",
+        partial(CSDPP, cost=F1Loss()),
+        Peer("the built-in cost", partial(one_pass, CSDPP), 0.834),
+    ),
+    Workload(
+        "row_by_row",
+        "`CSDPP`, yeast, one row a call",
+        partial(stream, "yeast"),
+        one_row_a_call,
+        f1_loss,
+        [Peer("river", by_river)],
+    ),
+    workload("cal500", "`CSDPP`, CAL500", "cal500", CSDPP),
+    workload("corel5k", "`CSDPP`, Corel5k", "Corel5k", CSDPP),
+]
+FIGURES = [
+    Figure(
+        "losses",
+        "Seven real sets: largest gap to 90 reference losses, in deviations between shuffles",
+        largest_deviation,
+        at_most=1,
+    )
+]
+
+Workloads = asv_workloads(__name__, WORKLOADS)
+Figures = asv_figures(__name__, FIGURES)
