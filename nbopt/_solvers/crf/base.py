@@ -1,9 +1,8 @@
 """Fitting and prediction, for any graph."""
 
-from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,30 +16,22 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.threads import use_threads
 from nbopt._solvers import lbfgs
 from nbopt._solvers.crf.graph import Expectation, Graph, Sequences
-from nbopt._solvers.crf.inputs import Encoded, encode_positions, encode_tables, holds_tables, read_sequences
+from nbopt._solvers.crf.inputs import (
+    BySequence,
+    Encoded,
+    cut,
+    encode_positions,
+    encode_tables,
+    holds_tables,
+    read_sequences,
+)
 from nbopt._solvers.crf.labels import Labels, read_labels
 from nbopt._solvers.crf.linear import Layer, TrainedLayer
 from nbopt._solvers.crf.names import Vocabulary
+from nbopt._solvers.crf.settings import Settings, check_settings
 from nbopt._solvers.crf.training import Likelihood, require_feasible
+from nbopt._solvers.crf.weights import NamedWeights
 from nbopt.kernels._types import Array, Floats, Indices
-
-if TYPE_CHECKING:
-    import pandas
-
-# A row of the table of weights: its kind, attribute, labels and weight.
-Row = tuple[str, Any, Any, float]
-_CONSTRAINTS = "the constraints allow"
-
-
-@dataclass(frozen=True)
-class Settings:
-    c1: float
-    c2: float
-    min_freq: float
-    all_possible_states: bool
-    stopping: lbfgs.Stopping
-    n_memories: int = 6
-    report: Callable[[int, float], object] | None = None
 
 
 @dataclass(frozen=True)
@@ -58,27 +49,17 @@ class Tagger:
 _TAGGERS: WeakKeyDictionary[Any, Tagger] = WeakKeyDictionary()
 
 
-def cut(values: Any, offsets: Indices) -> list[Any]:
-    return [values[first:last] for first, last in pairwise(offsets.tolist())]
-
-
-class SequenceModel(BaseEstimator):
+class SequenceModel(NamedWeights, BaseEstimator):
     """A subclass stores its structure in `_learn_structure`, and builds its graph from that in `_graph`."""
 
     _joint_labels = False
+    _limits = "the constraints allow"
 
     def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: Settings) -> None:
         raise NotImplementedError
 
     def _graph(self) -> Graph:
         raise NotImplementedError
-
-    def _structure_rows(self) -> Iterator[Row]:
-        raise NotImplementedError
-
-    def _column_names(self) -> list[tuple[str, Any]]:
-        """The kind and the label of each score column."""
-        return [("state", label) for label in self.classes_]
 
     def _segment_inputs(
         self, sequences: list[Any], offsets: Indices, vocabularies: list[Vocabulary]
@@ -104,12 +85,8 @@ class SequenceModel(BaseEstimator):
             if not labels.classes():
                 raise ValueError("y has no known label")
             self._learn_structure(labels, candidates, settings)
-            graph, vocabularies, named = (
-                self._graph(),
-                [Vocabulary(), Vocabulary()],
-                not holds_tables(sequences),
-            )
-            gold = _mask(graph, labels)
+            graph, named = self._graph(), not holds_tables(sequences)
+            gold, vocabularies = _mask(graph, labels), [Vocabulary(), Vocabulary()]  # positions', segments'
             inputs = [
                 encode_positions(sequences, offsets, vocabularies[0])
                 if named
@@ -197,6 +174,8 @@ class SequenceModel(BaseEstimator):
         inputs = [self._encode(sequences, offsets)]
         if len(tagger.layers) > 1:
             inputs += self._segment_inputs(sequences, offsets, tagger.vocabularies)
+        if len(inputs) < len(tagger.layers):
+            raise ValueError("segment_features is None, but the model was fitted with a function")
         pairs = zip(tagger.layers, inputs, strict=True)
         return (
             tagger,
@@ -213,7 +192,7 @@ class SequenceModel(BaseEstimator):
             found = tagger.graph.expect(
                 tagger.tables, scores, sequences, self._allowed_mask(allowed, sequences.offsets)
             )
-        require_feasible(found.log_z, _CONSTRAINTS)
+        require_feasible(found.log_z, self._limits)
         return scores[0], found, sequences.offsets
 
     def predict(self, X: Any, *, allowed: Any = None) -> list[list[Any]]:
@@ -236,8 +215,8 @@ class SequenceModel(BaseEstimator):
             tagger, scores, sequences = self._scores(X)
             mask = self._allowed_mask(allowed, sequences.offsets)
             codes, best = tagger.graph.best(tagger.tables, scores, sequences, mask)
-        require_feasible(best, _CONSTRAINTS)
-        return cut(tagger.graph.decode(codes), sequences.offsets)
+        require_feasible(best, self._limits)
+        return BySequence(cut(tagger.graph.decode(codes), sequences.offsets))
 
     def predict_single(self, xseq: Any, *, allowed: Any = None) -> list[Any]:
         """Return the most probable labelling of one sequence."""
@@ -255,7 +234,7 @@ class SequenceModel(BaseEstimator):
             tagger, scores, sequences = self._scores(X)
             graph, mask = tagger.graph, self._allowed_mask(allowed, sequences.offsets)
             log_z = graph.expect(tagger.tables, [each.copy() for each in scores], sequences, mask).log_z
-            require_feasible(log_z, _CONSTRAINTS)
+            require_feasible(log_z, self._limits)
             found: list[list[tuple[list[Any], float]]] = []
             for total, (first, last) in zip(
                 log_z.tolist(), pairwise(sequences.offsets.tolist()), strict=True
@@ -271,13 +250,15 @@ class SequenceModel(BaseEstimator):
 
     def predict_proba(self, X: Any, *, allowed: Any = None) -> list[Floats]:
         """Return for each sequence a (T, K) array of the probabilities of ``classes_``."""
-        marginals, found, offsets = self._expect(X, allowed)
-        return cut(np.minimum(self._tagger().graph.probabilities(marginals, found), 1.0), offsets)
+        _, found, offsets = self._expect(X, allowed)
+        return cut(np.minimum(self._tagger().graph.probabilities(found), 1.0), offsets)
 
     def predict_marginals(self, X: Any, *, allowed: Any = None) -> list[list[dict[Any, float]]]:
         """Return `predict_proba` as a dict from label to probability at each position."""
         tables = self.predict_proba(X, allowed=allowed)
-        return [[dict(zip(self.classes_, row, strict=True)) for row in table.tolist()] for table in tables]
+        return BySequence(
+            [dict(zip(self.classes_, row, strict=True)) for row in table.tolist()] for table in tables
+        )
 
     def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
         """Return `predict_marginals` for one sequence."""
@@ -293,7 +274,7 @@ class SequenceModel(BaseEstimator):
             tagger, scores, sequences = self._scores(X)
             graph, mask = tagger.graph, tagger.graph.mask(self._read_y(y, sequences.offsets))
             log_z = graph.expect(tagger.tables, [each.copy() for each in scores], sequences, None).log_z
-            require_feasible(log_z, _CONSTRAINTS)
+            require_feasible(log_z, self._limits)
             return np.minimum(graph.expect(tagger.tables, scores, sequences, mask).log_z - log_z, 0.0)
 
     def score(self, X: Any, y: Any) -> float:
@@ -324,67 +305,10 @@ class SequenceModel(BaseEstimator):
         sequences, offsets = read_sequences(X)
         return cut(self._encode(sequences, offsets).matrix(), offsets)
 
-    def _attribute_rows(
-        self, names: list[str] | None, weights: Any, columns: list[tuple[str, Any]]
-    ) -> Iterator[Row]:
-        entries = weights.tocoo()
-        for row, column, weight in zip(
-            entries.row.tolist(), entries.col.tolist(), entries.data.tolist(), strict=True
-        ):
-            yield columns[column][0], row if names is None else names[row], columns[column][1], weight
-
-    def _state_rows(self) -> Iterator[Row]:
-        check_is_fitted(self, "state_weights_")
-        return self._attribute_rows(self.attributes_, self.state_weights_, self._column_names())
-
-    def weights(self) -> "pandas.DataFrame":
-        """Return a table of the weights that are not 0, largest in size first.
-
-        Its columns are ``kind``, ``attribute``, ``labels`` and ``weight``. ``labels`` is a label where
-        there is an attribute, and otherwise the tuple that the weight is for. The attributes of a model
-        fitted on tables are column numbers.
-        """
-        import pandas
-
-        rows = [row for row in (*self._state_rows(), *self._structure_rows()) if row[3] != 0]
-        rows.sort(key=lambda row: -abs(row[3]))
-        table = pandas.DataFrame(rows, columns=["kind", "attribute", "labels", "weight"], dtype=object)
-        return table.astype({"weight": float})
-
-    @property
-    def state_features_(self) -> dict[tuple[Any, Any], float]:
-        """The weights that are not 0, by attribute and label."""
-        return {(name, label): weight for kind, name, label, weight in self._state_rows() if kind == "state"}
-
-    @property
-    def transition_features_(self) -> dict[tuple[Any, ...], float]:
-        """The weights that are not 0, by pattern."""
-        check_is_fitted(self, "state_weights_")
-        return {
-            labels: weight
-            for kind, _, labels, weight in self._structure_rows()
-            if kind == "pattern" and weight
-        }
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.target_tags.required = False, True
         return tags
-
-
-def check_settings(given: Mapping[str, Any]) -> Settings:
-    checks.flag(given["progress"], "progress")
-    return Settings(
-        checks.number(given["c1"], "c1", at_least=0),
-        checks.number(given["c2"], "c2", at_least=0),
-        checks.number(given["min_freq"], "min_freq"),
-        checks.flag(given["all_possible_states"], "all_possible_states"),
-        lbfgs.Stopping(
-            checks.integer(given["max_iter"], "max_iter", at_least=1),
-            tol := checks.number(given["tol"], "tol", at_least=0),
-            gradient_tol=min(tol, 1e-5),
-        ),
-    )
 
 
 def _mask(graph: Graph, labels: Labels | None) -> Any:

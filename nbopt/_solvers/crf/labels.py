@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbopt._core.checks import require_memory
 from nbopt._core.errors import warn
 from nbopt._core.labels import is_pandas
 from nbopt._solvers.crf.inputs import as_list, place_of
@@ -53,12 +54,10 @@ def read_labels(
     if len(sequences) != len(lengths):
         raise ValueError(f"{against} has {len(lengths)} sequences, but {name} has {len(sequences)}")
     for index, (sequence, length) in enumerate(zip(sequences, lengths, strict=True)):
-        if sequence is None and optional:
-            sequence = [None] * length
-        elif getattr(sequence, "ndim", 0):
-            sequence = (sequence.to_numpy(object) if is_pandas(sequence) else np.asarray(sequence)).tolist()
-        elif type(sequence) is not list:
-            sequence = as_list(sequence, f"{name}[{index}]", "labels")
+        if type(sequence) is not list:
+            sequence = (
+                [None] * length if sequence is None and optional else label_list(sequence, f"{name}[{index}]")
+            )
         if len(sequence) != length:
             raise ValueError(
                 f"sequence {index} has {length} positions in {against}, but {len(sequence)} labels in {name}"
@@ -78,6 +77,12 @@ def read_labels(
         codes, distinct = _numbered(list(map(canonical_at, count(), flat)))
     firsts = np.unique(codes, return_index=True)[1].tolist()
     return Labels(codes, list(map(canonical_at, firsts, distinct)), offsets, name)
+
+
+def label_list(sequence: Any, name: str) -> list[Any]:
+    if getattr(sequence, "ndim", 0):
+        return (sequence.to_numpy(object) if is_pandas(sequence) else np.asarray(sequence)).tolist()
+    return as_list(sequence, name, "labels")
 
 
 def _numbered(labels: list[Any]) -> tuple[Indices, list[Any]]:
@@ -133,7 +138,9 @@ def seen_patterns(
     options = [np.flatnonzero(indicator(label, index)).tolist() for label in labels.distinct]
     codes = np.insert(labels.codes, labels.offsets[1:], -1).tolist()  # -1 parts the sequences
     counts: Counter[Pattern] = Counter()
-    for length in range(2, min(order + 1, int(np.diff(labels.offsets).max())) + 1):
+    longest = min(order + 1, int(np.diff(labels.offsets).max()))
+    require_memory(4 * len(codes) * longest**2, f"Counting strings of {longest:,} labels", "Lower order.")
+    for length in range(2, longest + 1):
         for window, times in Counter(zip(*(codes[k:] for k in range(length)), strict=False)).items():
             if -1 not in window and (length == 2 or all(len(options[code]) == 1 for code in window)):
                 for pattern in product(*(options[code] for code in window)):
@@ -146,6 +153,8 @@ def read_patterns(patterns: Any, classes: list[Any], name: str) -> list[tuple[An
     """A user's patterns, without repeats. One with a label outside `classes` can never occur."""
     if isinstance(patterns, set | frozenset):
         patterns = in_order(patterns)
+    elif isinstance(patterns, np.ndarray):
+        patterns = patterns.tolist()
     read = {}
     for pattern in as_list(patterns, name, "tuples of labels"):
         if not isinstance(pattern, tuple | list) or not pattern:

@@ -119,22 +119,26 @@ class SegmentGraph(Graph):
         own, extra = self._prepare(scores, sequences.longest, mask)
         log_z, n_nodes = np.zeros(len(sequences.lengths)), len(self.skeleton.target)
         arguments = *tables, own, extra, log_z
-        counts = sequences.run(segments_block, *arguments, cost=self._cost, n_counts=n_nodes + tables[1].size)
+        counts = sequences.run(
+            segments_block, *arguments, cost=self._cost, n_counts=n_nodes + tables[1].size, as_tasks=True
+        )
         by_tag = own[:, : self.n_tags].copy()
         own[:, : self.n_kinds] += own[:, self.n_kinds : self.n_tags]
         return Expectation(
             log_z, np.r_[self.skeleton.transposed @ counts[:n_nodes], counts[n_nodes:]], by_tag
         )
 
-    def probabilities(self, marginals: Floats, found: Expectation) -> Floats:
-        return super().probabilities(marginals, found) @ self.class_tags.T
+    def probabilities(self, found: Expectation) -> Floats:
+        return found.by_tag @ self.class_tags.T
 
     def best(
         self, tables: Tables, scores: list[Floats], sequences: Sequences, mask: Array | None
     ) -> tuple[Indices, Floats]:
         own, extra = self._prepare(scores, sequences.longest, mask)
         codes, best = np.zeros(len(own), np.int64), np.zeros(len(sequences.lengths))
-        sequences.run(best_segments_block, *tables, own, extra, best, codes, cost=self._cost / 4)
+        sequences.run(
+            best_segments_block, *tables, own, extra, best, codes, cost=self._cost / 4, as_tasks=True
+        )
         return codes, best
 
     def n_best(

@@ -10,13 +10,15 @@ from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, store_parameters
 from nbopt._core.storable import storable
 from nbopt._solvers.crf.automata import compile_patterns
-from nbopt._solvers.crf.base import Row, SequenceModel, Settings
+from nbopt._solvers.crf.base import SequenceModel
 from nbopt._solvers.crf.crf import choose_patterns
 from nbopt._solvers.crf.inputs import Encoded, encode_names, place_of
 from nbopt._solvers.crf.labels import Labels, as_indices, in_order, read_labels, read_patterns
 from nbopt._solvers.crf.names import Vocabulary
 from nbopt._solvers.crf.segments import SegmentGraph, known_segments, position_classes
+from nbopt._solvers.crf.settings import Settings
 from nbopt._solvers.crf.spans import OUTSIDE, Span, spans_of, split_tag, uses_tags
+from nbopt._solvers.crf.weights import Row
 from nbopt.kernels._types import Indices
 
 
@@ -87,6 +89,7 @@ class SemiMarkovCRF(SequenceModel):
     """
 
     __module__ = "nbopt.hocrf"
+    _limits = "max_length and the constraints allow"
     segment_attributes_: list[str] | None
     segment_weights_: Any
 
@@ -129,6 +132,13 @@ class SemiMarkovCRF(SequenceModel):
             raise TypeError(f"segment_features must be a function or None; got {self.segment_features!r}")
         order, kinds = checks.integer(self.order, "order"), labels.classes()
         tagged = uses_tags(self.scheme, kinds)
+        if (
+            self.scheme == "auto"
+            and not tagged
+            and uses_tags("auto", kinds, "BIESLU")
+            and max(map(len, kinds)) > 1
+        ):
+            raise ValueError("y has E-, S-, L- or U- tags. Rewrite them as B- and I-, or pass scheme='runs'")
         if tagged:
             if {"B-O", "I-O"}.intersection(kinds):
                 raise ValueError("y has a chunk named O, which is the label for what is outside chunks")
