@@ -21,15 +21,15 @@ from nbopt.fmeasure import (
 )
 from tests.reference import fmeasure as reference
 
-# The settings; test F1 in percent by a cut at 0.5, the threshold, smoothed F and DTA, as the mean of 20 draws by
-# an independent prototype; and the standard deviation of one draw.
+# The settings; test F1 in percent by a cut at 0.5, the threshold, smoothed F and DTA, as the mean of 20
+# draws by an independent prototype; and the standard deviation of one draw.
 MIXTURES: dict[str, tuple[dict[str, Any], list[float], float]] = {
     "none": ({}, [97.59, 97.45, 97.59, 97.59], 0.4),
     "overlap": ({"separation": 0.4}, [56.53, 66.57, 66.67, 66.78], 0.4),
     "wide": ({"n_features": 100}, [96.05, 96.01, 96.36, 96.05], 0.4),
     "rare": ({"prior": 0.05}, [89.54, 89.48, 89.51, 89.91], 1.3),
 }
-# The same prototype's macro F1 at 0.5, by thresholds and by DTA, and its mean F1 of the rows at 0.5 and by DTA.
+# The same prototype's macro F1 at 0.5, by thresholds and by DTA, and its F1 of the rows at 0.5 and by DTA.
 REAL = {
     "emotions": [0.595, 0.664, 0.688, 0.546, 0.685],
     "scene": [0.680, 0.732, 0.732, 0.575, 0.752],

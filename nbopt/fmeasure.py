@@ -133,7 +133,7 @@ def decode(
     ----------
     p : array-like or sparse matrix of shape (n,) or (n_samples, n_labels), or a list of arrays
         Probabilities. A vector is one decision, so for a binary classifier pass ``predict_proba(X)[:, 1]``.
-        A list is what a multi-output ``predict_proba`` gives: an array of shape (n_samples, 2) for each label.
+        A list is what a multi-output ``predict_proba`` gives: an (n_samples, 2) array for each label.
     beta : float, default=1.0
         Recall counts `beta` times as much as precision. 0 gives precision.
     zero_division : float, default=0.0
@@ -286,9 +286,10 @@ def best_threshold(
 ) -> Threshold:
     """Find the threshold at which ``scores >= threshold`` has the largest F.
 
-    It is exact, at about the cost of sorting the scores. The threshold lies midway to the next lower score,
-    so equal scores are never split. Of equally good ones it is the highest. Use scores of rows that the
-    model was not fitted on. As in scikit-learn's metrics, the arguments are matched by position.
+    It is exact, and takes a few passes over the scores, since only those near the cut are sorted. The
+    threshold lies midway to the next lower score, so equal scores are never split. Of equally good ones it
+    is the highest. Use scores of rows that the model was not fitted on. As in scikit-learn's metrics, the
+    arguments are matched by position.
 
     Parameters
     ----------

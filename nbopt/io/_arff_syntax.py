@@ -76,11 +76,13 @@ class _Lines:
         self.header, self.rows = kept[: end + 1], kept[end + 1 :]
 
     def __iter__(self) -> Iterator[str]:
-        for self.number, self.line in self.header:
+        for place in self.header:
+            self.number, self.line = place
             yield self.line if self.line.lower() == "@data" else self._declaration(self.line)
         if self.line.lower() != "@data":
             raise ValueError("the file ends before @data")
-        for self.number, self.line in self.rows:
+        for place in self.rows:
+            self.number, self.line = place
             yield _row(self.line)
 
     def _declaration(self, line: str) -> str:

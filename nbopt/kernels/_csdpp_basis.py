@@ -116,7 +116,7 @@ def regress_on_code(
     gain: Floats,
     space: BasisSpace,
 ) -> None:
-    """Carry the weights through the last move, and learn the row whose predicted `code` was in the old basis."""
+    """Carry the weights through the last move, and learn the row whose `code` is in the old basis."""
     weights, rotation, wanted = basis.code_weights, space.rotation, space.code
     n, dropped = len(code), basis.dropped[0]
     for m in range(n):
@@ -146,7 +146,7 @@ def _transform(rotation: Floats, rows: Floats, size: int, scratch: Floats) -> No
 
 @jit.helper
 def _orthonormalise(directions: Floats, n: int, along: Floats, space: BasisSpace) -> float:
-    """Make row `n` a unit vector across the earlier ones. Its parts `along` them and the rest's length result."""
+    """Make row `n` orthonormal to the earlier ones. Gives its parts `along` them, and the rest's length."""
     vector, code = directions[n], space.code[:n]
     for again in range(2):
         project(directions, vector, code)

@@ -33,8 +33,8 @@ LARGEST_LEVERAGE = 1e13
 class Ridge(NamedTuple):
     """With d inputs, the constant included, and each part padded with zeros to whole tiles.
 
-    `table` is ``[B, H.T]`` at the start of the block. `waiting` has a row ``[-u, r / c]`` for each change since,
-    and `gains` has the same u in its columns.
+    `table` is ``[B, H.T]`` at the start of the block. `waiting` has a row ``[-u, r / c]`` for each change
+    since, and `gains` has the same u in its columns.
     """
 
     table: Floats

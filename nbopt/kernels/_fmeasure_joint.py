@@ -12,8 +12,8 @@ from nbopt._core.jit import jit
 from nbopt.kernels._fmeasure_decode import TIE, Goal, mark_largest
 from nbopt.kernels._fmeasure_integral import blocked_sum
 from nbopt.kernels._fmeasure_threshold import compensated_add
-from nbopt.kernels._select import upper_tail
 from nbopt.kernels._rolled import stay_rolled
+from nbopt.kernels._select import upper_tail
 from nbopt.kernels._types import Array, Floats, Indices
 from nbopt.kernels._vectors import block_range, fill
 

@@ -22,9 +22,23 @@ class _Sealed(types.Type):
         return self.contents
 
 
-register_model(_Sealed)(
-    lambda manager, kind: models.StructModel(manager, kind, [("contents", kind.contents)])
-)
+@register_model(_Sealed)
+class _Model(models.StructModel):
+    """The same in memory as in registers, which ``prange`` assumes and a boolean field would break."""
+
+    def __init__(self, manager: Any, kind: _Sealed) -> None:
+        super().__init__(manager, kind, [("contents", kind.contents)])
+
+    def get_data_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_data(self, builder: Any, value: Any) -> Any:
+        return value
+
+    from_data = as_data
+
+    def load_from_data_pointer(self, builder: Any, pointer: Any, align: int | None = None) -> Any:
+        return builder.load(pointer, align=align)
 
 
 def opaque(cls: C) -> C:

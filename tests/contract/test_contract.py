@@ -65,6 +65,11 @@ def refused(name):
     return pytest.raises((ValueError, TypeError), match=rf"\b{re.escape(name)}\b")
 
 
+def plain_parameters(model):
+    """A wrapped estimator has no equality, but its own parameters are listed too."""
+    return {name: value for name, value in model.get_params().items() if not hasattr(value, "get_params")}
+
+
 def spoiled_arrays(case):
     """Yield an argument's name, and the arrays with that argument spoiled."""
     for name, array in case.arrays.items():
@@ -240,7 +245,7 @@ def test_saved_and_pickled_models_predict_and_go_on_alike(case, tmp_path):
     for _ in range(2):
         for other in models[1:]:
             assert vars(other).keys() == vars(model).keys()
-            assert other.get_params() == model.get_params()
+            assert plain_parameters(other) == plain_parameters(model)
             assert_array_equal(case.numbers(other), case.numbers(model))
         if hasattr(model, "partial_fit"):
             for other in models:

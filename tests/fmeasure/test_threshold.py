@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 from sklearn.metrics import precision_recall_curve
 
 from nbopt.fmeasure import best_threshold
@@ -25,6 +26,33 @@ def test_against_every_cut(table, beta, weighted):
     best = max(reference.f_at(cut, y, scores, weights, beta) for cut in scores)
     assert found.f == pytest.approx(best, abs=1e-14)
     assert reference.f_at(found.threshold, y, scores, weights, beta) == pytest.approx(best, abs=1e-14)
+
+
+SCORES = {
+    "margins": lambda z: z,
+    "saturated": lambda z: expit(30 * z),
+    "tied": lambda z: z.round(),
+    "both zeros": lambda z: np.sign(z) * (abs(z) > 1),
+    "neighbouring floats": lambda z: 1 + (100 * z).round() * 2.0**-52,
+    "all scales": lambda z: np.sign(z) * 10.0 ** (150 * abs(z) - 320).clip(max=308),
+    "equal": lambda z: 0 * z + 3,
+}
+
+
+@pytest.mark.parametrize("shape", SCORES)
+def test_sorting_only_a_range_loses_nothing(shape):
+    generator = np.random.default_rng(2)
+    for trial in range(40):
+        n, beta = int(10 ** generator.uniform(3, 4.3)), generator.choice([0, 0.1, 1, 1, 3, 1e6])
+        z = generator.standard_normal(n)
+        y = generator.choice([-1, 0, 1, 1, 1e3]) * z + generator.standard_normal(n) > generator.choice([0, 2])
+        scores, weights = SCORES[shape](z), generator.integers(0, 4, n) if trial % 2 else np.ones(n)
+        found = best_threshold(y, scores, beta=beta, sample_weight=weights if trial % 2 else None)
+        levels, f = reference.every_cut(y, scores, weights, beta)
+        best = np.flatnonzero(f >= f.max() * (1 - 1e-15))[-1]
+        assert found.f == pytest.approx(f.max(), abs=1e-14)
+        assert_array_equal(levels >= found.threshold, levels >= levels[best])
+        assert found.threshold == pytest.approx(levels[best] / 2 + levels[max(best - 1, 0)] / 2, 1e-15, 0)
 
 
 def test_a_million_scores():

@@ -86,6 +86,15 @@ def f_at(threshold, y, scores, weights, beta):
     return float((1 + b) * hits / (b * total(y == 1) + total(chosen))) if hits else 0.0
 
 
+def every_cut(y, scores, weights, beta):
+    """The rising scores that have weight, and the F of cutting at each. Weights are whole numbers."""
+    levels, places = np.unique(scores[weights > 0], return_inverse=True)
+    hits, taken = (
+        np.bincount(places, each[weights > 0])[::-1].cumsum()[::-1] for each in (weights * y, weights)
+    )
+    return levels, (1 + beta**2) * hits / (beta**2 * hits[0] + taken)
+
+
 def smoothed_f(parameters, X, y, weights, beta, l2):
     """Jansche's objective. The last parameter is the intercept."""
     soft = expit(X @ parameters[:-1] + parameters[-1])

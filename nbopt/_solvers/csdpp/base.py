@@ -254,14 +254,14 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         checks.require_shape(truth, "Y", predicted.shape)
         return row_costs(checked_cost(self.cost), truth, predicted)
 
-    def score(self, X: Any, Y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return one minus the mean `cost`, so that a grid search tunes what the model is trained for.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The rows.
-        Y : array-like or sparse matrix of shape (n_samples, n_labels)
+        y : array-like or sparse matrix of shape (n_samples, n_labels)
             The truth.
         sample_weight : array-like of shape (n_samples,), optional
             The rows' weights.
@@ -271,9 +271,9 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         float
             For ``cost="f1"``, the mean F1 of the rows.
         """
-        costs = self.costs(Y, self.predict(X))
+        costs = self.costs(y, self.predict(X))
         if len(costs) == 0:
-            raise ValueError("X and Y are empty, so there is nothing to score")
+            raise ValueError("X and y are empty, so there is nothing to score")
         return float(1 - checks.shares(checks.sample_weights(sample_weight, len(costs))) @ costs)
 
     def _state(self) -> State:
@@ -306,10 +306,11 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
 
 def _require_moderate_rows(X: Any, settings: Settings) -> None:
     squares = row_norms(X, squared=True) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
-    if len(squares) and not (squares.max() + settings.fit_intercept) / LARGEST_LEVERAGE <= settings.l2:
+    squares += settings.fit_intercept
+    if len(squares) and not squares.max() / LARGEST_LEVERAGE <= settings.l2:
         raise ValueError(
-            f"Row {squares.argmax()} of X has a squared length of {squares.max() + settings.fit_intercept:.2g}, "
-            f"over {LARGEST_LEVERAGE:g} times l2, so rounding would spoil the model. Scale X, or raise l2"
+            f"Row {squares.argmax()} of X has a squared length of {squares.max():.2g}, over "
+            f"{LARGEST_LEVERAGE:g} times l2, so rounding would spoil the model. Scale X, or raise l2"
         )
 
 

@@ -77,8 +77,8 @@ def _require_memory(n_bytes: int, n_features: int, n_labels: int, limit: float) 
     checks.require_memory(n_bytes, what, way_out)
     if n_bytes > limit * 1e9:
         raise ValueError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB of memory, which is above memory_limit={limit:g}. {way_out} "
-            "Or raise memory_limit."
+            f"{what} needs {n_bytes / 1e9:,.1f} GB of memory, which is above memory_limit={limit:g}. "
+            f"{way_out} Or raise memory_limit."
         )
 
 

@@ -53,8 +53,9 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     pos_label : object, optional
         For a vector y, the class that F is about. By default the later of the two in sorted order.
     cv : int, splitter, iterable of splits or "prefit", default=5
-        The folds for the threshold. A count is stratified for a vector y, and never shuffled. "prefit"
-        takes a fitted `estimator`, and cuts its scores on the rows given to ``fit``, which should be new to it.
+        The folds for the threshold. A count is stratified by class or by label set, without chance. "prefit"
+        takes a fitted `estimator`, and cuts its scores on the rows given to ``fit``, which should be new
+        to it.
     min_labels : int, default=0
         For DTA, the fewest items that a decision takes.
     max_labels : int, optional
@@ -179,7 +180,8 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Say whether the estimator is already fitted."""
         if isinstance(self.estimator, type) or not any(hasattr(self.estimator, name) for name in LEVELS):
             raise TypeError(
-                f"estimator must be a classifier with predict_proba or decision_function; got {self.estimator!r}"
+                "estimator must be a classifier with predict_proba or decision_function; "
+                f"got {self.estimator!r}"
             )
         if isinstance(self.cv, str):
             checks.option(self.cv, "cv", ["prefit"])
@@ -254,12 +256,11 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         n_folds, n_rows, n_positive = int(cv), len(truth), int(truth.sum())
         if n_folds > n_rows:
             raise ValueError(f"cv={cv} needs as many rows, but n_samples={n_rows}")
-        if self.pos_label_ is None:
-            return check_cv(cv)
-        if min(n_positive, n_rows - n_positive) >= n_folds:
+        if self.pos_label_ is not None and min(n_positive, n_rows - n_positive) >= n_folds:
             return check_cv(cv, truth[:, 0], classifier=True)
-        # Too rare a class for StratifiedKFold is dealt out in turn.
-        return PredefinedSplit(np.argsort(np.argsort(truth[:, 0], kind="stable")) % n_folds)
+        # Where StratifiedKFold cannot go, rows are sorted by their labels, rarest first, and dealt in turn.
+        order = np.lexsort(np.packbits(truth[:, np.argsort(truth.sum(axis=0), kind="stable")], 1).T[::-1])
+        return PredefinedSplit(np.argsort(order) % n_folds)
 
     def _choose_threshold(self, truth: Array, scores: Floats, weights: Floats | None, goal: Goal) -> None:
         average, known = self._average(), ~np.isnan(scores)

@@ -8,8 +8,11 @@ from scipy import sparse
 from nbopt._core.checks import numeric_array, read_only, real_array
 from nbopt._core.indicators import canonical_csr, indicators
 from nbopt._solvers.fmeasure.targets import two_classes
-from nbopt.kernels._fmeasure_threshold import best_cut, split_scores
+from nbopt.kernels._fmeasure_threshold import best_cut, narrow
 from nbopt.kernels._types import Array, Floats
+
+# Fewer scores than this are sorted at once.
+_FEW = 1024
 
 
 def read_scores(scores: Any) -> tuple[Any, Any]:
@@ -54,25 +57,33 @@ def column_threshold(
 
     The threshold parts the scores alike when it is rounded to `dtype`.
     """
-    if weights is None:
-        n_negatives, both = len(scores) - np.count_nonzero(positive), np.empty(len(scores))
-        split_scores(*(read_only(np.ascontiguousarray(part)) for part in (positive, scores)), both)
-        sides = [both[n_negatives:], both[:n_negatives]]
-        for side in sides:
-            side.sort()
-        side_weights: list[Any] = [None, None]
-        total = float(len(sides[0]))
-    else:
+    if weights is not None:
         weights = weights / (weights.max(initial=0) or 1)
-        rows = [np.flatnonzero(side & (weights > 0)) for side in (positive, ~positive)]
-        rows = [each[np.argsort(scores[each])] for each in rows]
-        sides, side_weights = [scores[each] for each in rows], [weights[each] for each in rows]
-        total = float(side_weights[0].sum())
+        if not (counted := weights > 0).all():
+            positive, scores, weights = positive[counted], scores[counted], weights[counted]
+    total = float(np.count_nonzero(positive) if weights is None else (weights * positive).sum())
     if total == 0:
         return np.inf, np.nan
-    f, lowest = best_cut(sides[0], sides[1], side_weights[0], side_weights[1], total, beta**2)
-    lower = [side[at - 1] for side in sides if (at := np.searchsorted(side, lowest))]
-    return _midway(lowest, max(lower), dtype) if lower else lowest, f
+    offset, hits, misses, lower, n_before = beta**2 * total, 0.0, 0.0, -np.inf, np.inf
+    while _FEW <= len(scores) < 0.7 * n_before:
+        positive, scores = (read_only(np.ascontiguousarray(part)) for part in (positive, scores))
+        rows, next_row, hits, misses = narrow(positive, scores.view(np.int64), weights, offset, hits, misses)
+        lower, n_before = scores[next_row] if next_row >= 0 else lower, len(scores)
+        positive, scores, weights = positive[rows], scores[rows], None if weights is None else weights[rows]
+    (positives, positive_weights), (negatives, negative_weights) = (
+        _rising(scores, weights, side) for side in (positive, ~positive)
+    )
+    f, lowest = best_cut(positives, negatives, positive_weights, negative_weights, offset, hits, misses)
+    lower = scores[scores < lowest].max(initial=lower)
+    return lowest if lower == -np.inf else _midway(lowest, lower, dtype), min((1 + beta**2) * f, 1.0)
+
+
+def _rising(scores: Floats, weights: Floats | None, side: Array) -> tuple[Floats, Floats | None]:
+    scores = scores[side]
+    if weights is None:
+        return np.sort(scores), None
+    order = np.argsort(scores)
+    return scores[order], weights[side][order]
 
 
 def _midway(upper: float, lower: float, dtype: Any = np.float64) -> float:
