@@ -10,25 +10,22 @@ from nbopt.kernels._blas import fortran_routine
 from nbopt.kernels._rolled import stay_rolled
 from nbopt.kernels._types import Floats, Indices
 
-# Finds the roots of the secular equation, and then Gu and Eisenstat's vectors, which are orthogonal.
-_laed9 = fortran_routine("lapack", "dlaed9")
+# Finds a root of the secular equation and its gaps to the poles, or with one or two poles its vector.
+_laed4 = fortran_routine("lapack", "dlaed4")
 _NEGLIGIBLE = 8 * 2.0**-53
 
 
 class Secular(NamedTuple):
-    """Scratch space for sizes up to n: 6 and 3 rows of n, and two n x n tables."""
+    """Scratch space for sizes up to n: 7 and 3 rows of n, and an n x n table."""
 
     floats: Floats
     indices: Indices
-    gaps: Floats
     solved: Floats
 
 
 @jit.helper
 def new_secular(size: int) -> Secular:
-    return Secular(
-        np.empty((6, size)), np.empty((3, size), np.int64), np.empty((size, size)), np.empty((size, size))
-    )
+    return Secular(np.empty((7, size)), np.empty((3, size), np.int64), np.empty((size, size)))
 
 
 @jit.helper
@@ -61,25 +58,11 @@ def update_eigenpairs(values: Floats, z: Floats, space: Secular, vectors: Floats
     for a in range(count):
         stay_rolled()
         poles[a], pulls[a] = values[active[a]], z[active[a]] / norm
-    if count:
-        stride = len(space.gaps)
-        _laed9(
-            (
-                count,
-                1,
-                count,
-                count,
-                roots,
-                space.gaps,
-                stride,
-                squared,
-                poles,
-                pulls,
-                space.solved,
-                stride,
-                0,
-            )
-        )
+    for a in range(count):
+        stay_rolled()
+        _laed4((count, a + 1, poles, pulls, space.solved[a], squared, roots[a:], 0))
+    if count > 2:
+        _vectors_from_gaps(poles[:count], pulls, space.solved, space.floats[6])
     for a in range(count):
         stay_rolled()
         found[active[a]] = roots[a]
@@ -103,3 +86,33 @@ def update_eigenpairs(values: Floats, z: Floats, space: Secular, vectors: Floats
                 along, across = vectors[row, i], vectors[row, other]
                 vectors[row, i] = cosines[i] * along - sines[i] * across
                 vectors[row, other] = sines[i] * along + cosines[i] * across
+
+
+@jit.strict
+def _vectors_from_gaps(poles: Floats, pulls: Floats, gaps: Floats, squares: Floats) -> None:
+    """Gu and Eisenstat's vectors: those of the nearby update whose eigenvalues are exactly the roots."""
+    n = len(poles)
+    for a in range(n):
+        stay_rolled()
+        squares[a] = -1.0
+    for root in range(n):
+        # Only the gap to the nearest pole keeps its digits in LAPACK, and orthogonality needs them all.
+        near = root + (root + 1 < n and abs(gaps[root, root + 1]) < abs(gaps[root, root]))
+        pole, gap = poles[near], gaps[root, near]
+        for a in range(n):
+            stay_rolled()
+            gaps[root, a] = (poles[a] - pole) + gap
+            squares[a] *= gaps[root, a] / (1.0 if a == root else poles[a] - poles[root])
+    for a in range(n):
+        stay_rolled()
+        pulls[a] = math.copysign(math.sqrt(abs(squares[a])), pulls[a])
+    for root in range(n):
+        squared = 0.0
+        for a in range(n):
+            stay_rolled()
+            gaps[root, a] = pulls[a] / gaps[root, a]
+            squared += gaps[root, a] * gaps[root, a]
+        scale = 1 / math.sqrt(squared)
+        for a in range(n):
+            stay_rolled()
+            gaps[root, a] *= scale

@@ -67,7 +67,7 @@ def eigenpairs(values, z):
 
 def test_the_secular_solver_on_ties_clusters_and_zeros():
     generator = np.random.default_rng(0)
-    for _ in range(1500):
+    for _ in range(2000):
         n = generator.integers(1, 30)
         blur = generator.choice([0, 1e-17, 1e-15, 1e-12, 1]) * generator.random(n)
         values = -np.sort(-generator.choice([0, 0.5, 1], n) - blur) * 10.0 ** generator.integers(-3, 6)
