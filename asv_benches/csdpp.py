@@ -1,6 +1,6 @@
 """Workloads of nbopt.csdpp."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,32 +12,45 @@ from asv_benches._multilabel import Table, shuffled
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
 from nbopt.csdpp import CSDPP, OnlineBinaryRelevance
 
-PLAIN, PBT = OnlineBinaryRelevance, partial(CSDPP, variant="pbt")
+
+def online(learner: Any, X: Any, Y: np.ndarray, seed: int, **options: Any) -> np.ndarray:
+    return learner(random_state=seed, **options).predict_then_learn(X, Y)
+
+
+def fixed_code(kind: str, X: Any, Y: np.ndarray, seed: int) -> np.ndarray:
+    """Ridge is linear in its targets, so regressing on a fixed code projects binary relevance's scores."""
+    n_components = -(-Y.shape[1] // (4 if Y.shape[1] < 20 else 10))
+    code = np.random.default_rng(seed).standard_normal((n_components, Y.shape[1]))
+    if kind == "principal":
+        code = np.linalg.svd(2 * Y - 1, full_matrices=False).Vh[:n_components]
+    scores = OnlineBinaryRelevance().predict_then_learn(X, Y, return_scores=True)[1]
+    return scores @ np.linalg.pinv(code) @ code > 0
+
+
+LEARNERS = {
+    "plain": partial(online, OnlineBinaryRelevance),
+    "weighted": partial(online, OnlineBinaryRelevance, cost="f1"),
+    "expected_f": partial(online, OnlineBinaryRelevance, decoder="expected_f"),
+    "incremental": partial(online, CSDPP, pca="incremental"),
+    **{f"pbt_{cost}": partial(online, CSDPP, cost=cost, variant="pbt") for cost in ("f1", "hamming")},
+    **{cost: partial(online, CSDPP, cost=cost) for cost in ("f1", "hamming", "rank", "accuracy")},
+    **{kind: partial(fixed_code, kind) for kind in ("principal", "random")},
+}
 # Each column of the table below: the loss, and the learner.
 COLUMNS = [
-    ("f1", PLAIN),
-    ("f1", partial(CSDPP, cost="hamming")),
-    ("f1", PBT),
-    ("f1", CSDPP),
-    ("f1", partial(CSDPP, pca="incremental")),
-    ("f1", partial(OnlineBinaryRelevance, cost="f1")),
-    ("f1", partial(OnlineBinaryRelevance, decoder="expected_f")),
-    ("hamming", PLAIN),
-    ("hamming", partial(CSDPP, cost="hamming")),
-    ("hamming", partial(PBT, cost="hamming")),
-    ("rank", PLAIN),
-    ("rank", partial(CSDPP, cost="rank")),
-    ("accuracy", PLAIN),
-    ("accuracy", partial(CSDPP, cost="accuracy")),
+    *(("f1", name) for name in ("plain", "hamming", "pbt_f1", "f1", "incremental", "weighted", "expected_f")),
+    *(("hamming", name) for name in ("plain", "hamming", "pbt_hamming", "principal", "random")),
+    *((loss, name) for loss in ("rank", "accuracy") for name in ("plain", loss)),
 ]
+N_SHUFFLES = 10
 # Progressive losses in thousandths, as the mean of 5 shuffles by an independent prototype.
 REFERENCE = {
-    "emotions": [521, 469, 466, 408, 402, 376, 373, 218, 277, 341, 302, 257, 585, 525],
-    "scene": [580, 969, 728, 653, 643, 323, 353, 117, 180, 181, 298, 292, 588, 725],
-    "yeast": [405, 428, 470, 390, 389, 382, 363, 208, 215, 253, 266, 249, 515, 505],
-    "cal500": [668, 680, 625, 620, 607, 605, 522, 137, 153, 154, 396, 331, 797, 760],
-    "enron": [485, 663, 597, 482, 472, 427, 411, 47, 56, 64, 277, 220, 592, 600],
-    "medical": [411, 984, 811, 607, 560, 266, 268, 14, 29, 30, 208, 250, 433, 662],
+    "emotions": [521, 469, 466, 408, 402, 376, 373, 218, 277, 341, 292, 370, 302, 257, 585, 525],
+    "scene": [580, 969, 728, 653, 643, 323, 353, 117, 180, 181, 179, 370, 298, 292, 588, 725],
+    "yeast": [405, 428, 470, 390, 389, 382, 363, 208, 215, 253, 214, 410, 266, 249, 515, 505],
+    "cal500": [668, 680, 625, 620, 607, 605, 522, 137, 153, 154, 136, 390, 396, 331, 797, 760],
+    "enron": [485, 663, 597, 482, 472, 427, 411, 47, 56, 64, 49, 380, 277, 220, 592, 600],
+    "medical": [411, 984, 811, 607, 560, 266, 268, 14, 29, 30, 19, 410, 208, 250, 433, 662],
     "Corel5k": [946, np.nan, 913, 896, 844, 842, 765],
 }
 
@@ -48,23 +61,36 @@ class F1Loss(NamedTuple):
         return (fp + fn) / max(2 * tp + fp + fn, 1)
 
 
+@cache
+def losses(name: str, n_shuffles: int, scale: float) -> np.ndarray:
+    """The mean progressive loss for each of a set's reference values."""
+    columns, found = COLUMNS[: len(REFERENCE[name])], []
+    for seed in range(n_shuffles):
+        X, Y = shuffled(name, seed, scale)
+        predictions = {learner: LEARNERS[learner](X, Y, seed) for learner in dict(map(reversed, columns))}
+        found.append([CSDPP(cost=loss).costs(Y, predictions[learner]).mean() for loss, learner in columns])
+    return np.mean(found, axis=0)
+
+
 def deviations(name: str, n_shuffles: int, scale: float) -> np.ndarray:
     """The gaps to the reference losses, in units of the largest deviation between shuffles."""
-    columns, gaps = COLUMNS[: len(REFERENCE[name])], []
-    for (loss, learner), expected in zip(columns, REFERENCE[name], strict=True):
-        losses = []
-        for seed in range(n_shuffles):
-            X, Y = shuffled(name, seed, scale)
-            losses.append(
-                CSDPP(cost=loss).costs(Y, learner(random_state=seed).predict_then_learn(X, Y)).mean()
-            )
-        noise = 0.03 if loss != "hamming" else 0.02 if name == "emotions" else 0.006
-        gaps.append(abs(np.mean(losses) - expected / 1000) / noise)
-    return np.array(gaps)
+    hamming = 0.02 if name == "emotions" else 0.006
+    noise = [0.05 if each == "random" else hamming if loss == "hamming" else 0.03 for loss, each in COLUMNS]
+    gaps = losses(name, n_shuffles, scale) - np.divide(REFERENCE[name], 1000)
+    return np.abs(gaps) / noise[: len(gaps)]
+
+
+def sets_at(scale: float) -> list[str]:
+    return list(REFERENCE) if scale == 1 else ["emotions"]
 
 
 def largest_deviation(scale: float) -> float:
-    return max(np.nanmax(deviations(name, 5, scale)) for name in (REFERENCE if scale == 1 else ["emotions"]))
+    return max(np.nanmax(deviations(name, N_SHUFFLES, scale)) for name in sets_at(scale))
+
+
+def mean_f1_loss(learner: str, scale: float) -> float:
+    column = COLUMNS.index(("f1", learner))
+    return np.mean([losses(name, N_SHUFFLES, scale)[column] for name in sets_at(scale)])
 
 
 class Stream(NamedTuple):
@@ -139,16 +165,25 @@ WORKLOADS = [
         f1_loss,
         [Peer("river", by_river)],
     ),
-    workload("cal500", "`CSDPP`, CAL500", "cal500", CSDPP),
     workload("corel5k", "`CSDPP`, Corel5k", "Corel5k", CSDPP),
 ]
 FIGURES = [
     Figure(
         "losses",
-        "Seven real sets: largest gap to 90 reference losses, in deviations between shuffles",
+        "Seven real sets: largest gap to 102 reference losses, in deviations between shuffles",
         largest_deviation,
         at_most=1,
-    )
+    ),
+    *(
+        Figure(f"f1_loss_{learner}", f"Their mean F1 loss: {title}", partial(mean_f1_loss, learner))
+        for learner, title in {
+            "plain": "binary relevance",
+            "f1": "`CSDPP`",
+            "incremental": "`CSDPP` with incremental PCA",
+            "weighted": "binary relevance, weighted for F1",
+            "expected_f": "binary relevance for expected F",
+        }.items()
+    ),
 ]
 
 Workloads = asv_workloads(__name__, WORKLOADS)

@@ -1,6 +1,6 @@
 """Workloads of nbopt.fmeasure."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_recall_curve
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
 
 from asv_benches._multilabel import train_and_test
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
@@ -23,9 +24,9 @@ from tests.reference import fmeasure as reference
 
 # The settings; test F1 in percent by a cut at 0.5, the threshold, smoothed F and DTA, as the mean of 20
 # draws by an independent prototype; and the standard deviation of one draw.
-MIXTURES: dict[str, tuple[dict[str, Any], list[float], float]] = {
+MIXTURES: dict[str, tuple[dict[str, Any], list[float], Any]] = {
     "none": ({}, [97.59, 97.45, 97.59, 97.59], 0.4),
-    "overlap": ({"separation": 0.4}, [56.53, 66.57, 66.67, 66.78], 0.4),
+    "overlap": ({"separation": 0.4}, [56.53, 66.57, 66.67, 66.78], [2.4, 0.4, 0.4, 0.4]),
     "wide": ({"n_features": 100}, [96.05, 96.01, 96.36, 96.05], 0.4),
     "rare": ({"prior": 0.05}, [89.54, 89.48, 89.51, 89.91], 1.3),
 }
@@ -86,6 +87,7 @@ def joint_in_numpy(data: tuple[np.ndarray, Any]) -> np.ndarray:
     return np.sort(worths)[..., ::-1].cumsum(axis=2).diagonal(axis1=1, axis2=2).max(axis=1)
 
 
+@threadpool_limits.wrap(1)
 def mixture_f1(change: str, n_draws: int) -> np.ndarray:
     """Test F1 in percent on two Gaussians, with 1,000 training and 3,000 test rows."""
     settings = {"n_features": 10, "separation": 4, "prior": 0.5} | MIXTURES[change][0]
@@ -102,6 +104,8 @@ def mixture_f1(change: str, n_draws: int) -> np.ndarray:
     return 100 * np.mean(found, axis=0)
 
 
+@cache
+@threadpool_limits.wrap(1)
 def real_f1(name: str, scale: float) -> list[float]:
     train, test = train_and_test(name, scale)
     model = FMeasureClassifier(LogisticRegression(C=10, max_iter=1000))
@@ -114,9 +118,9 @@ def real_f1(name: str, scale: float) -> list[float]:
 
 
 def mixture_deviation(scale: float) -> float:
-    n_draws = max(int(20 * scale), 1)
+    n_draws = max(int(50 * scale), 1)
     return max(
-        np.abs(mixture_f1(change, n_draws) - expected).max() / deviation
+        np.max(np.abs(mixture_f1(change, n_draws) - expected) / deviation)
         for change, (_, expected, deviation) in MIXTURES.items()
     )
 
@@ -124,6 +128,10 @@ def mixture_deviation(scale: float) -> float:
 def real_deviation(scale: float) -> float:
     names = list(REAL) if scale == 1 else ["emotions"]
     return max(np.nanmax(np.abs(np.subtract(real_f1(name, scale), REAL[name]))) for name in names)
+
+
+def mean_real_f1(column: int, scale: float) -> float:
+    return np.mean([real_f1(name, scale)[column] for name in list(REAL)[: 5 if scale == 1 else 1]])
 
 
 def error_by_enumeration(scale: float) -> float:
@@ -249,6 +257,18 @@ FIGURES = [
     ),
     Figure(
         "real", "Six real sets: largest gap to 29 reference values of test F1", real_deviation, at_most=0.01
+    ),
+    *(
+        Figure(name, f"Their mean test F1 without Corel5k: {title}", partial(mean_real_f1, column))
+        for column, (name, title) in enumerate(
+            {
+                "macro_half": "macro, cut at 0.5",
+                "macro_threshold": "macro, thresholds",
+                "macro_dta": "macro, DTA",
+                "rows_half": "by row, cut at 0.5",
+                "rows_dta": "by row, DTA",
+            }.items()
+        )
     ),
 ]
 

@@ -53,7 +53,9 @@ def compressed_sensing(Y):
     code = normalize(generator.standard_normal((n_components, n_labels)), axis=0)
     scores = plain_scores(np.column_stack([Y, np.ones(len(Y))]))
     codes = (scores[1:, :-1] + scores[1:, -1:]) / 2 @ code.T  # the first row's is zero
-    found = orthogonal_mp(code, codes.T, n_nonzero_coefs=min(int(np.ceil(Y.sum(axis=1).mean())), n_components))
+    found = orthogonal_mp(
+        code, codes.T, n_nonzero_coefs=min(int(np.ceil(Y.sum(axis=1).mean())), n_components)
+    )
     return np.vstack([np.zeros(n_labels), found.T]) > 0.5
 
 
@@ -80,8 +82,8 @@ dpp = partial(projection, cost="hamming")
 # %%
 # Is label reduction needed under noise?
 # --------------------------------------
-# Positive labels are removed at random, and the learners are judged on the stream that they see. The projection
-# closes in on binary relevance as the noise grows, but takes no real lead.
+# Positive labels are removed at random, and the learners are judged on the stream that they see. The
+# projection closes in on binary relevance as the noise grows, but takes no real lead.
 noise = {}
 for removed in (0, 0.3, 0.5, 0.7):
     seen = Y * (generator.random(Y.shape) >= removed)

@@ -32,7 +32,10 @@ def experiment(generator, n_features=10, distance=4, prior=0.5, n_train=1000):
     mean = np.full(n_features, distance / np.sqrt(4 * n_features))
     X = np.outer(2 * y - 1, mean) + generator.standard_normal((len(y), n_features))
     train, test = slice(n_train), slice(n_train, None)
-    f1 = {name: f1_score(y[test], each.fit(X[train], y[train]).predict(X[test])) for name, each in models.items()}
+    f1 = {
+        name: f1_score(y[test], each.fit(X[train], y[train]).predict(X[test]))
+        for name, each in models.items()
+    }
     f1["DTA, true probabilities"] = f1_score(y[test], decode(expit(2 * X[test] @ mean + logit(prior))).labels)
     cuts = np.linspace(-8, 8, 4001)
     hits, false_alarms = prior * ndtr(distance / 2 - cuts), (1 - prior) * ndtr(-distance / 2 - cuts)

@@ -29,7 +29,9 @@ results = []
 for _ in range(20):
     training, (X, y) = draw(1000), draw(3000)
     chances = expit(2 * X @ mean)
-    tests = {("rows", most): (X[chances <= most], y[chances <= most]) for most in (0.3, 0.5, 0.7, 0.9, 0.99, 1)}
+    tests = {
+        ("rows", most): (X[chances <= most], y[chances <= most]) for most in (0.3, 0.5, 0.7, 0.9, 0.99, 1)
+    }
     tests |= {("prior", prior): draw(3000, prior) for prior in (0.02, 0.05, 0.1, 0.2, 0.35, 0.5)}
     for method in ("threshold", "dta"):
         model = FMeasureClassifier(LogisticRegression(), method=method).fit(*training)

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from nbopt._core.checks import read_only, require_memory, require_plain
+from nbopt._core.indicators import canonical_csr
 from nbopt.kernels._types import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -56,15 +57,7 @@ def check_table(estimator: Any, X: Any, *, reset: bool, for_gpu: bool = False) -
         X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
     if not sparse.issparse(X):
         return read_only(np.require(X, requirements="A"))
-    X = sparse.csr_array(X)
-    try:
-        X.check_format()  # kernels trust the indices
-    except ValueError as error:
-        raise ValueError(f"X is not a valid sparse matrix: {error}") from None
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
+    return canonical_csr(X, "X")  # kernels trust the indices
 
 
 def check_targets(y: Any, n_rows: int) -> Array:

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from asv_benches import csdpp as benchmarks
+from asv_benches._multilabel import shuffled
 from nbopt._core.jit import jit
 from nbopt.csdpp import CSDPP, OnlineBinaryRelevance
 from nbopt.fmeasure import decode
@@ -153,6 +154,13 @@ def test_large_collinear_features_stay_usable():
     assert np.mean(found != Y) < np.mean(expected != Y) + 0.01
 
 
-@pytest.mark.parametrize("name", ["emotions", "scene", "yeast", "cal500", "enron"])
+@pytest.mark.parametrize("name", ["emotions", "scene", "yeast", "cal500"])
 def test_progressive_losses_on_real_data(name):
     assert benchmarks.deviations(name, 5, 1).max() <= 1
+
+
+def test_progressive_f1_loss_on_sparse_text():
+    X, Y = shuffled("enron")
+    for learner, expected in {"f1": 0.482, "weighted": 0.427, "expected_f": 0.411}.items():
+        predictions = benchmarks.LEARNERS[learner](X, Y, 0)
+        assert CSDPP().costs(Y, predictions).mean() == pytest.approx(expected, abs=0.03)

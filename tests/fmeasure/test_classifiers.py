@@ -198,10 +198,10 @@ def test_smoothed_f_reaches_the_maximum_next_to_logistic_regression(beta, conver
 @pytest.mark.parametrize("change", benchmarks.MIXTURES)
 def test_f1_on_mixtures_of_gaussians(change):
     found, (_, expected, deviation) = benchmarks.mixture_f1(change, 8), benchmarks.MIXTURES[change]
-    assert_allclose(found, expected, atol=3.5 * deviation * np.sqrt(1 / 8 + 1 / 20))
+    assert_allclose((found - expected) / deviation, 0, atol=3.5 * np.sqrt(1 / 8 + 1 / 20))
 
 
-@pytest.mark.parametrize("name", ["emotions", "yeast", "medical"])
+@pytest.mark.parametrize("name", ["emotions", "scene", "yeast", "medical"])
 def test_f1_on_real_data(name):
     assert_allclose(benchmarks.real_f1(name, 1), benchmarks.REAL[name], atol=0.01)
 
