@@ -97,7 +97,8 @@ plt.show()
 # %%
 # Does the drift of the basis matter?
 # -----------------------------------
-# Ignoring it is no better than chance. Correction comes closest to the basis of hindsight.
+# Correction comes closest to the basis of hindsight. How much the naive variant loses depends on the
+# eigensolver: this one turns each direction consistently, and with arbitrary signs it would be at chance.
 learners = {
     "naive": partial(dpp, variant="naive"),
     "basis transform": partial(dpp, variant="pbt"),
@@ -105,7 +106,7 @@ learners = {
     "offline PLST": offline_plst,
 }
 drift = pd.DataFrame({name: losses(learner(Y)) for name, learner in learners.items()}).expanding(20).mean()
-drift.plot(logy=True, title=title, xlabel="rows", ylabel="Hamming loss so far")
+drift.plot(ylim=(0, None), title=title, xlabel="rows", ylabel="Hamming loss so far")
 plt.show()
 
 # %%

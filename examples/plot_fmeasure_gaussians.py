@@ -6,7 +6,7 @@ The classes are Gaussians with unit covariance, by default in 10 dimensions, 4 a
 1,000 training rows. Each variation changes one of these. The bars show how far each method's test F1 is below
 the best possible, which has a closed form.
 
-Where the classes are well apart, the choice hardly matters. Where they overlap, a cut at 0.5 loses 10 points.
+Where the classes are well apart, the choice hardly matters. Where they overlap, a cut at 0.5 falls far short.
 """
 
 # %%

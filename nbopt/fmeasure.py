@@ -325,7 +325,10 @@ def best_threshold(
     table, dtype = thresholds.read_scores(scores)
     positive = thresholds.read_truth(y, pos_label)
     if positive.shape != table.shape:
-        raise ValueError(f"y and scores must have the same shape; got {positive.shape} and {table.shape}")
+        hint = ". Pass predict_proba(X)[:, 1]" if table.shape == (*positive.shape, 2) else ""
+        raise ValueError(
+            f"y and scores must have the same shape; got {positive.shape} and {table.shape}{hint}"
+        )
     weights = None
     if sample_weight is not None:
         weights = checks.sample_weights(sample_weight, table.shape[0])

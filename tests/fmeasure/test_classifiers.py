@@ -152,6 +152,13 @@ def test_pipelines_and_grid_searches():
         assert GridSearchCV(model, {name: [1e-3, 100]}, cv=2).fit(texts, target).best_score_ > 0.99
 
 
+def test_weights_reach_a_pipelines_last_step():
+    weights = 1 + 4 * y
+    expected = FMeasureClassifier(GaussianNB()).fit(X, y, weights).predict_proba(X)
+    piped = FMeasureClassifier(make_pipeline(StandardScaler(), GaussianNB())).fit(X, y, weights)
+    assert_allclose(piped.predict_proba(X), expected, atol=1e-6)
+
+
 def test_splitters_that_take_groups_or_leave_rows_out():
     for cv, groups in [(GroupKFold(3), np.arange(150) // 10), (TimeSeriesSplit(3), None)]:
         splits = list(cv.split(X, y, groups))

@@ -100,5 +100,7 @@ def test_every_coding_of_the_truth():
     for truth in (names, y[:, 0] + 1, np.arange(50) % 3 - 1):
         with pytest.raises((ValueError, TypeError), match=r"y must hold.*pos_label"):
             best_threshold(truth, scores[:, 0])
+    with pytest.raises(ValueError, match=r"Pass predict_proba\(X\)\[:, 1\]"):
+        best_threshold(y[:, 0], scores[:, :2])
     with pytest.raises(ValueError, match="pos_label must be one of"):
         best_threshold(names, scores[:, 0], pos_label="eggs")

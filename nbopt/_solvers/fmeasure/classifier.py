@@ -134,7 +134,7 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         y : array-like or sparse matrix of shape (n_samples,) or (n_samples, n_labels)
             Two classes with any names, or a matrix of 0/1, -1/+1 or booleans.
         sample_weight : array-like of shape (n_samples,), optional
-            Passed to the classifier's ``fit``, and used for the threshold.
+            Passed to the classifier's ``fit``, or to a pipeline's last step, and used for the threshold.
         groups : array-like of shape (n_samples,), optional
             Passed to the splitter.
 

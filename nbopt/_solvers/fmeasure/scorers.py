@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from nbopt._core.progress import Advance
@@ -31,7 +33,7 @@ def fit_labels(
     estimator: Any, X: Any, y: Array, truth: Array, weights: Floats | None, advance: Advance
 ) -> Fitted:
     """`y` is a vector of the user's classes, or else `truth` itself, which has a boolean column per label."""
-    options = {} if weights is None else {"sample_weight": weights}
+    options = {} if weights is None else {_weight_keyword(estimator): weights}
     counted = truth if weights is None else truth[weights > 0]
     constants = np.where(counted.any(axis=0), np.where(counted.all(axis=0), 1, -1), 0)
     varying = np.flatnonzero(constants < 0)
@@ -50,6 +52,14 @@ def fit_labels(
         estimators[-1].fit(X, target, **options)
         advance(1)
     return Fitted(estimators, constants)
+
+
+def _weight_keyword(estimator: Any) -> str:
+    """Without metadata routing, a pipeline takes weights only under its last step's name."""
+    if not isinstance(estimator, Pipeline) or get_config()["enable_metadata_routing"]:
+        return "sample_weight"
+    name, last = estimator.steps[-1]
+    return f"{name}__{_weight_keyword(last)}"
 
 
 def _takes_matrix(estimator: Any) -> bool:
