@@ -84,7 +84,7 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     beta : float, default=1.0
-        Recall counts `beta` times as much as precision.
+        Above 0. Recall counts `beta` times as much as precision.
     l2 : float, optional
         The penalty, above 0. By default it is one over the rows' total weight, as with ``C=1`` in
         scikit-learn. The intercept is free.
@@ -164,6 +164,8 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
         self
             The fitted model.
         """
+        # At 0 the smoothed F is blind to how few rows are predicted, and training would predict none.
+        checks.number(self.beta, "beta", above=0)
         b, fit_intercept = check_beta(self.beta) ** 2, checks.flag(self.fit_intercept, "fit_intercept")
         tol = checks.number(self.tol, "tol", at_least=0)
         stopping = lbfgs.Stopping(checks.integer(self.max_iter, "max_iter", at_least=1), tol, 10, tol)

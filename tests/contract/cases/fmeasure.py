@@ -24,7 +24,7 @@ LIMITS = GOAL | {"min_labels": [-1, 0.5, 99], "max_labels": [-1, 1.5]}
 smooth = Case(
     fmeasure.SmoothFClassifier,
     {"X": X, "y": Y[:, 0], "sample_weight": weights},
-    bad_options={"beta": GOAL["beta"], "l2": [0, np.inf], "fit_intercept": ["no"], "pos_label": [2, [1]]},
+    bad_options={"beta": [0, np.nan], "l2": [0, np.inf], "fit_intercept": ["no"], "pos_label": [2, [1]]},
     sparse=("X",),
     too_large=lambda: {"X": huge(10**7, 10**6), "y": huge(10**7)},
     starved={"max_iter": 1},
