@@ -10,7 +10,7 @@ import numpy as np
 
 from nbopt._core.jit import jit
 from nbopt.kernels._borrow import borrowed
-from nbopt.kernels._csdpp_basis import CORRECTION, Basis, BasisSpace, move, new_basis_space, regress_on_code
+from nbopt.kernels._csdpp_basis import CORRECTION, Basis, move, new_basis_space, regress_on_code
 from nbopt.kernels._csdpp_costs import weigh
 from nbopt.kernels._csdpp_products import TILE, add_rows, clear, project, sparse_dot
 from nbopt.kernels._csdpp_ridge import Ridge, Rows, add_row, add_waiting, multiply_panel
@@ -40,7 +40,7 @@ class Workspace(NamedTuple):
     """`products` holds those of the rows from ``ready[0]`` to ``ready[1]`` with the ridge's table."""
 
     reading: Reading
-    basis: BasisSpace
+    basis: Any  # a BasisSpace, or None without a basis
     panel: Floats
     products: Floats
     ready: Indices
@@ -61,19 +61,16 @@ def _new_reading(learner: Learner, basis: Basis | None) -> Reading:
 @jit
 def new_workspace(learner: Learner, basis: Basis | None, n_rows: int) -> Workspace:
     reading, (n_inputs, width) = _new_reading(learner, basis), learner.ridge.table.shape
-    n_panel, ready, target = (
-        min(n_rows, len(reading.overlaps)),
-        np.empty(2, np.int64),
-        np.empty(len(reading.scores)),
-    )
+    n_panel, target = min(n_rows, len(reading.overlaps)), np.empty(len(reading.scores))
     clear(target)
-    n_code_weights = 0 if basis is None else len(basis.code_weights)
-    basis_space = new_basis_space(
-        len(reading.code), len(target), (n_code_weights, n_inputs), reading.ordinals
-    )
-    return Workspace(
-        reading, basis_space, np.empty((n_panel, n_inputs)), np.empty((n_panel, width)), ready, target
-    )
+    if basis is None:
+        basis_space = None
+    else:
+        basis_space = new_basis_space(
+            len(reading.code), len(target), basis.code_weights.shape, reading.ordinals
+        )
+    panel, products = np.empty((n_panel, n_inputs)), np.empty((n_panel, width))
+    return Workspace(reading, basis_space, panel, products, np.empty(2, np.int64), target)
 
 
 @jit

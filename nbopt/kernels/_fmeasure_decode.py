@@ -179,6 +179,7 @@ def _partition(items: Floats, pivot: float) -> int:
     """Move the items above `pivot` to the front, and count them. No branch depends on the data."""
     count = np.uint64(0)
     for i in range(len(items)):
+        stay_rolled()
         item = items[i]
         items[i] = items[count]
         items[count] = item
@@ -189,6 +190,7 @@ def _partition(items: Floats, pivot: float) -> int:
 @jit.inline
 def _insertion_sort(items: Floats) -> None:
     for i in range(1, len(items)):
+        stay_rolled()
         item, j = items[i], i
         while j > 0 and items[j - 1] < item:
             items[j] = items[j - 1]

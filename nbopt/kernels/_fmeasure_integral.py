@@ -18,6 +18,7 @@ import numpy as np
 
 from nbopt._core.jit import jit
 from nbopt.kernels._exp import exp
+from nbopt.kernels._rolled import stay_rolled
 from nbopt.kernels._types import Floats
 
 LARGEST_BETA = 1e100
@@ -102,8 +103,10 @@ def sweep(rule: Quadrature, p: Floats, total: float, first: int, last: int, out:
     cut = _SMALL / table[_U, count - 1] if len(p) >= _SERIES_FROM else 0.0
     count = (count + _VECTOR - 1) // _VECTOR * _VECTOR
     for j in range(count):
+        stay_rolled()
         table[_PRODUCT, j], table[_LOG, j], table[_SUM, j], table[_PART, j] = 1.0, 0.0, 0.0, 0.0
     for side in range(2):
+        stay_rolled()
         _absorb(rule, count, p[: first - 1] if side == 0 else p[first - 1 :], cut, side == 0)
     for start in range(first, last + 1, BLOCK):
         for j in range(count):
