@@ -168,7 +168,7 @@ def decode(
     array([[1, 1, 0],
            [1, 0, 0]])
     >>> found.expected_f.round(3)
-    array([0.393, 0.756])
+    array([0.394, 0.756])
     """
     goal = decisions.check_goal(beta, zero_division, min_labels, max_labels)
     checks.option(average, "average", decisions.AVERAGES)

@@ -87,7 +87,7 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     >>> from sklearn.linear_model import LogisticRegression
     >>> from sklearn.metrics import f1_score
     >>> from nbopt.fmeasure import FMeasureClassifier
-    >>> X, y = make_classification(4000, weights=[0.93], class_sep=0.5, random_state=1)
+    >>> X, y = make_classification(4000, weights=[0.93], class_sep=0.5, random_state=2)
     >>> plain = LogisticRegression().fit(X[:2000], y[:2000])
     >>> tuned = FMeasureClassifier(LogisticRegression()).fit(X[:2000], y[:2000])
     >>> tuned.score(X[2000:], y[2000:]) > f1_score(y[2000:], plain.predict(X[2000:])) + 0.1

@@ -11,6 +11,16 @@ X = generator.integers(0, 4, (45, 5)).astype(float)
 Y = 1.0 * (X @ generator.integers(-2, 3, (5, 9)) > 0)
 
 RIDGE = {"cost": ["f2", None, len], "l2": [0, np.inf], "fit_intercept": ["no"], "memory_limit": [0, 1e-9]}
+CHECKS_WITH_CLASSES = [
+    "check_classifier_data_not_an_array",
+    "check_classifier_not_supporting_multiclass",
+    "check_classifiers_classes",
+    "check_classifiers_one_label",
+    "check_classifiers_regression_target",
+    "check_classifiers_train",
+    "check_estimators_dtypes",
+    "check_fit2d_1feature",
+]
 projection = Case(
     csdpp.CSDPP,
     {"X": X, "Y": Y},
@@ -18,6 +28,7 @@ projection = Case(
     | {"n_components": [0, 10, 0.5], "variant": ["pca"], "pca": ["oja"], "step_size": [0, np.nan]},
     sparse=("X", "Y"),
     too_large=lambda: {"X": np.broadcast_to(1.0, (45, 47_000))},
+    failing_checks=dict.fromkeys(CHECKS_WITH_CLASSES, "its target holds classes, and ours yes-or-no labels"),
 )
 relevance = replace(
     projection,
