@@ -70,7 +70,7 @@ class CSDPP(OnlineModel):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_labels)
+    components_ : ndarray of shape (n_components, n_labels)
         The orthonormal directions in use.
     n_components_ : int
         Their number.

@@ -18,7 +18,7 @@ from nbopt.kernels._csdpp_products import (
 )
 from nbopt.kernels._csdpp_secular import Secular, new_secular, update_eigenpairs
 from nbopt.kernels._random import uniform
-from nbopt.kernels._rolled import stay_rolled
+from nbopt.kernels._rolled import stay_rolled, variable
 from nbopt.kernels._types import Array, Floats, Indices
 
 # Rounding errors in the rotations add up, so the directions are made orthonormal again this often.
@@ -140,7 +140,7 @@ def regress_on_code(
 def _transform(rotation: Floats, rows: Floats, size: int, scratch: Floats) -> None:
     """Replace the first rows by combinations of the first `size`."""
     clear(scratch)
-    add_product(rotation, rows[:size], scratch, np.int64(0))
+    add_product(rotation, rows[:size], scratch, variable(0))
     set_scaled(1.0, scratch, rows)
 
 
@@ -153,7 +153,7 @@ def _orthonormalise(directions: Floats, n: int, along: Floats, space: BasisSpace
         for i in range(n):
             stay_rolled()
             along[i], code[i] = code[i] + (along[i] if again else 0.0), -code[i]
-        add_rows(code, space.ordinals, directions, np.int64(0), vector)
+        add_rows(code, space.ordinals, directions, variable(0), vector)
     length = math.sqrt(squared_length(vector))
     set_scaled(1 / length if length > 0 else 0.0, vector, vector)
     return length

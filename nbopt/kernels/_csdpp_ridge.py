@@ -23,7 +23,7 @@ from nbopt.kernels._csdpp_products import (
     sparse_dot,
 )
 from nbopt.kernels._lanes import LANES
-from nbopt.kernels._rolled import stay_rolled
+from nbopt.kernels._rolled import stay_rolled, variable
 from nbopt.kernels._types import Array, Floats, Indices
 
 # The gain loses about as many digits as this ratio of a row's squared length to l2 has.
@@ -75,7 +75,7 @@ def multiply_panel(ridge: Ridge, rows: Rows, first: int, count: int, panel: Floa
     if 4 * (rows.starts[first + count] - rows.starts[first]) <= count * n_inputs:
         start, stop = rows.starts[first], rows.starts[first + 1]
         clear(out[0])
-        add_rows(rows.values[start:stop], rows.columns[start:stop], ridge.table, np.int64(0), out[0])
+        add_rows(rows.values[start:stop], rows.columns[start:stop], ridge.table, variable(0), out[0])
         return 1
     for i in range(count):
         clear(out[i])
@@ -83,7 +83,7 @@ def multiply_panel(ridge: Ridge, rows: Rows, first: int, count: int, panel: Floa
         for e in range(rows.starts[first + i], rows.starts[first + i + 1]):
             stay_rolled()
             panel[i, np.uint64(rows.columns[np.uint64(e)])] = rows.values[np.uint64(e)]
-    add_product(panel, ridge.table, out[:count], np.int64(0))
+    add_product(panel, ridge.table, out[:count], variable(0))
     return count
 
 
@@ -100,7 +100,7 @@ def add_waiting(
     """Bring the last entries of a row's product with the table up to date."""
     overlaps = overlaps[: (n_waiting + LANES - 1) // LANES * LANES]
     clear(overlaps)
-    add_rows(values, columns, ridge.gains, np.int64(0), overlaps)
+    add_rows(values, columns, ridge.gains, variable(0), overlaps)
     add_rows(overlaps[:n_waiting], ordinals, ridge.waiting, ridge.table.shape[1] - len(out), out)
 
 

@@ -14,7 +14,7 @@ from nbopt.kernels._csdpp_basis import CORRECTION, Basis, move, new_basis_space,
 from nbopt.kernels._csdpp_costs import weigh
 from nbopt.kernels._csdpp_products import TILE, add_rows, clear, project, sparse_dot
 from nbopt.kernels._csdpp_ridge import Ridge, Rows, add_row, add_waiting, multiply_panel
-from nbopt.kernels._rolled import stay_rolled
+from nbopt.kernels._rolled import stay_rolled, variable
 from nbopt.kernels._types import Array, Floats, Indices
 
 
@@ -113,7 +113,7 @@ def _read(
         code[basis.dropped[0]] = 0.0
         raw = reading.scores
         clear(raw)
-        add_rows(code, reading.ordinals, basis.directions, np.int64(0), raw)
+        add_rows(code, reading.ordinals, basis.directions, variable(0), raw)
     for k in range(len(out)):
         stay_rolled()
         out[k] = raw[k]

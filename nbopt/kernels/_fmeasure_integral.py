@@ -18,7 +18,7 @@ import numpy as np
 
 from nbopt._core.jit import jit
 from nbopt.kernels._exp import exp
-from nbopt.kernels._rolled import stay_rolled
+from nbopt.kernels._rolled import stay_rolled, variable
 from nbopt.kernels._types import Floats
 
 LARGEST_BETA = 1e100
@@ -86,7 +86,7 @@ def expected_f_of_sorted(p: Floats, beta: float, zero_division: float) -> Floats
     """The expected F of ``p[:k]`` for every k."""
     f = np.empty(len(p) + 1)
     f[0] = zero_division * chance_of_none(p) if zero_division else 0.0
-    sweep(new_quadrature(len(p), beta), p, blocked_sum(p), np.int64(1), len(p), f)
+    sweep(new_quadrature(len(p), beta), p, blocked_sum(p), variable(1), len(p), f)
     return f
 
 

@@ -1,10 +1,15 @@
-"""Keeping loops small, so that they compile fast."""
+"""Keeping compiled code small, so that it compiles fast."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+
+# Numba compiles a helper again for each constant that it is called with, unless the constant is cast.
+variable = cast(Callable[[int], int], np.int64)
 
 
 @intrinsic

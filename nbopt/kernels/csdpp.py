@@ -10,6 +10,7 @@ from nbopt.kernels._csdpp_ridge import LARGEST_LEVERAGE, Ridge, Rows, pack_dense
 from nbopt.kernels._csdpp_state import State
 from nbopt.kernels._csdpp_stream import learn_next, new_workspace, score_next, score_rows
 from nbopt.kernels._opaque import opened
+from nbopt.kernels._rolled import variable
 from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats
 from nbopt.kernels._vectors import all_finite, copy
 
@@ -56,10 +57,10 @@ def predict(state: State, x: Array) -> Prediction:
     learner, _, decoder = opened(state)
     scores = np.zeros((1, len(learner.order)))
     if len(x) != learner.ridge.n_features or not all_finite(x):
-        return _refusal(scores[0], np.int64(BAD_INPUT))
+        return _refusal(scores[0], variable(BAD_INPUT))
     score_rows(learner, _one_row(learner.ridge, x), scores)
     if not all_finite(scores[0]):
-        return _refusal(scores[0], np.int64(BAD_INPUT))
+        return _refusal(scores[0], variable(BAD_INPUT))
     return Prediction(decoder.labels(scores[0]), scores[0], DONE)
 
 
@@ -106,7 +107,7 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
     learner, cost, decoder = opened(state)
     scores, truth = np.zeros((1, len(learner.order))), np.empty((1, len(learner.order)), np.bool_)
     if len(x) != learner.ridge.n_features or len(y) != len(learner.order):
-        return _refusal(scores[0], np.int64(BAD_INPUT))
+        return _refusal(scores[0], variable(BAD_INPUT))
     rows, squared = _one_row(learner.ridge, x), 0.0
     for e in range(rows.starts[1]):
         squared += rows.values[e] * rows.values[e]
@@ -115,11 +116,11 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
         truth[0, k] = y[k] == 1
         n_zeros, n_ones, n_negative = n_zeros + (y[k] == 0), n_ones + (y[k] == 1), n_negative + (y[k] == -1)
     if n_ones + max(n_zeros, n_negative) < len(y) or not squared / LARGEST_LEVERAGE <= learner.ridge.l2:
-        return _refusal(scores[0], np.int64(BAD_INPUT))
-    space, first = new_workspace(learner, learner.basis, len(scores)), np.int64(0)
+        return _refusal(scores[0], variable(BAD_INPUT))
+    space, first = new_workspace(learner, learner.basis, len(scores)), variable(0)
     score_next(learner, rows, first, space, scores[0])
     if not weigh(cost, scores[0], truth[0], learner.order, space.target):
-        return _refusal(scores[0], np.int64(NOT_FINITE))
+        return _refusal(scores[0], variable(NOT_FINITE))
     learn_next(learner, learner.basis, rows, first, space)
     return Prediction(decoder.labels(scores[0]), scores[0], DONE)
 

@@ -7,6 +7,7 @@ import numpy as np
 from nbopt._core.jit import jit
 from nbopt.kernels._fmeasure_decode import Goal, decode_each, new_workspace, sort_window
 from nbopt.kernels._fmeasure_integral import LARGEST_BETA, blocked_sum, expected_f_of_sorted
+from nbopt.kernels._rolled import variable
 from nbopt.kernels._types import BAD_INPUT, DONE, Array, Floats
 from nbopt.kernels._vectors import copy, fill
 
@@ -56,7 +57,7 @@ def expected_f(p: Array, beta: float, zero_division: float) -> Floats:
     if not _in_range(items, float(beta), float(zero_division)):
         fill(space.f, np.nan)
         return space.f
-    sort_window(items, blocked_sum(items), np.int64(0), len(items), np.inf, 1.0, space.stack)
+    sort_window(items, blocked_sum(items), variable(0), len(items), np.inf, 1.0, space.stack)
     return expected_f_of_sorted(items, float(beta), float(zero_division))
 
 

@@ -36,6 +36,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
     progress: bool
     state_: State
     n_features_in_: int
+    _settings: Settings
 
     def _settings_for(self, n_labels: int) -> Settings:
         l2 = checks.number(self.l2, "l2", at_least=1e-100, at_most=1e100)
@@ -159,7 +160,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         ):
             checks.require_finite(X, "X")  # scikit-learn's checks would cost many times what a row does
             return X
-        shape = getattr(X, "shape", ())
+        shape: Any = getattr(X, "shape", ())
         if len(shape) == 2 and shape[0] == 0 < shape[1]:
             validate_data(self, X, reset=reset, skip_check_array=True)
             return np.empty(shape)

@@ -148,7 +148,7 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             checks.option(self.average, "average", AVERAGES)
         require_targets(self, y)
         for name in ("threshold_", "best_score_", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         y, truth = self._read_targets(y, _count_rows(X), prefit)
         weights = None if sample_weight is None else checks.sample_weights(sample_weight, len(y))
         self._choose_method(goal, truth.shape[1])

@@ -40,7 +40,8 @@ class _Problem:
             raise ValueError("X has values too large to square; scale it")
         # A sparse table stays as it is, and the centre is allowed for after each product.
         explicit = fit_intercept and not sparse.issparse(X)
-        self.X, self.shift = (centred, np.zeros(X.shape[1])) if explicit else (X, self.centre)
+        self.X = centred if explicit else X
+        self.shift: Floats = np.zeros(X.shape[1]) if explicit else self.centre
         self.scale = 1 / np.sqrt(variance + 4 * l2)
 
     def model(self, point: Floats) -> tuple[Floats, float]:
