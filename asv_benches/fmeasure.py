@@ -273,4 +273,4 @@ FIGURES = [
 ]
 
 Workloads = asv_workloads(__name__, WORKLOADS)
-Figures = asv_figures(__name__, FIGURES)
+Figures = asv_figures(__name__, [figure for figure in FIGURES if figure.at_most])
