@@ -1,0 +1,226 @@
+"""Multi-label learning from a stream, for the cost that the predictions are judged on.
+
+Each row is predicted, its labels are weighted by their effect on the cost, and an exact online ridge
+regression learns the weighted labels, or their projection on a few principal directions.
+
+References
+----------
+Chu, Huang and Lin, "Dynamic principal projection for cost-sensitive online multi-label classification",
+Machine Learning, 2019, arXiv:1711.05060.
+
+Arora, Cotter and Srebro, "Stochastic optimization of PCA with capped MSG", NIPS 2013.
+"""
+
+from typing import Any
+
+from nbopt._core import checks
+from nbopt._core.estimator import store_parameters
+from nbopt._core.random import RandomState
+from nbopt._core.storable import storable
+from nbopt._solvers.csdpp.base import OnlineModel
+from nbopt._solvers.csdpp.costs import checked_cost
+from nbopt._solvers.csdpp.state import Settings, projection
+from nbopt._solvers.fmeasure.decisions import check_goal
+from nbopt.kernels._csdpp_basis import CORRECTION, NAIVE, TRANSFORM
+from nbopt.kernels._csdpp_costs import ERRORS, Cost
+from nbopt.kernels._csdpp_state import ByExpectedF, BySign
+from nbopt.kernels._types import Floats
+
+__all__ = ["CSDPP", "OnlineBinaryRelevance"]
+
+_VARIANTS = {"pbc": CORRECTION, "pbt": TRANSFORM, "naive": NAIVE}
+
+
+@storable("csdpp.CSDPP")
+class CSDPP(OnlineModel):
+    """Cost-sensitive dynamic principal projection: online ridge on a few learned directions of the labels.
+
+    With d features, K labels and M components, a row costs about ``d^2 + d K + M^2 K`` steps and the model
+    takes ``8 d (d + K)`` bytes, however long the stream. If a correct prediction costs 0 and correcting a
+    label never raises the cost, a row's cost is at most the squared error of its code plus that of the
+    projection. :class:`OnlineBinaryRelevance` is usually more accurate; try it first.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The directions to keep. By default 10% of the labels, or 25% of fewer than 20, rounded up. As many
+        as there are labels means no projection.
+    cost : {"f1", "hamming", "rank", "accuracy"} or objective, default="f1"
+        What to train for. "accuracy" is the Jaccard index of a row. Your own is marked with
+        :func:`nbopt.objective`, and has a method ``cost(self, tp, fp, fn, tn)`` of one row's counts.
+    variant : {"pbc", "pbt", "naive"}, default="pbc"
+        How the regression follows the moving basis. Basis correction equals ridge refitted on the whole past
+        in today's basis. Basis transform rotates the weights, which forgets what a dropped direction knew,
+        and takes M in place of K in the model's size. "naive" ignores the drift, and is only a baseline.
+    pca : {"msg", "incremental"}, default="msg"
+        Capped matrix stochastic gradient is the published method. Incremental PCA has no step size, no
+        sampling and no regret bound, and is often a little more accurate.
+    l2 : float, default=1.0
+        The ridge penalty, against the sum of the squared errors.
+    fit_intercept : bool, default=True
+        Whether to add a feature that is always 1. Its weight is penalised like the others.
+    step_size : float, default=2.0
+        The step of capped MSG at row t is ``step_size / sqrt(t) * M / K``.
+    memory_limit : float, default=4.0
+        A model of more gigabytes than this is refused. The default allows about 22,000 features.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the first basis, the order in which labels are weighted, and the sampling.
+    progress : bool, default=False
+        Whether to show a bar.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_labels)
+        The orthonormal directions in use.
+    n_components_ : int
+        Their number.
+    coef_ : ndarray of shape (n_labels, n_features)
+        The weights of the scores, computed when read.
+    intercept_ : ndarray of shape (n_labels,)
+        Their constants.
+    n_samples_seen_ : int
+        The rows learned.
+    classes_ : ndarray of shape (n_labels,)
+        The labels' column numbers.
+    state_ : opaque
+        For :mod:`nbopt.kernels.csdpp`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_multilabel_classification
+    >>> from sklearn.preprocessing import normalize
+    >>> from nbopt.csdpp import CSDPP
+    >>> X, Y = make_multilabel_classification(2000, 100, n_classes=12, random_state=0)
+    >>> model = CSDPP(6, random_state=0)
+    >>> losses = model.costs(Y, model.predict_then_learn(normalize(X), Y))
+    >>> bool(losses[1000:].mean() < losses[:100].mean()), model.components_.shape
+    (True, (6, 12))
+    """
+
+    n_components: int | None
+    variant: str
+    pca: str
+    step_size: float
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        cost: Any = "f1",
+        variant: str = "pbc",
+        pca: str = "msg",
+        l2: float = 1.0,
+        fit_intercept: bool = True,
+        step_size: float = 2.0,
+        memory_limit: float = 4.0,
+        random_state: RandomState = None,
+        progress: bool = False,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _settings_for(self, n_labels: int) -> Settings:
+        n_components = -(-n_labels // (4 if n_labels < 20 else 10))
+        if self.n_components is not None:
+            n_components = checks.integer(self.n_components, "n_components", at_least=1)
+        if n_components > n_labels:
+            raise ValueError(f"n_components must be at most the {n_labels} labels; got {n_components}")
+        variant = _VARIANTS[checks.option(self.variant, "variant", _VARIANTS)]
+        step_size = checks.number(self.step_size, "step_size", at_least=1e-9, at_most=1e9)
+        if checks.option(self.pca, "pca", ["msg", "incremental"]) == "incremental":
+            step_size = 0.0
+        ridge = super()._settings_for(n_labels)
+        return Settings(ridge.l2, ridge.fit_intercept, n_components, variant, step_size)
+
+    @property
+    def components_(self) -> Floats:
+        return projection(self._state().learner)
+
+    @property
+    def n_components_(self) -> int:
+        self._state()
+        return self._settings.n_components
+
+
+@storable("csdpp.OnlineBinaryRelevance")
+class OnlineBinaryRelevance(OnlineModel):
+    """Online ridge regression for each label, with the cost weights of :class:`CSDPP` and no projection.
+
+    At any time it equals ridge fitted on all the past rows' weighted labels. With d features and K labels, a
+    row costs about ``d^2 + d K`` steps and the model takes ``8 d (d + K)`` bytes, however long the stream.
+
+    Parameters
+    ----------
+    cost : {"hamming", "f1", "rank", "accuracy"} or objective, default="hamming"
+        What to train for, as in :class:`CSDPP`. With "hamming" the targets are plainly -1 and 1.
+    decoder : {"sign", "expected_f"}, default="sign"
+        "expected_f" reads ``(score + 1) / 2`` as a probability, and predicts each row's set with the largest
+        expected F. That needs plain targets, so `cost` must be "hamming" or "f1", and only sets ``score``.
+    l2 : float, default=1.0
+        The ridge penalty, against the sum of the squared errors.
+    fit_intercept : bool, default=True
+        Whether to add a feature that is always 1. Its weight is penalised like the others.
+    beta : float, default=1.0
+        For the expected F: recall counts `beta` times as much as precision.
+    zero_division : float, default=0.0
+        For the expected F: its value when nothing is true and nothing is predicted. Use 1 where rows without
+        labels are common, as the cost "f1" does.
+    memory_limit : float, default=4.0
+        A model of more gigabytes than this is refused. The default allows about 22,000 features.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the order in which labels are weighted. Plain targets do not depend on it.
+    progress : bool, default=False
+        Whether to show a bar.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_labels, n_features)
+        The weights of the scores, computed when read.
+    intercept_ : ndarray of shape (n_labels,)
+        Their constants.
+    n_samples_seen_ : int
+        The rows learned.
+    classes_ : ndarray of shape (n_labels,)
+        The labels' column numbers.
+    state_ : opaque
+        For :mod:`nbopt.kernels.csdpp`.
+
+    Examples
+    --------
+    >>> from nbopt.csdpp import OnlineBinaryRelevance
+    >>> X, Y = [[1, 0], [0, 1], [1, 0]], [[1, 0, 1], [0, 1, 1], [1, 0, 1]]
+    >>> OnlineBinaryRelevance().predict_then_learn(X, Y)
+    array([[0, 0, 0],
+           [1, 0, 1],
+           [1, 0, 1]])
+    """
+
+    decoder: str
+    beta: float
+    zero_division: float
+
+    def __init__(
+        self,
+        *,
+        cost: Any = "hamming",
+        decoder: str = "sign",
+        l2: float = 1.0,
+        fit_intercept: bool = True,
+        beta: float = 1.0,
+        zero_division: float = 0.0,
+        memory_limit: float = 4.0,
+        random_state: RandomState = None,
+        progress: bool = False,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _cost_and_decoder(self) -> tuple[Any, BySign | ByExpectedF]:
+        cost, goal = checked_cost(self.cost), check_goal(self.beta, self.zero_division)
+        name = self.cost if isinstance(self.cost, str) else None
+        if checks.option(self.decoder, "decoder", ["sign", "expected_f"]) == "sign":
+            return Cost(ERRORS) if name == "hamming" else cost, BySign()
+        if name not in ("hamming", "f1"):
+            raise ValueError(
+                f"decoder='expected_f' predicts for F from unweighted labels, so it cannot train for "
+                f"cost={self.cost!r}. Use decoder='sign'"
+            )
+        return Cost(ERRORS), ByExpectedF(goal.beta, goal.zero_division)
