@@ -8,7 +8,7 @@ demo: $(VENV)/.has-plot
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
@@ -22,10 +22,10 @@ docs: $(VENV)/.has-docs
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m asv_benches._report $(ONLY) $(if $(WRITE),--write) $(if $(PATIENCE),--patience $(PATIENCE))
 
-# Every asv benchmark once, at tiny sizes and without peers.
+# Every workload once under asv, at tiny sizes and without peers. One module also runs its timers.
 bench-quick: $(VENV)/.has-dev
 	$(BIN)/asv machine --yes > /dev/null
-	NBOPT_BENCH_QUICK=1 $(BIN)/asv run --python=same --quick --show-stderr
+	NBOPT_BENCH_QUICK=1 $(BIN)/asv run --python=same --quick --show-stderr --bench track_ --bench ^tensor
 
 # For a machine with a card. It installs nothing, since those are often offline.
 gpu-check:
@@ -41,4 +41,4 @@ $(BIN)/python:
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
-	touch $@
+	touch $@ $(if $(filter dev,$*),$(addprefix $(VENV)/.has-,test docs plot))

@@ -7,9 +7,13 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from nbopt.kernels._random import new_stream
+
 # The scale at which a workload only shows that it runs.
 TINY = 0.002
 QUICK = bool(os.environ.get("NBOPT_BENCH_QUICK"))
+if QUICK:
+    new_stream(0, 0)  # asv forks for each benchmark, and every child would spend a second setting Numba up
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,8 @@ def asv_workloads(module: str, workloads: Sequence[Workload]) -> type:
             self.run = peer.run if peer else lambda data: self.workload.ours(data, 1)
             self.data = self.workload.data(TINY if QUICK else 1)
             threadpool_limits(1)
+            if QUICK:
+                return
             try:
                 self.run(self.workload.data(TINY))  # compiles, outside the timing
             except ImportError as error:

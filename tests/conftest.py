@@ -11,6 +11,11 @@ settings.register_profile("nbopt", derandomize=True, deadline=None, database=Non
 settings.load_profile("nbopt")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the workers finish together."""
+    items.sort(key=lambda item: item.path.name not in ("test_cuda_without_a_card.py", "test_processes.py"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     try:
