@@ -18,6 +18,8 @@ from asv_benches._workload import TINY, Workload
 
 # Rounds go on for about this long, so that short jobs get a steadier median.
 SECONDS = 6.0
+# A peer that takes fewer seconds than this is not slow enough to stop.
+LEAST_LIMIT = 3.0
 
 
 @dataclass
@@ -66,7 +68,7 @@ def measure(module: str, workload: Workload, patience: float) -> Measurement:
                 timing.times.append(seconds)
             for peer, rival, timing in zip(workload.peers, rivals, peers, strict=True):
                 if timing.stopped_at is None:
-                    limit = patience * (peer.floor or 50) * ours.seconds
+                    limit = max(patience * (peer.floor or 50) * ours.seconds, LEAST_LIMIT)
                     if (answer := rival.ask("time", 1, 1, limit=limit)) is None:
                         timing.stopped_at = limit
                     else:
