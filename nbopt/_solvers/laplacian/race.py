@@ -15,7 +15,8 @@ from nbopt._solvers.laplacian.problem import Iterate, Problem
 from nbopt.kernels._laplacian_gap import Dual
 
 METHODS = ("auto", "interior", "descent", "lagrangian")
-_TYPICAL_ITERATIONS = 16
+_TYPICAL_STEPS = 16
+_FEWEST_DESCENTS = 6
 
 
 class Settings(NamedTuple):
@@ -73,12 +74,11 @@ class Race:
                 )
             self._run("descent", descent.iterate(problem, seed), descent.MOST_ITERATIONS)
             return
-        beyond_pairs = len(problem.edges.pins) > 2 * len(problem.edges.weights)
-        if method == linear_solver == "auto" and descent.applies(problem) and beyond_pairs:
-            rival = _TYPICAL_ITERATIONS * min(costs.values()) * (1 if plain else 5)
-            iterates = self._while_promising(
-                descent.iterate(problem, seed), rival / descent.iteration_cost(problem)
-            )
+        # What the other method would cost, in iterations of block descent. A graph takes it one step.
+        n_steps = 1 if plain and len(problem.edges.pins) == 2 * len(problem.edges.weights) else _TYPICAL_STEPS
+        budget = n_steps * min(costs.values()) * (1 if plain else 5) / descent.iteration_cost(problem)
+        if method == linear_solver == "auto" and descent.applies(problem) and budget > _FEWEST_DESCENTS:
+            iterates = self._while_promising(descent.iterate(problem, seed), budget)
             self._run("descent", iterates, descent.MOST_ITERATIONS)
             if self.converged:
                 return

@@ -30,24 +30,21 @@ class DenseSolver:
         starts = starts_of(np.bincount(side[spokes] >> 1, minlength=n_groups))
         self.groups = kernels.Groups(groups, starts, starts[:-1].copy(), np.empty(len(spokes), np.uint32))
         # Each link adds its conductance to one slot of a buffer: the spokes, the couplings, then the core.
-        self.offsets = np.cumsum([2 * len(spokes), n_groups, size**2])
-        in_core = self.offsets[1] + np.minimum(one, other).astype(np.int64) * size + member
-        self.slots = np.where(side < 0, in_core, self.offsets[0] + (side >> 1))
+        offsets = np.cumsum([2 * len(spokes), n_groups, size**2])
+        in_core = offsets[1] + np.minimum(one, other).astype(np.int64) * size + member
+        self.slots = np.where(side < 0, in_core, offsets[0] + (side >> 1))
         spokes = spokes[np.argsort(member[spokes], kind="stable")]
         kernels.list_members(self.groups, spokes, side, member.astype(np.uint32), self.slots)
         self.groups_at_once = int(2e7 * n_groups / (np.square(np.diff(starts)).sum() + 1)) + 1
+        self.buffer = np.empty(offsets[2])
+        weights, couplings, core = np.split(self.buffer, offsets[:2])
+        pivots = np.empty((n_groups, 2)), np.empty(size - 1)
+        self.factors = kernels.Factors(core.reshape(size, size), weights.reshape(2, -1), couplings, *pivots)
 
     def factor(self, conductances: Floats) -> None:
         size, n_groups = len(self.core), len(self.groups.nodes)
-        buffer = np.bincount(self.slots, conductances, self.offsets[2]).astype(float, copy=False)
-        spokes, couplings, core = np.split(buffer, self.offsets[:2])
-        self.factors = kernels.Factors(
-            core.reshape(size, size),
-            spokes.reshape(2, -1),
-            couplings,
-            np.empty((n_groups, 2)),
-            np.empty(size - 1),
-        )
+        self.buffer.fill(0)
+        np.add.at(self.buffer, self.slots, conductances)
         for first, last in slices(n_groups, first=self.groups_at_once):
             kernels.eliminate_groups(self.groups, self.factors, first, last)
         for first in range(0, size - 1, _PANEL):
