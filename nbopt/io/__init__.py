@@ -1,9 +1,12 @@
 """Files. Models are written by :func:`nbopt.save` and read by :func:`nbopt.load`."""
 
+from nbopt.io._arff import MultiLabelData, read_arff
 from nbopt.io._conll import read_conll
 from nbopt.io._hypergraphs import read_hypergraph, write_hypergraph
 
 __all__ = [
+    "MultiLabelData",
+    "read_arff",
     "read_conll",
     "read_hypergraph",
     "write_hypergraph",

@@ -15,7 +15,7 @@ from nbopt.kernels._sparsify_search import block_cuts
 from nbopt.kernels._types import Array, Floats, Indices
 
 _N_CALIBRATIONS = 100
-_CALIBRATION_GAIN = 20
+_CALIBRATION_GAIN = 10
 _STEP = 1.7  # beyond 2 the rounds would diverge
 _LEAST_WEIGHT = 1e-100
 

@@ -1,0 +1,1 @@
+"""Drivers and estimators of :mod:`nbopt.fmeasure`."""
