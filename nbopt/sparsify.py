@@ -100,7 +100,8 @@ def sparsify(
         Or aim at this distortion, between 0 and 1. The probabilities are ``log(n) * score / eps ** 2`` on n
         vertices, an empirical rule, and n times that for "soma-yoshida".
     method : {"auto", "leverage", "soma-yoshida", "uniform"}, default="auto"
-        "leverage" bounds each edge's weight times its largest resistance, and "auto" is that.
+        "leverage" bounds each edge's weight times its largest resistance. So does "auto", but on
+        directed input it spends half of `n_edges` by the arcs' shares of the degrees.
         "soma-yoshida" is the published score. "uniform" is the baseline: it needs `n_edges`, and alone may
         drop a bridge.
     calibrate : bool, default=True
@@ -160,13 +161,15 @@ def sparsify(
         edges = sampling.normalised(merged)
         certain = sampling.certain_edges(edges, method, n_edges)
         scores = sampling.score(edges, method, sketch, certain, seed)
+        degrees = sampling.side_degrees(edges)
         if eps is None:
+            if method == "auto" and len(degrees) > edges.n_vertices:
+                scores = sampling.blended(edges, degrees, scores)
             chances = sampling.within_budget(scores, certain, n_edges)
         else:
             n = edges.n_vertices
             rate = max(math.log(n), 1) * (n if method == "soma-yoshida" else 1) / max(eps, 1e-100) ** 2
             chances = np.minimum(rate * scores, 1)
-        degrees = sampling.side_degrees(edges)
         kept = sampling.draw(edges, degrees, chances, stratify, eps is not None, seed)
         sample = take(edges, kept, edges.weights[kept] / chances[kept])
         if calibrate:

@@ -19,6 +19,11 @@ from nbopt.kernels._types import Indices
 _NUMBER = re.compile(r"[-+]?[0-9]{1,99}(\.[0-9]{0,99})?([eE][-+]?[0-9]{1,2})?")
 _PADDED = re.compile(r"0[0-9]")
 _QUOTED = re.compile(r'"[^"]*"')
+_QUOTED_LIST = re.compile(r'"[0-9, ]+"')  # a spreadsheet quotes a cell that has commas
+_NO_COMMENT = re.compile(r"#(DIV/0!|N/A|NAME\?|NUM!|REF!|VALUE!|\w+[\s,;]+#\w)")  # failed cells, or hashtags
+_GAP = re.compile(
+    r"(^|[,;\t]) *[,;]\s*[^\s,;]|(^|\t)\t[^\t]*[.]|^\t.*[^\d\s]"
+)  # an empty cell before a weight
 _BLANKS_INSIDE_NUMBERS = re.compile(r"[0-9]+(\s+[0-9]+)+")
 _BARE = re.compile(r"[^\W\d][\w.@+-]*")
 _UNDIRECTED = re.compile(r"\s*[#%]\s*(undirected|sym)\b", re.I)  # as SNAP and KONECT say it
@@ -29,7 +34,13 @@ _ADVICE = "If it is no edge, start it with #. To read ids as they are written, p
 
 
 def parse(lines: list[str], format: str, directed: bool | None, text_ids: bool) -> Parts:
-    numbers, texts = content(lines, ",; \t")
+    for number, line in enumerate(lines, 1):
+        if line[:1] == "#" and _NO_COMMENT.match(line):
+            raise ContentError(
+                f"line {number}: {line!r:.80} may be an edge or a comment. Put an id that starts with # in "
+                "quotes, or a space after a comment's #"
+            )
+    numbers, texts = content(["" if lines[0][:-1] == "sep=" else lines[0], *lines[1:]], ",; \t")
     if format == "arcs":
         rows = _split_arcs(numbers, texts)
         numbers = np.repeat(numbers, 2).tolist()
@@ -38,7 +49,7 @@ def parse(lines: list[str], format: str, directed: bool | None, text_ids: bool) 
     n_heading = 1 + (format == "arcs")
     if format != "edges" and _HEADING.fullmatch(",".join(list(chain(*rows[:n_heading]))[:2])):
         numbers, rows = numbers[n_heading:], rows[n_heading:]
-    weights = _take_weights(numbers, rows) if format == "pairs" else None
+    weights = _take_weights(lines, numbers, rows) if format == "pairs" else None
     sizes = np.fromiter(map(len, rows), np.int64, len(rows))
     pins, vertices = _vertices(rows, sizes, numbers, text_ids)
     if directed is None:
@@ -81,15 +92,16 @@ def _split_arcs(numbers: list[int], texts: list[str]) -> list[list[str]]:
         fields = text.split("\t")
         if len(fields) < 2 or "".join(fields[2:]).strip():
             raise ContentError(f"line {number}: expected tails, one tab, and heads; got {text!r:.80}")
-        halves += fields[:2]
+        halves += [side.strip('"') if _QUOTED_LIST.fullmatch(side) else side for side in fields[:2]]
     return _split(np.repeat(numbers, 2).tolist(), halves)
 
 
-def _take_weights(numbers: list[int], rows: list[list[str]]) -> list[float]:
+def _take_weights(lines: list[str], numbers: list[int], rows: list[list[str]]) -> list[float]:
     weights = []
     for number, row in zip(numbers, rows, strict=True):
-        if len(row) not in (2, 3):
-            raise ContentError(f"line {number}: expected two vertices and perhaps a weight; got {row!r:.80}")
+        line = lines[number - 1]
+        if len(row) not in (2, 3) or (len(row) == 2 and _GAP.search(line) and _NUMBER.fullmatch(row[1])):
+            raise ContentError(f"line {number}: expected two vertices and perhaps a weight; got {line!r:.80}")
         weights.append(weight(row.pop(), f"line {number}") if len(row) == 3 else 1.0)
     return weights
 

@@ -125,7 +125,7 @@ def test_a_header_allocates_nothing(read):
     [
         "1,2,3\n3,10",
         "\ufeff# groups\r\n1 2  3 \r\n\r\n3\t10\r\n",
-        "1;2;3\n3;10;\n;;\n",
+        "sep=;\n1;2;3\n3;10;\n;;\n",
         '"1","2","3"\n"3","10",""',
         "1, 2, 3\n3 10",
         "1.0 2.0 3.0\n3.000e+00 1.000e+01",
@@ -143,6 +143,7 @@ def test_ids_that_are_text(read):
 
 def test_arcs_and_pairs(read):
     assert read("tails\theads\n1,2\t3\n\t1\n3\t\n", "arcs").edges == (((1, 2), (3,)), ((), (1,)), ((3,), ()))
+    assert read('"1,2"\t"3"', "arcs").edges == (((1, 2), (3,)),)
     H = read("source,target,weight\na,b,0.5\nb,c\n", "pairs")
     assert facts(H) == facts(from_arcs([("a", "b"), ("b", "c")], weights=[0.5, 1]))
     assert not read("# Undirected graph: roads\n# FromNodeId\tToNodeId\n1\t2", "pairs").directed
@@ -165,6 +166,10 @@ def test_arcs_and_pairs(read):
         ("edges", 'a,"b"\n"c,d', "line 2: the quotes"),
         ("arcs", "1\t2\n1 2", "line 2: expected tails, one tab"),
         ("pairs", "1 2\n1 2 3 4", "line 2: expected two vertices"),
+        ("pairs", "1,2,3\n1,,3", "line 2: expected two vertices"),
+        ("pairs", "a\tb\t0.5\n\tb\t2", "line 2: expected two vertices"),
+        ("edges", "a,b\n#cats,#dogs", "line 2: .* may be an edge or a comment"),
+        ("edges", "#N/A,2\n1,2", "line 1: .* may be an edge or a comment"),
         ("pairs", "1 2 nan", "line 1: a weight must"),
         ("pairs", "1;2;0,5", "line 1: a weight must .*'0,5'"),
         ("hif", '{\n"incidences": [,]}', "line 2: this is not JSON"),

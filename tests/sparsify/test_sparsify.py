@@ -51,7 +51,7 @@ def test_pair_scores_follow_their_formulas(kind):
         arcs = reference.arcs_of(H)
         assert_allclose(scores_of(H, method="soma-yoshida"), reference.pair_scores(arcs, 7, False))
         if H.directed:
-            assert_allclose(scores_of(H), reference.pair_scores(arcs, 7, True))
+            assert_allclose(scores_of(H, method="leverage"), reference.pair_scores(arcs, 7, True))
 
 
 def test_scores_stay_exact_for_weights_from_1e_minus_8_to_1e8():
@@ -138,6 +138,16 @@ def test_eps_is_met_with_fewer_edges(kind, spread):
     found = sparsify(H, eps=0.4, random_state=0)
     assert found.edge_share < 0.5
     assert distortion(H, found).value < 0.4
+
+
+@small_budgets
+def test_the_default_heeds_weights_where_short_paths_are_rare():
+    H = draw("hyperarcs", 0, n=400, m=4000, spread=1.5)
+    ours, bounds = (
+        distortion(H, sparsify(H, n_edges=2000, method=each, random_state=0)).value
+        for each in ("auto", "leverage")
+    )
+    assert ours < 0.8 * bounds
 
 
 def test_the_published_rule_keeps_each_edge_with_its_probability():

@@ -59,6 +59,12 @@ def score(edges: Edges, method: str, sketch: bool | None, certain: Array, seed: 
     return np.where(certain, 1.0, found.clip(_LEAST_WEIGHT**2, 1))
 
 
+def blended(edges: Edges, degrees: Floats, bounds: Floats) -> Floats:
+    """Let the degrees decide half of a budget of arcs. Where short paths are rare, the bounds are all 1."""
+    shares = scores.degree_shares(edges, degrees)
+    return (bounds + shares * (bounds.sum() / shares.sum())) / 2
+
+
 def within_budget(scored: Floats, certain: Array, budget: Any) -> Floats:
     return kernels.probabilities(np.where(certain, np.inf, scored), budget)
 

@@ -129,6 +129,15 @@ def pairwise(edges: Edges, *, two_hops: bool) -> Floats:
     return edges.weights / out
 
 
+def degree_shares(edges: Edges, degrees: Floats) -> Floats:
+    """Each arc's largest share of a tail's out-degree or a head's in-degree, which is about a lower bound."""
+    least = [
+        np.minimum.reduceat(own[side.indices], side.indptr[:-1])
+        for side, own in zip(incidences(edges), degrees.reshape(2, -1), strict=True)
+    ]
+    return edges.weights / np.minimum(*least)
+
+
 def _pair_sums(arcs: sparse.csr_array, weights: Floats, heads: sparse.csr_array) -> sparse.csr_array:
     weighted = sparse.csr_array((weights[arcs.indices], arcs.indices, arcs.indptr), arcs.shape)
     return sparse.vstack(
