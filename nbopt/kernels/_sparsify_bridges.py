@@ -1,4 +1,4 @@
-"""Finding bridges: two spanning forests, and the nodes that every way from a root to some other must pass."""
+"""Finding bridges: a spanning forest, and the nodes that every way from a root to some other must pass."""
 
 import numpy as np
 
@@ -8,24 +8,26 @@ from nbopt.kernels._types import Array
 
 
 @jit
-def two_forests(edges: Edges) -> Array:
-    """Flag a spanning forest, and one of the other edges. Together they have the same bridges as all."""
-    n, out = edges.n_vertices, np.zeros(len(edges.weights), np.bool_)
-    above = np.zeros(n, np.uint32)  # one more than a vertex's parent, or 0 at a root
-    for _ in range(2):
-        for e in range(len(out)):
-            leader = -1
-            for k in range(edges.starts[e], 0 if out[e] else edges.starts[e + 1]):
-                v = np.int64(edges.pins[k])
-                while above[v]:
-                    above[v] = above[above[v] - 1] or above[v]
-                    v = above[v] - 1
-                if leader >= 0 and v != leader:
-                    above[max(v, leader)], out[e] = min(v, leader) + 1, True
-                leader = v if leader < 0 else min(v, leader)
+def forest_and_rest(edges: Edges) -> tuple[Array, Array]:
+    """Flag a spanning forest, which holds every bridge. Label the vertices by the components of the rest."""
+    n, in_forest = edges.n_vertices, np.zeros(len(edges.weights), np.bool_)
+    above = np.empty(n, np.int32)
+    for first in (True, False):
         for v in range(n):
-            above[v] = 0
-    return out
+            above[v] = v
+        for e in range(len(in_forest)):
+            leader = -1
+            for k in range(edges.starts[e], 0 if in_forest[e] else edges.starts[e + 1]):
+                v = above[edges.pins[k]]
+                while above[v] != v:
+                    above[v] = above[above[v]]
+                    v = above[v]
+                if leader >= 0 and v != leader:
+                    above[max(v, leader)], in_forest[e] = min(v, leader), first
+                leader = v if leader < 0 else min(v, leader)
+    for v in range(n):
+        above[v] = above[above[v]]
+    return in_forest, above
 
 
 @jit

@@ -5,9 +5,8 @@ import numpy as np
 from nbopt._core.jit import jit
 from nbopt.kernels._hypergraph import Edges
 from nbopt.kernels._random import shuffle, uniform
+from nbopt.kernels._sort import sort_pairs
 from nbopt.kernels._types import Array, Floats, Indices
-
-STRATA_DEPTH = 3
 
 
 @jit
@@ -34,30 +33,39 @@ def probabilities(scores: Floats, budget: int) -> Floats:
 
 
 @jit
-def shuffled(edges: Edges, degrees: Floats, depth: int, stream: Array) -> Array:
-    """Order the edges by their pin of least degree, then the next, `depth` times, and then at random."""
+def shuffled(edges: Edges, degrees: Floats, stratify: bool, stream: Array) -> Indices:
+    """A random order of the edges, sorted if `stratify` by the three pins of least degree in each."""
     n_edges, shift = len(edges.weights), len(degrees) - edges.n_vertices
-    order, keys, least = np.empty(n_edges, np.int64), np.zeros((depth, n_edges), np.uint32), np.empty(depth)
+    order, strata, ties = (
+        np.empty(n_edges, np.int64),
+        np.empty(n_edges, np.uint32),
+        np.empty(n_edges, np.int64),
+    )
+    places, sides, least = np.zeros(len(degrees) + 2, np.int64), np.empty(3, np.int64), np.empty(3)
     for e in range(n_edges):
-        order[e] = e
-        for level in range(depth):
-            least[level] = np.inf
-        for k in range(edges.starts[e], edges.starts[e + 1]):
+        for rank in range(3):
+            least[rank], sides[rank] = np.inf, 0
+        for k in range(edges.starts[e], edges.starts[e + 1] if stratify else 0):
             side = edges.pins[k] + shift * (k >= edges.tail_ends[e])
             degree = degrees[side]
-            for level in range(depth):
-                if degree < least[level]:
-                    least[level], keys[level, e], degree, side = degree, side, least[level], keys[level, e]
-    shuffle(stream, order)
-    for level in range(depth - 1, -1, -1):  # stable counting sorts
-        places, before, order = np.zeros(len(degrees) + 2, np.int64), order, np.empty(n_edges, np.int64)
-        for e in range(n_edges):
-            places[keys[level, e] + 1] += 1
-        for side in range(1, len(places)):
-            places[side] += places[side - 1]
-        for e in before:
-            order[places[keys[level, e]]] = e
-            places[keys[level, e]] += 1
+            for rank in range(3):
+                if degree < least[rank]:
+                    least[rank], sides[rank], degree, side = degree, side, least[rank], sides[rank]
+        strata[e], ties[e] = sides[0], sides[1] * len(degrees) + sides[2]
+        places[sides[0] + 1] += 1
+    for side in range(1, len(places)):
+        places[side] += places[side - 1]
+    for e in range(n_edges):
+        order[places[strata[e]]] = e
+        places[strata[e]] += 1
+    keys, start = np.empty(n_edges, np.int64), 0
+    for stop in places:
+        stratum = order[start:stop]
+        shuffle(stream, stratum)
+        for i in range(len(stratum)):
+            keys[i] = ties[stratum[i]]
+        sort_pairs(keys, stratum, len(stratum))
+        start = stop
     return order
 
 

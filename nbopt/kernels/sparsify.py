@@ -9,7 +9,7 @@ import numpy as np
 from nbopt._core.jit import jit
 from nbopt.kernels._hypergraph import Edges
 from nbopt.kernels._random import new_stream
-from nbopt.kernels._sparsify_sample import STRATA_DEPTH, probabilities, shuffled, side_degrees, systematic
+from nbopt.kernels._sparsify_sample import probabilities, shuffled, side_degrees, systematic
 from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats, Indices
 
 __all__ = ["sample"]
@@ -79,7 +79,7 @@ def sample(arrays: Edges, scores: Array, n_edges: int, seed: int) -> Sample:
     for e in range(len(values)):
         values[e] = arrays.weights[e]
     degrees = side_degrees(arrays, values, numba.boolean(True))
-    kept = systematic(chances, shuffled(arrays, degrees, numba.int64(STRATA_DEPTH), stream), stream)
+    kept = systematic(chances, shuffled(arrays, degrees, numba.boolean(True), stream), stream)
     weights = np.empty(len(kept))
     for i in range(len(kept)):
         weights[i] = values[kept[i]] / chances[kept[i]]

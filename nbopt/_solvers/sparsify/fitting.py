@@ -69,7 +69,8 @@ def fit_cut_function(
         The most tails and heads of an arc, or ``None`` for no limit. At most 30 million arcs may be within
         the limits: 104 vertices by default, and 12 without limits.
     loss : {"squared", "absolute", "relative"}, default="squared"
-        What to minimise: the sum of squared or of absolute differences, or the largest relative one.
+        What to minimise: the sum of squared or of absolute differences, or the largest relative one. The
+        last two solve a linear program in each round, which is tens of times slower.
     max_iter : int, default=200
         The most rounds.
     progress : bool, default=False
@@ -180,7 +181,7 @@ def _generate(
     chosen, weights, loss, prices, n_iter = np.empty(0, np.int64), np.empty(0), np.inf, targets, 0
     before = loss
     while True:
-        count = 4 * round(len(targets) ** 0.5) + 2 * np.count_nonzero(weights)
+        count = 4 * round(len(targets) ** 0.5) + np.count_nonzero(weights) // 3
         new = arcs.best(prices, count, chosen) if loss > 1e-11 else chosen[:0]
         if len(new) == 0 or n_iter == max_iter:
             used = weights > 1e-11 * targets[targets > 0].min(initial=1)

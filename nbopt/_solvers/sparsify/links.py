@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from nbopt._solvers.hypergraph.arrays import edge_of_pins, starts_of, take
+from nbopt._solvers.hypergraph.arrays import edge_of_pins, frozen, starts_of, take
 from nbopt._solvers.laplacian.reach import hub_arcs, hub_graph
 from nbopt.kernels._hypergraph import Edges
 from nbopt.kernels._laplacian_gap import components
-from nbopt.kernels._sparsify_bridges import dominating, two_forests
+from nbopt.kernels._sparsify_bridges import dominating, forest_and_rest
 from nbopt.kernels._types import Array, Indices
 
 
@@ -40,9 +40,11 @@ def bridges(edges: Edges) -> Array:
     """Flag edges of sensitivity 1. None is missed but an arc between strong components that have others."""
     if not is_symmetric(edges):
         return _bridges(edges)
-    out = two_forests(edges)
-    chosen = np.flatnonzero(out)
-    out[chosen] = _bridges(take(edges, chosen, edges.weights[chosen]))
+    out, labels = forest_and_rest(edges)
+    if not labels.any():
+        return np.zeros_like(out)
+    forest = take(edges, np.flatnonzero(out), edges.weights[out])
+    out[out.copy()] = _bridges(frozen(*forest._replace(pins=labels[forest.pins])))  # with the rest contracted
     return out
 
 

@@ -75,7 +75,7 @@ def draw(
     if any_count and not stratify:
         return np.flatnonzero(np.random.default_rng([seed, 1]).random(len(chances)) < chances)
     stream = new_stream(seed, 1)
-    order = kernels.shuffled(edges, degrees, kernels.STRATA_DEPTH * stratify, stream)
+    order = kernels.shuffled(edges, degrees, stratify, stream)
     return kernels.systematic(chances, order, stream)
 
 

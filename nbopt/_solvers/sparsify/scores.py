@@ -80,7 +80,7 @@ def expander_leverage(edges: Edges, seed: int) -> Floats | None:
     for step in range(_N_LANCZOS_STEPS):
         checkpoint()
         x -= np.bincount(blocks, degrees * x)[blocks] / masses
-        if (norm := np.sqrt(degrees @ x**2)) < 1e-8:
+        if (norm := float(np.sqrt(degrees @ x**2))) < 1e-8:
             break
         beside += [norm] * (step > 0)
         x /= norm

@@ -118,7 +118,7 @@ def _clique_eigenvectors(edges: Edges, changes: Floats, generator: np.random.Gen
         x, lost = solver.precondition(np.pad(supplies, (0, m + 1)))[:n].copy(), 0.0
         for _ in range(2):
             overlaps = images @ x
-            x, lost = x - overlaps @ basis, lost + overlaps @ overlaps
+            x, lost = x - overlaps @ basis, lost + float(overlaps @ overlaps)
         image, supplies = kernels.clique_products(edges, changes, x).T
         if not 1e-12 * lost < (square := x @ image) < np.inf:
             break
