@@ -84,7 +84,8 @@ class Hypergraph:
         Parameters
         ----------
         arcs : sequence, or mapping from edge ids
-            Each is a pair (tails, heads) of collections. A bare number or string is one vertex.
+            Each is a pair (tails, heads) of collections. A bare number or string is one vertex. A
+            tuple is a collection unless `vertices` lists it, so put a tuple id in a list.
         weights, vertices
             As in :meth:`from_edges`.
         """
@@ -127,7 +128,7 @@ class Hypergraph:
         """
         if not _is_from(G, "networkx", "Graph"):
             raise TypeError(f"G must be a networkx graph; got {type(G).__name__}")
-        weights = [attributes.get(weight, 1) for attributes in G.edges.values()]
+        weights = {edge: attributes.get(weight, 1) for edge, attributes in G.edges.items()}
         if G.is_directed():
             arcs = {edge: ([edge[0]], [edge[1]]) for edge in G.edges}
             return cls.from_arcs(arcs, weights=weights, vertices=list(G))
@@ -148,7 +149,7 @@ class Hypergraph:
             raise TypeError(f"H must be an xgi hypergraph; got {type(H).__name__}")
         directed = _is_from(H, "xgi", "DiHypergraph")
         edges = (H.edges.dimembers if directed else H.edges.members)(dtype=dict)
-        weights = [H.edges[edge].get(weight, 1) for edge in edges]
+        weights = {edge: H.edges[edge].get(weight, 1) for edge in edges}
         return (cls.from_arcs if directed else cls.from_edges)(edges, weights=weights, vertices=list(H.nodes))
 
     def to_xgi(self) -> Any:

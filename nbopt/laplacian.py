@@ -9,12 +9,12 @@ Fujii, Soma and Yoshida, "Polynomial-time algorithms for submodular Laplacian sy
 """
 
 from collections.abc import Hashable
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from nbopt._core import checks
 from nbopt._core.errors import InfeasibleError
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState
@@ -29,6 +29,9 @@ from nbopt._solvers.laplacian.reach import excess, obstacle
 from nbopt._solvers.laplacian.spectrum import Eigenpair, second_eigenpair
 from nbopt._solvers.laplacian.system import System, warn_short
 from nbopt.kernels._types import Floats
+
+if TYPE_CHECKING:
+    import xarray
 
 __all__ = [
     "Centrality",
@@ -83,6 +86,12 @@ class Solution(Result):
     converged: bool
     n_iter: int
     method: str
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """Return the fields as a dataset. The flows lie along "pin", with "pin_edge" and "pin_vertex"."""
+        levels = {f"pin_{name}": self.flows.index.get_level_values(name) for name in ("edge", "vertex")}
+        dataset = Result.to_xarray(replace(self, flows=self.flows.to_numpy()))
+        return dataset.assign_coords({name: ("pin", level.to_numpy()) for name, level in levels.items()})
 
 
 class Regression(Solution):
@@ -166,7 +175,8 @@ def solve(
     system, a, supplies, values = _read(H, b, fixed, regularization)
     anchors = (a > 0) | ~np.isnan(values)
     stuck = _excess(system, supplies, anchors)
-    if np.abs(stuck).sum() > 1e-10 * np.abs(supplies[~anchors]).sum():
+    rounding = 1e-6 if getattr(b, "dtype", None) == np.float32 else 1e-10
+    if np.abs(stuck).sum() > rounding * np.abs(supplies[~anchors]).sum():
         inside = obstacle(system.skeleton, stuck, anchors)
         total, witness = supplies[inside].sum(), system.H.vertices[inside].tolist()
         shown = ", ".join(map(repr, witness[:5])) + f" and {len(witness) - 5:,} more" * (len(witness) > 5)
@@ -277,8 +287,8 @@ def _read(H: Any, b: Any, fixed: Any, regularization: Any) -> tuple[System, Floa
     system = System(H)
     vertices, values = system.H.vertices, np.full(system.n, np.nan)
     if fixed is not None:
-        places, given = ids.entries(vertices, fixed, "fixed")
-        values[places] = checks.real_array(given, "fixed", shape=(len(places),), allow_empty=True)
+        places, given = ids.numbers(vertices, fixed, "fixed")
+        values[places] = given
     a = ids.nonnegative_vector(vertices, regularization, "regularization")
     return system, a, np.zeros(system.n) if b is None else ids.vector(vertices, b, "b"), values
 

@@ -180,3 +180,30 @@ def test_discrete_information_matches_scikit_learn():
     assert mutual_information_edge(range(30), samples=wide).function(np.arange(30) < 20) == pytest.approx(
         np.log(50)
     )
+
+
+def test_what_would_be_misread_is_refused():
+    H = Hypergraph.from_edges([[0, 1], [1, 2]])
+    for make, message in [
+        (lambda: Hypergraph.from_edges(nx.path_graph(3).edges), "from_networkx"),
+        (lambda: Hypergraph.from_edges(H.to_xgi().edges), "from_xgi"),
+        (lambda: Hypergraph.from_edges(sparse.eye_array(2)), "from_incidence"),
+        (lambda: Hypergraph.from_arcs([{"tails": [1], "heads": [2]}]), "must be a pair"),
+        (lambda: Hypergraph.from_table({"tags": [[1], [2]]}), "column 'tags'"),
+        (lambda: H.cut({0: False, 2: True}), "must list ids"),
+        (lambda: H.cut(np.array([True, False, False])), "must list ids"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            make()
+
+
+def test_times_tuples_and_labels_stay_what_they_are():
+    days = pd.date_range("2020", periods=3, unit="ns")
+    H = Hypergraph.from_edges([days.values[:2], days.values[1:]])
+    assert H.vertices.tolist() == days.tolist()
+    assert H.energy(pd.Series([0, 1, 3], days)) == 5
+    cells = [(0, 0), (0, 1)]
+    assert Hypergraph.from_arcs([cells], vertices=cells).edges == (((cells[0],), (cells[1],)),)
+    assert Hypergraph.from_table(xr.DataArray([[1], [1]], {"v": ["a", "b"], "e": ["p"]})).edges == (
+        ("a", "b"),
+    )

@@ -157,3 +157,11 @@ def test_real_data():
     found = classify(H, dict(zip(H.vertices[known], classes[known], strict=True)))
     assert np.mean(found.labels != classes) < 0.05
     assert second_eigenpair(H).value == pytest.approx(0.09052, rel=1e-3)
+
+
+def test_classes_keep_their_values():
+    H = Hypergraph.from_edges([[0, 1], [1, 2], [2, 3]], vertices=range(5))
+    found = classify(
+        H, pd.Series([2**60, None, None, 2**60 + 1], dtype="Int64"), regularization=H.degrees / 100
+    )
+    assert found.labels.tolist() == [2**60, 2**60, 2**60 + 1, 2**60 + 1, None]

@@ -277,3 +277,16 @@ def smoothed(arrays, a, rows):
         for v in range(len(a)):
             out[i, v] = found.x[v]
     return out, energies
+
+
+def test_rounding_in_b_is_no_infeasibility():
+    H, b = Hypergraph.from_edges([[0, 1, 2], [2, 3]]), [0.1, 0.2, 0.3, -0.6]
+    assert solve(H, np.float32(b)).energy == pytest.approx(solve(H, b).energy)
+
+
+def test_a_tolerance_of_zero_gives_the_best_that_rounding_allows():
+    with pytest.warns(ConvergenceWarning):
+        found = solve(draw("hyperedges", 0, n=60, m=150)[0], {0: 1, 1: -1}, tol=0)
+    assert found.gap < 1e-9 * found.energy
+    flows = found.to_xarray().flows
+    assert flows.groupby("pin_vertex").sum().values[:2] == pytest.approx([1, -1])

@@ -1,5 +1,6 @@
 """Edges whose cost depends on how they are cut."""
 
+import contextlib
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbopt._core import checks
-from nbopt._solvers.hypergraph.ids import index_of
+from nbopt._solvers.hypergraph.ids import index_of, listed
 from nbopt._solvers.hypergraph.oracles import Oracle
 from nbopt.kernels._types import Array
 
@@ -15,9 +16,11 @@ from nbopt.kernels._types import Array
 def distinct_vertices(vertices: Iterable[Hashable]) -> tuple[Hashable, ...]:
     if isinstance(vertices, str | bytes) or not np.iterable(vertices):
         raise TypeError(f"vertices must be a collection of ids; got {vertices!r}")
-    given = tuple(vertices.tolist() if isinstance(vertices, np.ndarray) else vertices)
-    if len(set(given)) < len(given):
-        index_of(given, "vertices", "")  # names the id
+    given, distinct = tuple(listed(vertices)), False
+    with contextlib.suppress(TypeError):
+        distinct = len(set(given)) == len(given)
+    if not distinct:
+        index_of(given, "vertices", "")  # names the fault
     return given
 
 

@@ -8,15 +8,22 @@ import numpy as np
 import pandas as pd
 
 from nbopt._core import checks
-from nbopt._core.labels import Axis
+from nbopt._core.labels import Axis, is_pandas
 from nbopt.kernels._types import Array, Floats, Indices
+
+
+def listed(items: Iterable[Any]) -> list[Any]:
+    """Python's own scalars, or for times pandas's, since NumPy would turn those into integers."""
+    if not isinstance(items, np.ndarray):
+        return list(items)
+    return pd.Index(items).tolist() if items.dtype.kind in "mM" else items.tolist()
 
 
 def _array_of(ids: Iterable[Any]) -> Array:
     """Integers as such, since they hash fastest, and anything else as it is."""
     if getattr(ids, "ndim", 0) == 1 and np.asarray(ids).dtype.kind == "i":
         return np.asarray(ids, np.int64)
-    array = np.fromiter(ids.tolist() if isinstance(ids, np.ndarray) else ids, object)
+    array = np.fromiter(listed(ids) if isinstance(ids, np.ndarray) else ids, object)
     if pd.api.types.infer_dtype(array, skipna=False) in ("integer", "empty"):
         with contextlib.suppress(OverflowError):
             return array.astype(np.int64)
@@ -63,21 +70,25 @@ def number_vertices(
             index = _index(distinct, "vertex")
     else:
         index = index_of(vertices, "vertices", "vertex")
-    return positions(index, distinct, name)[codes], index
+    return positions(index, distinct, name, lacking="vertices")[codes], index
 
 
-def positions(index: pd.Index, ids: Iterable[Any], name: str) -> Indices:
+def positions(index: pd.Index, ids: Iterable[Any], name: str, *, lacking: str = "the hypergraph") -> Indices:
     codes, distinct = _factorise(ids, name)
     found = index.get_indexer(_index(distinct, ""))
     if (found < 0).any():
         missing = distinct[found < 0].tolist()
         more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
-        raise ValueError(f"{name} names the {index.name} {missing[0]!r}{more}, which the hypergraph lacks")
+        raise ValueError(f"{name} names the {index.name} {missing[0]!r}{more}, which is not in {lacking}")
     return found[codes].astype(np.int64, copy=False)
 
 
 def members(index: pd.Index, ids: Any, name: str) -> Indices:
     """The positions of a collection of ids, or of one. A tuple is an id if there is such a one."""
+    if isinstance(ids, Mapping) or getattr(ids, "dtype", None) == np.dtype(bool):
+        raise TypeError(
+            f"{name} must list ids, and not be a mask or a mapping; for a mask, pass H.vertices[mask]"
+        )
     alone = isinstance(ids, str | bytes) or not np.iterable(ids)
     with contextlib.suppress(TypeError):
         alone = alone or (isinstance(ids, tuple | frozenset) and ids in index)
@@ -93,7 +104,22 @@ def entries(index: pd.Index, mapping: Any, name: str) -> tuple[Indices, Any]:
             f"{name} must be a mapping from ids, or a labelled series; got {type(mapping).__name__}"
         )
     labels = index_of(Axis.of(mapping, 0).index, name, "")
-    return positions(index, labels, name), mapping.to_numpy()
+    series = mapping if is_pandas(mapping) else mapping.to_series()
+    return positions(index, labels, name), series.tolist()
+
+
+def numbers(index: pd.Index, mapping: Any, name: str) -> tuple[Indices, Floats]:
+    """As `entries`, for finite real values."""
+    places, given = entries(index, mapping, name)
+    values = checks.numeric_array(given, name)
+    checks.require_shape(values, name, (len(places),))
+    if len(spoiled := np.flatnonzero(~np.isfinite(values))):
+        what, where = (
+            "NaN" if np.isnan(values[spoiled[0]]) else "infinity",
+            index[places[spoiled[:1]]].tolist()[0],
+        )
+        raise ValueError(f"{name} contains {what} for the {index.name} {where!r}")
+    return places, checks.real_array(values, name, allow_empty=True)
 
 
 def is_labelled(value: Any) -> bool:
@@ -106,9 +132,9 @@ def vector(index: pd.Index, value: Any, name: str, *, default: float = 0.0) -> F
     """Read an array in the index's order, or a mapping or labelled series that `default` fills up."""
     if not is_labelled(value):
         return checks.real_array(value, name, shape=(len(index),), allow_empty=True)
-    places, values = entries(index, value, name)
+    places, values = numbers(index, value, name)
     out = np.full(len(index), default)
-    out[places] = checks.real_array(values, name, shape=(len(places),), allow_empty=True)
+    out[places] = values
     return checks.read_only(out)
 
 

@@ -1,6 +1,7 @@
 """From users' collections and tables to the parts of a `Hypergraph`."""
 
-from collections.abc import Iterable, Mapping, Sized
+import contextlib
+from collections.abc import Iterable, Mapping, Set, Sized
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from nbopt._core import checks
-from nbopt._core.labels import Axis
+from nbopt._core.labels import Axis, is_xarray
 from nbopt._solvers.hypergraph import ids
 from nbopt._solvers.hypergraph.arrays import frozen, starts_of
 from nbopt._solvers.hypergraph.edges import CardinalityEdge, OracleEdge
@@ -59,12 +60,16 @@ def assemble(
 
 
 def _with_ids(edges: Any, name: str) -> tuple[list[Any], pd.Index]:
+    package = type(edges).__module__.partition(".")[0]
+    if package in ("networkx", "xgi", "scipy"):  # a view of edges is a mapping to their attributes
+        method = "from_incidence" if package == "scipy" else f"from_{package}, on the whole graph"
+        raise TypeError(f"{name} is an object of {package}; use Hypergraph.{method}")
     if isinstance(edges, Mapping | pd.Series):
         members = list(edges.values() if isinstance(edges, Mapping) else edges)
         return members, ids.index_of(edges.keys(), name, "edge")
     if isinstance(edges, str | bytes) or not np.iterable(edges):
         raise TypeError(f"{name} must be a list, or a mapping from edge ids; got {type(edges).__name__}")
-    members = np.asarray(edges).tolist() if getattr(edges, "ndim", 0) > 1 else list(edges)
+    members = list(np.asarray(edges) if getattr(edges, "ndim", 0) > 1 else edges)
     return members, pd.RangeIndex(len(members), name="edge")
 
 
@@ -83,7 +88,7 @@ def read_edges(edges: Any, weights: Any, vertices: Iterable[Any] | None) -> Part
             elif isinstance(group, str | bytes) or not np.iterable(group):
                 raise TypeError(f"each of the edges must be a collection of vertices; got {group!r}")
             else:
-                groups[e] = group.tolist() if isinstance(group, np.ndarray) else list(group)
+                groups[e] = ids.listed(group)
     index, pins, sizes = _gathered(groups, vertices, "edges")
     return assemble(index, edge_ids, pins, sizes, weights, specials=specials)
 
@@ -91,10 +96,18 @@ def read_edges(edges: Any, weights: Any, vertices: Iterable[Any] | None) -> Part
 def read_arcs(arcs: Any, weights: Any, vertices: Iterable[Any] | None) -> Parts:
     pairs, edge_ids = _with_ids(arcs, "arcs")
     for pair in pairs:
-        if isinstance(pair, str | bytes | set | frozenset) or not isinstance(pair, Sized) or len(pair) != 2:
+        if isinstance(pair, str | bytes | Set | Mapping) or not isinstance(pair, Sized) or len(pair) != 2:
             raise TypeError(f"each of the arcs must be a pair (tails, heads); got {pair!r}")
+    vertices = None if vertices is None else ids.index_of(vertices, "vertices", "vertex")
+    known = set(vertices) if vertices is not None and vertices.dtype == object else set()
+
+    def is_one(side: Any) -> bool:
+        with contextlib.suppress(TypeError):
+            return isinstance(side, str | bytes) or not np.iterable(side) or side in known
+        return False
+
     groups = [
-        [side] if isinstance(side, str | bytes) or not np.iterable(side) else list(side)
+        side if type(side) is list else [side] if is_one(side) else ids.listed(side)
         for side in chain.from_iterable(pairs)
     ]
     index, pins, sizes = _gathered(groups, vertices, "arcs")
@@ -121,11 +134,16 @@ def read_incidence(matrix: Any, weights: Any) -> Parts:
 def read_table(frame: Any) -> Parts:
     if not isinstance(frame, pd.DataFrame | Mapping) and np.ndim(np.asarray(frame, object)) != 2:
         raise ValueError("frame must be a table, with a row for each vertex")
-    frame = pd.DataFrame(frame)
+    frame = frame.to_pandas() if is_xarray(frame) else pd.DataFrame(frame)
     ids.index_of(frame.columns, "frame, among its columns,", "")
     names, pins, sizes = [], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for name, column in frame.items():
-        codes, values = pd.factorize(column)
+        try:
+            codes, values = pd.factorize(column)
+        except TypeError as error:
+            raise TypeError(
+                f"frame must hold categories, and its column {name!r} does not: {error}"
+            ) from None
         names += [(name, value) for value in values.tolist()]
         pins.append(np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :])
         sizes.append(np.bincount(codes[codes >= 0]))

@@ -58,7 +58,7 @@ def sweep_cut(H: Any, x: Any) -> SweepCut:
     H : Hypergraph
         With edges of any kind. On directed input the cut is what leaves the set, so -x may do better.
     x : vector over the vertices
-        Such as the vector of :func:`second_eigenpair`, or PageRank over the degrees.
+        Such as the vector of :func:`second_eigenpair`, or PageRank over the degrees (0 where those are).
 
     Returns
     -------

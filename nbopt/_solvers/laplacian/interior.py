@@ -138,4 +138,4 @@ def iterate(
             return
         if (energy := path.energy()) > 100 * path.expected and path.n_diodes:  # one-way edges hid the scale
             path.set_out(energy)
-        yield path.point() if path.products <= 10 * tol * energy or remaining == 1 else None
+        yield path.point() if path.products <= 10 * max(tol, 1e-9) * energy or remaining == 1 else None

@@ -104,20 +104,16 @@ def classify(
     settings, system = Settings.read(tol, max_iter, random_state), System(H)
     vertices = system.H.vertices
     places, given = ids.entries(vertices, labels, "labels")
-    given = np.fromiter(given.tolist() if isinstance(given, np.ndarray) else given, object)
-    places, (codes, classes) = (
-        places[~pd.isna(given)],
-        ids.number_vertices(given[~pd.isna(given)], None, "labels"),
-    )
-    if not len(places):
+    given = np.fromiter(given, object)
+    known = ~pd.isna(given)
+    if not known.any():
         raise ValueError("labels must give a class to at least one vertex")
-    a = 0.1 * np.where(system.degrees > 0, system.degrees, system.degrees.max() or 1.0)
-    if (
-        regularization is not None
-        and not (a := ids.nonnegative_vector(vertices, regularization, "regularization")).all()
-    ):
-        raise ValueError("regularization must be positive at every vertex")
-
+    places, (codes, classes) = places[known], ids.number_vertices(given[known], None, "labels")
+    given = 0.1 * system.degrees if regularization is None else regularization
+    a = ids.nonnegative_vector(vertices, given, "regularization")
+    a = np.where((a == 0) & (system.degrees == 0), a.max() or 1.0, a)
+    if not a.all():
+        raise ValueError("regularization must be positive at every vertex that has an edge")
     parts = components(system.edges)
 
     def against_the_rest(code: int) -> Answer:
@@ -137,14 +133,9 @@ def classify(
     present = np.zeros(scores.shape, bool)
     present[parts[places], codes] = True
     chosen = decide(system.edges, scores, present[parts], places, codes)
-    names = np.fromiter([*classes.tolist(), None], object)[chosen]
+    names = classes if chosen.min() >= 0 else np.fromiter([*classes.tolist(), None], object)
     return Classification(
-        pd.Series(
-            names if chosen.min() < 0 else classes[chosen],
-            vertices,
-            names.dtype if chosen.min() < 0 else None,
-            "label",
-        ),
+        pd.Series(names[chosen], vertices, names.dtype, "label"),
         pd.DataFrame(scores, vertices, classes.rename("class")),
         max(answer.gap for answer in answers),
         converged,
@@ -199,7 +190,7 @@ def pagerank(
     given = 1.0 if personalization is None else personalization
     restarts = ids.nonnegative_vector(system.H.vertices, given, "personalization")
     if not restarts.any():
-        raise ValueError("H must have a vertex, and personalization must be positive at one")
+        raise ValueError("personalization must be positive somewhere" if system.n else "H has no vertex")
     restarts, degrees, odds = checks.shares(restarts), system.degrees, (1 - alpha) / max(alpha, 1e-20)
     with use_threads(1), progress_bar(progress, None, "iterations") as advance:
         answer = system.solve(odds * degrees, odds * restarts * (degrees > 0), np.nan, settings, advance)

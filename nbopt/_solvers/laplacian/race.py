@@ -55,7 +55,9 @@ class Race:
 
     @property
     def shortfall(self) -> float:
-        return self.gap / (max(self.settings.tol, 1e-300) * max(self.energy / 2, self.problem.least_energy))
+        return (
+            self.gap / max(self.energy / 2, float(self.problem.least_energy)) / max(self.settings.tol, 1e-30)
+        )
 
     @property
     def converged(self) -> bool:

@@ -36,7 +36,9 @@ class Answer(NamedTuple):
 
 
 def warn_short(what: str) -> None:
-    warn_unconverged(f"{what} stopped short of the tolerance. Raise max_iter, or try a larger tol.")
+    warn_unconverged(
+        f"{what} stopped short of the tolerance. Try a larger tol, or raise max_iter if it was reached."
+    )
 
 
 class System:
