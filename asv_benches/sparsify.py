@@ -77,8 +77,8 @@ WORKLOADS = [
     Workload(
         "senate",
         "senate-bills to 10%",
-        senate,
-        lambda data, n_jobs: sampled(fresh(data[0]), 0.1),
+        lambda scale: real("senate-bills")[0],
+        lambda H, n_jobs: sampled(fresh(H), 0.1),
         lambda data, found: found.pin_share,
     ),
     Workload(

@@ -41,23 +41,24 @@ def block_cuts(edges: Edges, changes: Floats, blocks: Indices) -> Floats:
 @jit
 def best_flip(edges: Edges, changes: Floats, inside: Array) -> tuple[float, int]:
     """Return a set's ratio, and the vertex whose move promises the highest."""
-    pins, gains, cut, change = edges.pins, np.zeros((len(inside), 2)), 0.0, 0.0
+    n, starts, head_starts, tail_ends, pins, weights, _, _ = edges
+    gains, cut, change = np.zeros((n, 2)), 0.0, 0.0
     for e in range(len(changes)):
         n_tails_in = n_heads_out = 0
-        for k in range(np.uint64(edges.starts[e]), np.uint64(edges.tail_ends[e])):
+        for k in range(np.uint64(starts[e]), np.uint64(tail_ends[e])):
             n_tails_in += inside[pins[k]]
-        for k in range(np.uint64(edges.head_starts[e]), np.uint64(edges.starts[e + 1])):
+        for k in range(np.uint64(head_starts[e]), np.uint64(starts[e + 1])):
             n_heads_out += 1 - inside[pins[k]]
         is_cut = int(n_tails_in > 0 and n_heads_out > 0)
-        cut, change = cut + is_cut * edges.weights[e], change + is_cut * changes[e]
-        for k in range(edges.starts[e], edges.starts[e + 1] if min(n_tails_in, n_heads_out) < 2 else 0):
+        cut, change = cut + is_cut * weights[e], change + is_cut * changes[e]
+        for k in range(starts[e], starts[e + 1] if min(n_tails_in, n_heads_out) < 2 else 0):
             step = 1 - 2 * inside[pins[k]]
             tails, heads = (
-                n_tails_in + step * (k < edges.tail_ends[e]),
-                n_heads_out - step * (k >= edges.head_starts[e]),
+                n_tails_in + step * (k < tail_ends[e]),
+                n_heads_out - step * (k >= head_starts[e]),
             )
             rise = int(tails > 0 and heads > 0) - is_cut
-            gains[pins[k], 0] += rise * edges.weights[e]
+            gains[pins[k], 0] += rise * weights[e]
             gains[pins[k], 1] += rise * changes[e]
     best, vertex = -np.inf, 0
     for v in range(len(inside)):
@@ -79,19 +80,20 @@ def climb(
     edges: Edges, changes: Floats, degrees: Floats, state: Climb, lengths: Floats, first: int, last: int
 ) -> None:
     """Take subgradient steps with momentum. `lengths` are in the degrees' norm, for an energy of 1."""
-    (x, velocity, best), pins, n = state, edges.pins, edges.n_vertices
+    n, starts, head_starts, tail_ends, pins, weights, _, _ = edges
+    x, velocity, best = state
     for step in range(first, last):
         slopes, energy, change = np.zeros((n, 2)), 0.0, 0.0
         for e in range(len(changes)):
             top, bottom, high, low = -np.inf, np.inf, pins[0], pins[0]
-            for k in range(np.uint64(edges.starts[e]), np.uint64(edges.tail_ends[e])):
+            for k in range(np.uint64(starts[e]), np.uint64(tail_ends[e])):
                 v = pins[k]
                 top, high = (x[v], v) if x[v] > top else (top, high)
-            for k in range(np.uint64(edges.head_starts[e]), np.uint64(edges.starts[e + 1])):
+            for k in range(np.uint64(head_starts[e]), np.uint64(starts[e + 1])):
                 v = pins[k]
                 bottom, low = (x[v], v) if x[v] < bottom else (bottom, low)
             drop = max(top - bottom, 0.0)
-            current, extra = edges.weights[e] * drop, changes[e] * drop
+            current, extra = weights[e] * drop, changes[e] * drop
             energy, change = energy + current * drop, change + extra * drop
             slopes[high, 0] += current
             slopes[high, 1] += extra
