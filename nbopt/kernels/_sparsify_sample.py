@@ -65,7 +65,7 @@ def shuffled(edges: Edges, degrees: Floats, stratify: bool, stream: Array) -> In
         for i in range(len(stratum)):
             keys[i] = ties[stratum[i]]
         sort_pairs(keys, stratum, len(stratum))
-        start = stop
+        start = int(stop)
     return order
 
 
