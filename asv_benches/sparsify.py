@@ -144,7 +144,6 @@ def distortions(name: str, share: float, floor: float | None) -> list[Figure]:
     return [
         Figure(name + suffix, title, partial(typical_distortion, name, share, options), at_most=most)
         for suffix, (title, options, most) in rows.items()
-        if not (QUICK and suffix)
     ]
 
 
@@ -157,6 +156,10 @@ FIGURES = [
     ),
     Figure("memory", "Building and halving the 1,000,000 random edges: GB", peak_gigabytes, at_most=2),
 ]
+
+if QUICK:  # each row costs a process, so one of each kind will do
+    WORKLOADS = [each for each in WORKLOADS if each.name in ("ring", "search", "fit")]
+    FIGURES = [each for each in FIGURES if each.name in ("email-eu", "exact", "memory")]
 
 Workloads = asv_workloads(__name__, WORKLOADS)
 Figures = asv_figures(__name__, FIGURES)
