@@ -21,6 +21,7 @@ import signal, threading, time, numpy as np
 from nbopt.cvar import CVaRRegressor
 X = np.random.default_rng(0).standard_normal((100_000, 20))
 CVaRRegressor(solver="sgd").fit(X, X[:, 0] ** 3)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()
 began = time.perf_counter()
 try:

@@ -57,7 +57,9 @@ def test_a_failing_task_stops_the_others():
         list(run_tasks(task, [0, 1, 1]))
 
 
-def test_ctrl_c_ends_endless_work_and_keeps_the_model():
+def test_ctrl_c_ends_endless_work_and_keeps_the_model(request):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     X, y = tables.regression()
     model = CVaRRegressor(solver="sgd", random_state=0).fit(X, y)
     coef = model.set_params(max_epochs=10**9).coef_
