@@ -9,7 +9,20 @@ from typing import TYPE_CHECKING, Any
 from nbopt._core.errors import InfeasibleError
 
 if TYPE_CHECKING:
-    from nbopt import csdpp, cvar, fcrf, fmeasure, hocrf, io, kernels, subspace, tensor
+    from nbopt import (
+        csdpp,
+        cvar,
+        fcrf,
+        fmeasure,
+        hocrf,
+        hypergraph,
+        io,
+        kernels,
+        laplacian,
+        sparsify,
+        subspace,
+        tensor,
+    )
     from nbopt._core.objective import objective
     from nbopt.io._models import load, save
 
@@ -22,11 +35,14 @@ __all__ = [
     "fcrf",
     "fmeasure",
     "hocrf",
+    "hypergraph",
     "io",
     "kernels",
+    "laplacian",
     "load",
     "objective",
     "save",
+    "sparsify",
     "subspace",
     "tensor",
 ]

@@ -2,9 +2,12 @@
 
 from nbopt.io._arff import MultiLabelData, read_arff
 from nbopt.io._conll import read_conll
+from nbopt.io._hypergraphs import read_hypergraph, write_hypergraph
 
 __all__ = [
     "MultiLabelData",
     "read_arff",
     "read_conll",
+    "read_hypergraph",
+    "write_hypergraph",
 ]
