@@ -31,7 +31,7 @@ bench-quick: $(VENV)/.has-dev
 gpu-check:
 	$(PYTHON) -c "from nbopt._core.devices import require_cuda; require_cuda()"
 	$(PYTHON) -m pytest -q -W default --confcutdir tests/cuda tests/cuda
-	$(PYTHON) -m asv_benches._gpu
+	$(PYTHON) -m tools.gpu_timings
 
 clean:
 	rm -rf build .asv docs/gallery docs/generated

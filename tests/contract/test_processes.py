@@ -42,8 +42,7 @@ def run(users):
             case.run()
             case.run(case.as_sparse(csr_array))
 """
-    # The cases are tiny, and optimising the code would take longer than it saves.
-    environment = {"NUMBA_CACHE_DIR": tmp_path, "NUMBA_BOUNDSCHECK": 1, "NUMBA_OPT": 0}
+    environment = {"NUMBA_CACHE_DIR": tmp_path, "NUMBA_BOUNDSCHECK": 1}
     run_python(cases + "run(True)", **environment)
     assert run_python(cases + COMPILED.format(body="run(False)"), **environment) == "[]"
 
