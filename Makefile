@@ -22,10 +22,10 @@ docs: $(VENV)/.has-docs
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m asv_benches._report $(ONLY) $(if $(WRITE),--write) $(if $(PATIENCE),--patience $(PATIENCE))
 
-# Every workload once under asv, at tiny sizes and without peers. One module also runs its timers.
+# Every workload once under asv, at tiny sizes and without peers. One module also runs its timers and figures.
 bench-quick: $(VENV)/.has-dev
 	$(BIN)/asv machine --yes > /dev/null
-	NBOPT_BENCH_QUICK=1 $(BIN)/asv run --python=same --quick --show-stderr --bench track_ --bench ^tensor
+	NBOPT_BENCH_QUICK=1 $(BIN)/asv run --python=same --quick --show-stderr --bench Workloads.track_ --bench ^tensor
 
 # For a machine with a card. It installs nothing, since those are often offline.
 gpu-check:
