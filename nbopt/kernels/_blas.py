@@ -57,8 +57,6 @@ def fortran_routine(library: str, name: str) -> Callable[[tuple[Any, ...]], int]
 _gemm = fortran_routine("blas", "dgemm")
 _gemv = fortran_routine("blas", "dgemv")
 _syrk = fortran_routine("blas", "dsyrk")
-_potrf = fortran_routine("lapack", "dpotrf")
-_potrs = fortran_routine("lapack", "dpotrs")
 _syev = fortran_routine("lapack", "dsyev")
 
 # Fortran sees a C-ordered matrix transposed, so operands swap places and "U" is our lower triangle.
@@ -104,18 +102,6 @@ def add_gram(rows: Floats, out: Floats) -> None:
     """Add ``rows.T @ rows`` to the lower triangle of `out`."""
     k, n = rows.shape
     _syrk(("U", "N", n, k, 1.0, rows, max(n, 1), 1.0, out, max(n, 1)))
-
-
-@jit.helper
-def cholesky(matrix: Floats) -> bool:
-    """Factor the lower triangle in place, and say whether the matrix was positive definite."""
-    return _potrf(("U", len(matrix), matrix, len(matrix), 0)) == 0
-
-
-@jit.helper
-def cholesky_solve(factor: Floats, vector: Floats) -> None:
-    """Overwrite `vector` with the solution."""
-    _potrs(("U", len(factor), 1, factor, len(factor), vector, len(factor), 0))
 
 
 @jit.helper

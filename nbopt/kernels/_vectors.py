@@ -31,12 +31,6 @@ def dot(a: Array, b: Array) -> float:
 
 
 @jit.inline
-def add_scaled(scale: float, source: Array, out: Array) -> None:
-    for j in range(len(source)):
-        out[j] += scale * source[j]
-
-
-@jit.inline
 def all_finite(values: Array) -> bool:
     n_bad = 0
     for j in range(len(values)):
