@@ -39,9 +39,7 @@ test-oldest: $(VENV)/.has-release
 
 # For a machine with a card. It installs nothing, since those are often offline.
 gpu-check:
-	$(PYTHON) -c "from nbopt._core.devices import require_cuda; require_cuda()"
-	$(PYTHON) -m pytest -q -W default --confcutdir tests/cuda tests/cuda
-	$(PYTHON) -m tools.gpu_timings
+	$(PYTHON) -m tools.gpu_check $(ONLY)
 
 clean:
 	rm -rf build .asv docs/gallery docs/generated

@@ -1,15 +1,16 @@
-"""``make gpu-check``: time the CUDA kernels beside PyTorch, on data that is already on the card."""
+"""Time the CUDA kernels beside PyTorch, on data that is already on the card."""
 
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from itertools import chain
 from statistics import median
 from typing import Any
 
 import numpy as np
 import torch
 
-from asv_benches._report import figure_row, markdown
+from asv_benches._report import figure_row
 from asv_benches._workload import Figure
 from nbopt.cvar import CVaRRegressor, path
 from nbopt.tensor import spectral_norm
@@ -94,12 +95,6 @@ def main(n_rows: int = 10_000_000, n: int = 512, n_tensors: int = 100_000) -> No
     torch.manual_seed(0)
     torch.set_float32_matmul_precision("highest")  # no TF32
     warnings.simplefilter("ignore")  # a fixed number of epochs or sweeps may stop short
-    rows = [
-        figure_row(Figure("", title, float, **target), value)
-        for title, value, target in (*cvar_rows(n_rows), *tensor_rows(n, n_tensors))
-    ]
-    print(torch.cuda.get_device_name(), "", *markdown(["Work", "Measured", "Target"], rows), sep="\n")
-
-
-if __name__ == "__main__":
-    main()
+    print("| Work | Measured | Target |", "| --- | --- | --- |", sep="\n")
+    for title, value, target in chain(cvar_rows(n_rows), tensor_rows(n, n_tensors)):
+        print(f"| {' | '.join(figure_row(Figure('', title, float, **target), value))} |", flush=True)

@@ -1,4 +1,7 @@
-"""``make release-check``: install the last commit in three ways, and run every module of each."""
+"""``make release-check``: install the last commit in three ways, and run every module of each.
+
+The CUDA kernels are also simulated and compiled on Python 3.13 with NumPy 2.5, which numba-cuda predates.
+"""
 
 import shutil
 import subprocess
@@ -30,6 +33,7 @@ def main() -> None:
             ]
             for way, done in zip(sources, checks, strict=True):
                 print(f"{way}: {done.result()}", flush=True)
+        print(f"cuda: {check_cuda(folder, sources['wheel'])}")
 
 
 def check(place: Path, source: str, committed: set[str], turn: int, n_turns: int) -> str:
@@ -43,6 +47,15 @@ def check(place: Path, source: str, committed: set[str], turn: int, n_turns: int
     if missing := committed - set(listed.split()):
         sys.exit(f"{source} lacks {', '.join(sorted(missing))}")
     return run(place, python, shutil.copy(ROOT / "tools" / "tour.py", place), turn, n_turns).strip()
+
+
+def check_cuda(folder: Path, wheel: str) -> str:
+    uv, place = (sys.executable, "-m", "uv"), folder / "cuda"
+    run(folder, *uv, "venv", "--python", "3.13", place)
+    run(folder, *uv, "pip", "install", "--python", place, f"nbopt[cuda] @ {wheel}", "numpy>=2.5", "pytest")
+    python = venv.EnvBuilder().ensure_directories(place).env_exe
+    tests = "tests/test_cuda_without_a_card.py"
+    return run(folder / "clone", python, "-m", "pytest", "-q", "--noconftest", tests).splitlines()[-1]
 
 
 def run(folder: Path, *command: object) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nbopt._core.foreign import detached, is_from, is_on_gpu, is_sparse
+from nbopt._core.foreign import is_from, is_on_gpu, is_sparse, tensor_values
 from nbopt._core.lazy import require_in_memory
 from nbopt.kernels._types import Array, Floats, Indices
 
@@ -121,7 +121,7 @@ def numeric_array(value: Any, name: str) -> Array:
     """Return an array of real or complex numbers, in whatever dtype and order it came."""
     if is_sparse(value[0] if isinstance(value, list | tuple) and value else value):
         raise TypeError(f"{name} must be dense; convert it with .toarray()")
-    value = detached(value)
+    value = tensor_values(value)
     require_plain(value, name)
     try:
         array = np.asarray(value)

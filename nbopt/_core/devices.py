@@ -3,7 +3,7 @@
 from typing import Any
 
 from nbopt._core import checks
-from nbopt._core.foreign import detached, is_on_gpu, is_xarray
+from nbopt._core.foreign import is_on_gpu, is_xarray, tensor_values
 
 
 def check_device(device: Any) -> str:
@@ -11,36 +11,25 @@ def check_device(device: Any) -> str:
 
 
 def require_cuda() -> None:
-    from numba import config, cuda
+    from nbopt._cuda.runtime import start
 
-    if config.ENABLE_CUDASIM:
-        return
-    if getattr(cuda, "implementation", None) != "NVIDIA":
-        raise RuntimeError(
-            'device="cuda" needs the package numba-cuda. Install nbopt with its cuda extra, as in '
-            'pip install ".[cuda]", or use device="cpu".'
-        )
-    if not cuda.is_available():
-        raise RuntimeError(
-            'device="cuda" found no NVIDIA GPU with a driver for CUDA 13. Check that nvidia-smi lists one '
-            'and that CUDA_VISIBLE_DEVICES does not hide it, or use device="cpu".'
-        )
+    start()
 
 
-def device_array(value: Any) -> Any:
+def device_array(value: Any, name: str) -> Any:
     """Return a view of an array that is on a GPU, bare or inside an xarray. For anything else, ``None``."""
-    array = value.variable._data if is_xarray(value) else detached(value)
+    array = tensor_values(value.variable._data if is_xarray(value) else value)
     if not is_on_gpu(array):
         return None
     require_cuda()
     from nbopt._cuda.memory import borrow
 
-    return borrow(array)
+    return borrow(array, name)
 
 
-def on_host(value: Any) -> Any:
+def on_host(value: Any, name: str) -> Any:
     """Copy an array from the GPU, and pass anything else through."""
-    if (array := device_array(value)) is None:
+    if (array := device_array(value, name)) is None:
         return value
     from nbopt._cuda.memory import download
 

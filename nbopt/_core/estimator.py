@@ -17,7 +17,7 @@ from nbopt._core.checks import (
     require_numeric_columns,
     require_plain,
 )
-from nbopt._core.foreign import detached
+from nbopt._core.foreign import tensor_values
 from nbopt._core.indicators import canonical_csr
 from nbopt.kernels._types import Array
 
@@ -53,7 +53,7 @@ def check_table(estimator: Any, X: Any, *, reset: bool, for_gpu: bool = False) -
     With `reset` the estimator records the columns; without, they must be the recorded ones. A dense table
     that is bound `for_gpu` may stay float32, and its entries are checked there.
     """
-    X = detached(X)
+    X = tensor_values(X)
     require_plain(X, "X")
     if for_gpu:
         with _naming("X", X):

@@ -25,6 +25,9 @@ def is_on_gpu(value: object) -> bool:
     return hasattr(value, "__cuda_ndarray__") or hasattr(value, "__cuda_array_interface__")
 
 
-def detached(value: Any) -> Any:
-    """PyTorch shares a tensor's numbers only once it tracks no gradient."""
-    return value.detach() if is_from(value, "torch", "Tensor") else value
+def tensor_values(value: Any) -> Any:
+    """Return a PyTorch tensor whose memory holds its values, and anything else as it is.
+
+    PyTorch shares no tensor that tracks a gradient, and may keep a conjugation or a negation as a flag.
+    """
+    return value.detach().resolve_conj().resolve_neg() if is_from(value, "torch", "Tensor") else value

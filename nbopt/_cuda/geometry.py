@@ -32,6 +32,8 @@ class Tile(NamedTuple):
 
 class Geometry(NamedTuple):
     threads: int  # in a block
+    most_threads: int  # in a block that has a multiprocessor to itself
+    held_bytes: int  # of a table's rows, in each thread's registers
     blocks: int  # that share a long sum of tiles
     lanes: int  # threads that share a long sum of numbers
     most_resident_rows: int  # a longer batch repays its launches by using the whole card
@@ -44,6 +46,8 @@ class Geometry(NamedTuple):
 
 CARD = Geometry(
     threads=128,
+    most_threads=1024,
+    held_bytes=128,
     blocks=528,
     lanes=2**15,
     most_resident_rows=512,
@@ -54,7 +58,7 @@ CARD = Geometry(
     widest=Tile(8, 8, 8, 64),
 )
 # The simulator runs each thread in Python, so it gets one to a block.
-SERIAL = Geometry(1, 2, 2, 512, 2**15, *[Tile(1, 4, 1, 16)] * 4)
+SERIAL = Geometry(1, 1, 128, 2, 2, 512, 2**15, *[Tile(1, 4, 1, 16)] * 4)
 
 current = SERIAL if SIMULATED else CARD
 

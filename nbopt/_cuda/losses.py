@@ -4,9 +4,8 @@ import math
 from functools import cache
 from typing import Any
 
-from nbopt._cuda.launch import device
+from nbopt._cuda.launch import Routine, device
 from nbopt._cuda.memory import DeviceArray
-from nbopt._cuda.product import Routine
 from nbopt.kernels._cvar_losses import ABSOLUTE, HINGE, HUBER, LOGISTIC, SQUARED
 
 

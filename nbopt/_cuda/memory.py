@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba import cuda
 
+from nbopt._cuda import geometry
 from nbopt._cuda.launch import Kernel
 
 DeviceArray: TypeAlias = Any
@@ -35,10 +36,26 @@ def _require(n_bytes: int) -> None:
         )
 
 
-def borrow(array: Any) -> DeviceArray:
+def borrow(array: Any, name: str) -> DeviceArray:
     """View another library's array, once the work that fills it is done."""
     cuda.synchronize()
+    if not geometry.SIMULATED and (address := array.__cuda_array_interface__["data"][0]):
+        _require_current_device(address, name)
     return array if hasattr(array, "__cuda_ndarray__") else cuda.as_cuda_array(array)
+
+
+def _require_current_device(address: int, name: str) -> None:
+    from cuda.bindings import driver
+
+    ordinal = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    status, owner = driver.cuPointerGetAttribute(ordinal, address)
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise ValueError(f"{name} claims to be on a GPU, but the driver does not know it ({status.name})")
+    if owner != (current := int(cuda.get_current_device().id)):
+        raise ValueError(
+            f"{name} is on GPU {owner}, and the current device is GPU {current}. Move it there, or make "
+            f"the call inside `with numba.cuda.gpus[{owner}]:`."
+        )
 
 
 def flattened(array: DeviceArray, dtype: Any) -> DeviceArray:

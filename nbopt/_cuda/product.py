@@ -1,19 +1,16 @@
 """The tiled matrix product that every heavy kernel is made of."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
 
 from nbopt._cuda.geometry import Tile
-from nbopt._cuda.launch import barrier, device
+from nbopt._cuda.launch import ALIGNMENT, Routine, barrier, device, thread_index, unsigned
 
-Routine = Callable[..., Any]
-
-# A signed index costs a test for being negative, and several times the instructions in an inner loop.
-unsigned = np.uint64
+# The compiler keeps a load behind any store that might alias it, so so many are made before the first store.
+LOADS_IN_FLIGHT = 16
 
 
 class Factor(NamedTuple):
@@ -36,9 +33,20 @@ def just_the_index(operands: Any, near: int) -> int:
 
 
 def tiled_product(
-    threads: int, tile: Tile, dtype: type, left: Factor, right: Factor, store: Routine
+    threads: int,
+    tile: Tile,
+    dtype: type,
+    left: Factor,
+    right: Factor,
+    store: Routine,
+    initial: Routine | None = None,
 ) -> Routine:
-    """Return a routine with which a block computes one tile, for ``store(operands, i, j, total)``."""
+    """Return a routine with which a block computes one tile, for ``store(operands, i, j, total)``.
+
+    A sum starts from ``initial(operands, i, j)``, or from 0. A `store` that loaded what it adds to would wait
+    for memory once for each entry.
+    """
+    initial = initial or _zero(dtype)
     across, n_rows, n_columns, height, width = *tile[:3], tile.height(threads), tile.width
     depth, down = max(tile.depth // np.dtype(dtype).itemsize, 1), threads // across
     # A thread's entries come in runs of four, which one instruction reads. The pad staggers the banks.
@@ -53,13 +61,14 @@ def tiled_product(
 
         All threads of a block must call it alike. Its stores come after its last barrier.
         """
-        a = cuda.shared.array((depth, left_pitch), dtype)
-        b = cuda.shared.array((depth, right_pitch), dtype)
+        a = cuda.shared.array((depth, left_pitch), dtype, ALIGNMENT)
+        b = cuda.shared.array((depth, right_pitch), dtype, ALIGNMENT)
         sums = cuda.local.array((n_rows, n_columns), dtype)
-        row, column = _thread() // across * row_run, _thread() % across * column_run
+        row, column = thread_index() // across * row_run, thread_index() % across * column_run
         for i in range(n_rows):
             for j in range(n_columns):
-                sums[i, j] = 0
+                m, n = top + row + _place(i, row_run, down), first + column + _place(j, column_run, across)
+                sums[i, j] = initial(operands, m, n) if m < bottom and n < last else dtype(0)
         for front in range(start, stop, depth):
             fill_left(operands, a, top, bottom, front, stop)
             fill_right(operands, b, first, last, front, stop)
@@ -79,10 +88,8 @@ def tiled_product(
     return product
 
 
-@device
-def _thread() -> int:
-    """The mask tells the compiler that this is not negative, so that dividing it is a shift."""
-    return cuda.threadIdx.x & 1023
+def _zero(dtype: type) -> Routine:
+    return device(lambda operands, i, j: dtype(0))
 
 
 @device
@@ -94,23 +101,30 @@ def _filler(threads: int, length: int, depth: int, dtype: type, factor: Factor, 
     """Past an edge the last entry is read again, which needs no branch. A `padded` factor is 0 past k's."""
     hold, read, along_k = factor
     n_near, n_far = (depth, length) if along_k else (length, depth)
-    abreast = math.gcd(n_near, threads)
-    apart = threads // abreast
-    near_turns, far_turns, ragged = n_near // abreast, -(-n_far // apart), n_far % apart != 0
+    side_by_side = math.gcd(n_near, threads)
+    apart = threads // side_by_side
+    near_turns, far_turns, ragged = n_near // side_by_side, -(-n_far // apart), n_far % apart != 0
+    in_flight = math.gcd(far_turns, LOADS_IN_FLIGHT)
 
     @device
     def fill(operands: Any, out: Any, first: int, last: int, front: int, stop: int) -> None:
         last_i, last_k = np.uint32(min(last - first, length) - 1), np.uint32(min(stop - front, depth) - 1)
         near_first, far_first = (front, first) if along_k else (first, front)
         last_near, last_far = (last_k, last_i) if along_k else (last_i, last_k)
+        loaded = cuda.local.array(in_flight, dtype)
         for near_turn in range(near_turns):
-            near = _thread() % abreast + near_turn * abreast
+            near = thread_index() % side_by_side + near_turn * side_by_side
             held = hold(operands, near_first + np.int64(min(np.uint32(near), last_near)))
-            for far_turn in range(far_turns):
-                far = _thread() // abreast + far_turn * apart
-                if not ragged or far < n_far:
-                    value = dtype(read(operands, held, far_first + np.int64(min(np.uint32(far), last_far))))
+            for far_turn in range(0, far_turns, in_flight):
+                nearest = thread_index() // side_by_side + far_turn * apart
+                for n in range(in_flight):
+                    far = np.int64(min(np.uint32(nearest + n * apart), last_far))
+                    loaded[n] = read(operands, held, far_first + far)
+                for n in range(in_flight):
+                    far = nearest + n * apart
                     k, i = (near, far) if along_k else (far, near)
-                    out[unsigned(k), unsigned(i)] = dtype(0) if padded and np.uint32(k) > last_k else value
+                    if not ragged or far < n_far:
+                        beyond = padded and np.uint32(k) > last_k
+                        out[unsigned(k), unsigned(i)] = dtype(0) if beyond else loaded[n]
 
     return fill

@@ -7,9 +7,9 @@ from numba import cuda
 
 from nbopt._cuda import geometry
 from nbopt._cuda.geometry import Geometry, count_lanes
-from nbopt._cuda.launch import Kernel, crowded, device
+from nbopt._cuda.launch import Kernel, Routine, crowded, device, unsigned
 from nbopt._cuda.memory import DeviceArray, download, empty, total, upload
-from nbopt._cuda.product import Factor, Routine, just_the_index, tiled_product, unsigned
+from nbopt._cuda.product import Factor, just_the_index, tiled_product
 from nbopt.kernels._types import Floats
 
 
@@ -100,12 +100,15 @@ def _predict(shape: Geometry, broad: bool) -> Routine:
     height, width = tile.height(shape.threads), tile.width
 
     @device
+    def intercept(operands: Any, position: int, output: int) -> float:
+        return _weight(operands, len(operands[0].centre), output)
+
+    @device
     def store(operands: Any, position: int, output: int, value: float) -> None:
-        table, rows, weights, out = operands
-        out[output, row_at(rows, position)] = value + weights[output, len(table.centre)]
+        operands[3][unsigned(output), unsigned(row_at(operands[1], position))] = value
 
     left, right = Factor(hold_column, _at_position, True), Factor(just_the_index, _weight, True)
-    product = tiled_product(shape.threads, tile, np.float64, left, right, store)
+    product = tiled_product(shape.threads, tile, np.float64, left, right, store, intercept)
 
     def predict(table: Table, rows: Selection, weights: DeviceArray, out: DeviceArray) -> None:
         for top in range(cuda.blockIdx.x * height, rows.size, cuda.gridDim.x * height):

@@ -11,9 +11,8 @@ from numba import cuda
 
 from nbopt._cuda import geometry
 from nbopt._cuda.geometry import Geometry
-from nbopt._cuda.launch import barrier, device, specialised
+from nbopt._cuda.launch import Routine, barrier, device, specialised, unsigned
 from nbopt._cuda.memory import DeviceArray, upload
-from nbopt._cuda.product import Routine, unsigned
 from nbopt._cuda.tensor_starts import LAST_MODE, Progress, Stack, entry_of, normalise, note
 from nbopt.kernels._tensor_sweeps import Layout
 

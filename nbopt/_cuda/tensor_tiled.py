@@ -11,9 +11,9 @@ from numba import cuda
 
 from nbopt._cuda import geometry
 from nbopt._cuda.geometry import Geometry, Tile
-from nbopt._cuda.launch import Kernel, crowded, device
+from nbopt._cuda.launch import Kernel, Routine, crowded, device, unsigned
 from nbopt._cuda.memory import DeviceArray
-from nbopt._cuda.product import Factor, Routine, just_the_index, tiled_product, unsigned
+from nbopt._cuda.product import Factor, just_the_index, tiled_product
 from nbopt._cuda.tensor_starts import LAST_MODE, Progress, Stack, normalise, note
 from nbopt.kernels._tensor_sweeps import Layout
 

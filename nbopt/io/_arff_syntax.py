@@ -11,7 +11,6 @@ from array import array
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import arff
 import numpy as np
 from scipy import sparse
 
@@ -47,6 +46,8 @@ class Contents(NamedTuple):
 
 
 def parse(path: str | os.PathLike[str], encoding: str) -> Contents:
+    import arff  # here, so that the rest of `nbopt.io` works without it
+
     lines = _Lines(read_lines(path, encoding))
     all_sparse = bool(lines.rows) and all(line[0] == "{" for _, line in lines.rows)
     kinds: list[Any] = []
@@ -122,6 +123,8 @@ def _row(line: str) -> str:
 
 
 def _cause(error: Exception, line: str, n_attributes: int) -> str:
+    import arff
+
     if isinstance(error, arff.BadDataFormat):
         cause = (
             f"an index is not below {n_attributes}" if line[0] == "{" else f"expected {n_attributes} values"

@@ -9,9 +9,12 @@ import pytest
 
 from nbopt._cuda import geometry
 from nbopt._cuda.geometry import Geometry, Tile
+from nbopt._cuda.runtime import start
 
 # Small enough to simulate, with every feature of the card's: runs of four, ragged fills, several blocks.
-SMALL = Geometry(4, 2, 3, 0, 0, Tile(1, 1, 1, 24), Tile(2, 2, 1, 16), Tile(2, 2, 4, 24), Tile(2, 8, 4, 8))
+SMALL = Geometry(
+    4, 8, 32, 2, 3, 0, 0, Tile(1, 1, 1, 24), Tile(2, 2, 1, 16), Tile(2, 2, 4, 24), Tile(2, 8, 4, 8)
+)
 
 
 @pytest.fixture
@@ -30,6 +33,7 @@ def use(monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def simulator():
+    start()
     if not geometry.SIMULATED:
         yield
         return

@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 
 from nbopt._cuda.launch import Kernel
+from nbopt._cuda.runtime import load_compiler
 
 
 @contextmanager
@@ -71,9 +72,7 @@ def is_single(arguments):
 
 
 def main(path):
-    from numba.cuda.dispatcher import _Kernel
-
-    assert callable(_Kernel._prepare_args)  # the one private name that `Kernel.bound` relies on
+    load_compiler()
     for name, constants, arguments, ptx in compile_all(path):
         assert ".target sm_90" in ptx
         assert not re.search(r"\b(call|trap)\b", ptx), f"{name} {constants} calls out, or can raise"

@@ -48,7 +48,7 @@ class Watcher:
 def one_shared_array_a_block():
     """The simulator allocates without a lock, so now and then a thread gets a shared array of its own."""
 
-    def allocate(memory, shape, dtype):
+    def allocate(memory, shape, dtype, alignment=None):
         caller = sys._getframe(1)
         return memory._allocations.setdefault((caller.f_code, caller.f_lineno), np.empty(shape, dtype))
 
@@ -89,7 +89,7 @@ def watch(monkeypatch):
     lock = threading.Lock()
 
     @wrap(FakeCUDAShared, "array")
-    def _(original, memory, shape, dtype):
+    def _(original, memory, shape, dtype, alignment=None):
         key = threading.current_thread().blockIdx.x, shape, dtype
         with lock:
             if key not in watcher.shared:

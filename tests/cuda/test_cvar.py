@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nbopt
 from nbopt._core.progress import silent
 from nbopt._cuda import geometry, table, tails
-from nbopt._cuda.descent import Walk
+from nbopt._cuda.descent_state import Walk
 from nbopt._cuda.memory import download, empty, upload
 from nbopt._solvers.cvar.cuda.bound import lower_bounds
 from nbopt._solvers.cvar.cuda.models import Group, Sample, Start, order_of_visits
@@ -124,9 +124,16 @@ def test_descent_has_no_race(loss, n_classes, n_models, resident_rows, use):
     assert_descents_agree(*twins(loss, n_classes, n_models, 13, 5, np.float64), 9, 15, 0, 1e-12)
 
 
+@pytest.mark.parametrize("n_columns", [1, 2, 9, 21])
+def test_one_model_descends_on_a_table_of_any_width(n_columns, use):
+    use(SMALL if geometry.SIMULATED else None, most_resident_rows=0)
+    n_rows, n_columns = (23, n_columns) if geometry.SIMULATED else (70_001, 3 * n_columns**2)
+    assert_descents_agree(*twins("huber", 0, 1, n_rows, n_columns, np.float64), n_rows, 2 * n_rows, 2, 1e-10)
+
+
 @pytest.mark.parametrize("n_models", [1, 2])
 def test_descent_in_the_blocks_of_a_card(n_models, use):
-    use(**geometry.CARD._replace(most_resident_rows=0)._asdict())
+    use(**geometry.CARD._replace(most_resident_rows=0, most_threads=256)._asdict())
     assert_descents_agree(*twins("squared", 0, n_models, 131, 3, np.float32), 131, 131, 2, 1e-5)
 
 

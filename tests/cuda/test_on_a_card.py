@@ -1,14 +1,19 @@
 """What the simulator cannot do: borrow PyTorch's memory, and hold large arrays."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from nbopt._cuda import geometry
+from nbopt._cuda import geometry, memory
+from nbopt._cuda.launch import Kernel
 from nbopt._solvers.cvar.cuda.rows import read_rows
 from nbopt.cvar import CVaRRegressor
 from nbopt.tensor import spectral_norm
 from tests.cvar import tables
+from tests.reference.tensor import contract
 
 if geometry.SIMULATED:
     pytest.skip("needs a card", allow_module_level=True)
@@ -26,6 +31,28 @@ def test_a_torch_table_is_used_in_place():
     for given in (lent, lent.T.contiguous().T, lent.repeat(1, 2)[:, :4]):
         assert_array_equal(model.fit(given, torch.tensor(y, device="cuda")).coef_, coef)
     assert_array_equal(lent.cpu().numpy(), X)
+
+
+def test_a_lazily_conjugated_or_negated_tensor_is_read_as_its_values():
+    X = torch.randn(4, 5, 6, dtype=torch.complex128, device="cuda")
+    for lazy in (X.conj(), X.conj().imag):
+        found = spectral_norm(lazy, random_state=0, device="cuda")
+        values = lazy.resolve_conj().resolve_neg().cpu().numpy()
+        assert contract(values, found.vectors) == pytest.approx(found.value)
+
+
+def test_an_array_on_another_card_is_refused(monkeypatch):
+    monkeypatch.setattr(memory.cuda, "get_current_device", lambda: SimpleNamespace(id=7))
+    with pytest.raises(ValueError, match="X is on GPU 0, and the current device is GPU 7"):
+        spectral_norm(torch.ones(2, 2, 2, device="cuda:0"), device="cuda")
+
+
+def test_the_public_launch_gives_the_bits_of_the_bound_one(monkeypatch):
+    X, y = tables.regression(50_000)
+    model = CVaRRegressor(random_state=0, device="cuda")
+    coef = model.fit(X, y).coef_
+    monkeypatch.setattr(Kernel, "bound", lambda kernel, *fixed, n_integers: partial(kernel.on_blocks, *fixed))
+    assert_array_equal(model.fit(X, y).coef_, coef)
 
 
 @large

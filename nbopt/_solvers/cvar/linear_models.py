@@ -130,12 +130,16 @@ class LinearModel(CVaRModel):
 
     def _read(self, X: Any, y: Any, sample_weight: Any, *, reset: bool, classes: Any = None) -> Data:
         if self.device == "cuda":
-            y, sample_weight, classes = on_host(y), on_host(sample_weight), on_host(classes)
+            y, sample_weight, classes = (
+                on_host(y, "y"),
+                on_host(sample_weight, "sample_weight"),
+                on_host(classes, "classes"),
+            )
         return super()._read(X, y, sample_weight, reset=reset, classes=classes)
 
     def _table(self, X: Any, *, reset: bool, fitting: bool) -> Any:
         # Rows on the host are predicted there, so a model needs no GPU once it is fitted.
-        if self.device != "cuda" or (not fitting and device_array(X) is None):
+        if self.device != "cuda" or (not fitting and device_array(X, "X") is None):
             return super()._table(X, reset=reset, fitting=fitting)
         if sparse.issparse(X):
             raise TypeError('device="cuda" takes a dense X; convert it with .toarray(), or use device="cpu"')

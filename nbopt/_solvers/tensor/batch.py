@@ -28,7 +28,7 @@ class Batch:
             from nbopt._dask.arrays import as_array
 
             array = as_array(X, "X")
-        elif device == "cpu" or (array := device_array(X)) is None:
+        elif device == "cpu" or (array := device_array(X, "X")) is None:
             array = checks.numeric_array(X, "X")
         if array.ndim == 0:
             raise ValueError("X must have at least one axis; got a scalar")
@@ -74,7 +74,7 @@ class Batch:
             raise ValueError(f"starts must hold one array for each of the {len(self.shape)} modes")
         for mode, (given, n) in enumerate(zip(starts, self.shape, strict=True)):
             name = f"starts[{mode}]"
-            yield name, Axis.of(self.source, self.modes[mode]).align(on_host(given), name, axis=-1), n
+            yield name, Axis.of(self.source, self.modes[mode]).align(on_host(given, name), name, axis=-1), n
 
     def with_start_axis(self, part: Any, name: str, n: int) -> Any:
         if part.shape in [(n,), (*self.batch_shape, n)]:

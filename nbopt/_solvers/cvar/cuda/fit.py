@@ -9,7 +9,7 @@ from scipy import sparse
 
 from nbopt._core.progress import Advance, checkpoint, progress_bar
 from nbopt._cuda import table
-from nbopt._cuda.descent import Walk
+from nbopt._cuda.descent_state import Walk
 from nbopt._cuda.memory import upload
 from nbopt._solvers.cvar.cuda.bound import lower_bounds
 from nbopt._solvers.cvar.cuda.models import Group, Sample, Start, frame_of, order_of_visits

@@ -8,7 +8,9 @@ import numpy as np
 import scipy.linalg
 
 from nbopt._core.progress import Advance, slices
-from nbopt._cuda import descent, table, tails
+from nbopt._cuda import table, tails
+from nbopt._cuda.descent import Descent
+from nbopt._cuda.descent_state import CLOCK_FIELDS, Models, Walk
 from nbopt._cuda.memory import DeviceArray, download, empty, flattened, upload, wait
 from nbopt._solvers.cvar.cuda.rows import DeviceRows
 from nbopt._solvers.cvar.design import Basis
@@ -88,7 +90,7 @@ class Group:
         edge, units = standing.edges[model], self.units[model]
         tau, spread = first_threshold(edge, edge + standing.sums.score_excess[model] / units.tail)
         clock = {"tail": units.tail, "mean_weight": units.mean_weight, "tau": tau, "spread": spread}
-        return dict.fromkeys(descent.CLOCK_FIELDS, 0.0) | clock
+        return dict.fromkeys(CLOCK_FIELDS, 0.0) | clock
 
     def grams_of_worst(self, standing: Standing) -> list[Floats]:
         sample, edges = self.sample, standing.edges
@@ -105,13 +107,13 @@ class Group:
         return grams
 
     def descend(
-        self, starts: Sequence[Start], walk: descent.Walk, first: int, n_visits: int, advance: Advance
+        self, starts: Sequence[Start], walk: Walk, first: int, n_visits: int, advance: Advance
     ) -> list[Start]:
         """Move every model on by the visits from `first`."""
         frames = np.array([frame @ start.axes.T for frame, start in zip(self.frames, starts, strict=True)])
         anchors, points, means = np.array([start.thetas for start in starts]).swapaxes(0, 1)
         real, (n_models, n_outputs, _) = self._precision(frames, points), points.shape
-        models = descent.Models(
+        models = Models(
             weights=upload(np.hstack(frames @ points.swapaxes(1, 2)), real),
             origins=upload(np.hstack(frames @ anchors.swapaxes(1, 2)), real),
             frames=upload(frames, real),
@@ -120,11 +122,11 @@ class Group:
             penalties=upload([np.tile(start.penalty, n_outputs) for start in starts], real),
             points=upload((points - anchors).reshape(n_models, -1), real),
             means=upload((means - anchors).reshape(n_models, -1), real),
-            clocks=upload([[start.clock[name] for name in descent.CLOCK_FIELDS] for start in starts], real),
+            clocks=upload([[start.clock[name] for name in CLOCK_FIELDS] for start in starts], real),
         )
         seen = self.sample.X.seen_from(self.sample.basis.centre, self.sample.basis.scale, real)
         losses = tails.Losses(self.losses.kind, *(flattened(part, real) for part in self.losses[1:]))
-        launches = descent.Descent(seen, losses, models, walk)
+        launches = Descent(seen, losses, models, walk)
         for start, stop in slices(n_visits, first=walk.rows_per_step):
             launches.visit(first + start, stop - start)
             wait()
@@ -132,9 +134,7 @@ class Group:
         points, means = (
             anchors + download(part).reshape(anchors.shape) for part in (models.points, models.means)
         )
-        clocks = [
-            dict(zip(descent.CLOCK_FIELDS, row, strict=True)) for row in download(models.clocks).tolist()
-        ]
+        clocks = [dict(zip(CLOCK_FIELDS, row, strict=True)) for row in download(models.clocks).tolist()]
         return [
             start._replace(thetas=np.array(thetas), clock=clock)
             for start, clock, *thetas in zip(starts, clocks, anchors, points, means, strict=True)

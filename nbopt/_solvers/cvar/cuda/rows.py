@@ -47,7 +47,7 @@ class DeviceRows:
 
 def read_rows(estimator: Any, X: Any, *, reset: bool) -> DeviceRows:
     """Check a dense X as `check_table` does, and put it on the GPU unless it is there."""
-    array = device_array(X)
+    array = device_array(X, "X")
     if array is None:
         array = check_table(estimator, X, reset=reset, for_gpu=True)
     elif array.ndim != 2 or array.size == 0 or array.dtype.kind not in "biuf":
