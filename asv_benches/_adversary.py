@@ -6,9 +6,9 @@ import numba
 import numpy as np
 
 import nbopt
-from nbopt.kernels._ksubmodular_game import payoff
-from nbopt.kernels._ksubmodular_labels import new_watch
-from nbopt.kernels._ksubmodular_rounds import propose, update
+from nbopt._impl.ksubmodular.game_kernels import payoff
+from nbopt._impl.ksubmodular.offline_kernels import new_watch
+from nbopt._impl.ksubmodular.online_kernels import propose, update
 from nbopt.ksubmodular import OnlineMaximizer
 
 

@@ -12,7 +12,7 @@ TINY = 0.002
 QUICK = bool(os.environ.get("NBOPT_BENCH_QUICK"))
 if QUICK:
     # Only here, since `make bench` must name its empty cache before Numba is imported.
-    from nbopt.kernels._random import new_stream
+    from nbopt._numeric.random_streams import new_stream
 
     new_stream(0, 0)  # asv forks for each benchmark, and every child would spend a second setting Numba up
 

@@ -15,6 +15,9 @@ from sklearn.neural_network import MLPRegressor
 import nbopt
 from asv_benches._data import data_path, sp500_returns, table
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
+from nbopt._impl.cvar.loss_kernels import ABSOLUTE
+from nbopt._impl.cvar.row_kernels import PlainRows
+from nbopt._impl.cvar.sgd_losses import ScalarLoss
 from nbopt.cvar import (
     CVaRClassifier,
     CVaRMLPRegressor,
@@ -24,9 +27,6 @@ from nbopt.cvar import (
     minimize,
     path,
 )
-from nbopt.kernels._cvar_linear import ScalarLoss
-from nbopt.kernels._cvar_losses import ABSOLUTE
-from nbopt.kernels._rows import PlainRows
 
 Table = tuple[Any, np.ndarray]
 Line = tuple[np.ndarray, float]

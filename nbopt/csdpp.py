@@ -17,14 +17,14 @@ from nbopt._core import checks
 from nbopt._core.estimator import store_parameters
 from nbopt._core.random import RandomState
 from nbopt._core.storable import storable
-from nbopt._solvers.csdpp.base import OnlineModel
-from nbopt._solvers.csdpp.costs import checked_cost
-from nbopt._solvers.csdpp.state import Settings, projection
-from nbopt._solvers.fmeasure.decisions import check_goal
-from nbopt.kernels._csdpp_basis import CORRECTION, NAIVE, TRANSFORM
-from nbopt.kernels._csdpp_costs import ERRORS, Cost
-from nbopt.kernels._csdpp_state import ByExpectedF, BySign
-from nbopt.kernels._types import Floats
+from nbopt._impl.csdpp.base import OnlineModel
+from nbopt._impl.csdpp.costs import checked_cost
+from nbopt._impl.csdpp.costs_kernels import ERRORS, Cost
+from nbopt._impl.csdpp.kernel_types import ByExpectedF, BySign
+from nbopt._impl.csdpp.pca_kernels import CORRECTION, NAIVE, TRANSFORM
+from nbopt._impl.csdpp.state import Settings, projection
+from nbopt._impl.fmeasure.decisions import check_goal
+from nbopt._types import Floats
 
 __all__ = ["CSDPP", "OnlineBinaryRelevance"]
 

@@ -18,12 +18,12 @@ from nbopt._core.errors import warn_unconverged
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
-from nbopt._solvers.curvature.limits import Limits
-from nbopt._solvers.curvature.select import Settings, select
-from nbopt._solvers.curvature.splits import WAYS
-from nbopt._solvers.objectives.protocol import accept, threads_for
-from nbopt._solvers.objectives.trials import try_methods
-from nbopt.kernels._types import Floats, Indices
+from nbopt._impl.curvature.limits import Limits
+from nbopt._impl.curvature.select import Settings, select
+from nbopt._impl.curvature.splits import WAYS
+from nbopt._impl.submodular.protocol import accept, threads_for
+from nbopt._impl.submodular.trials import try_methods
+from nbopt._types import Floats, Indices
 
 if TYPE_CHECKING:
     import xarray

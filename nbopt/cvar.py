@@ -24,16 +24,16 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
-from nbopt._solvers.cvar import custom
-from nbopt._solvers.cvar.base import check_epochs, check_tail
-from nbopt._solvers.cvar.engines import engine_of
-from nbopt._solvers.cvar.limits import read_limits
-from nbopt._solvers.cvar.linear_models import CVaRClassifier, CVaRRegressor, published_options, warn_about
-from nbopt._solvers.cvar.measures import model_losses, tail_along
-from nbopt._solvers.cvar.mlp_models import CVaRMLPClassifier, CVaRMLPRegressor
-from nbopt._solvers.cvar.paths import path_dataset
-from nbopt._solvers.cvar.portfolio import Market, warn_unless_returns
-from nbopt._solvers.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
+from nbopt._impl.cvar import minimize as custom
+from nbopt._impl.cvar.backends import engine_of
+from nbopt._impl.cvar.base import check_epochs, check_tail
+from nbopt._impl.cvar.linear_models import CVaRClassifier, CVaRRegressor, published_options, warn_about
+from nbopt._impl.cvar.measures import model_losses, tail_along
+from nbopt._impl.cvar.mlp_models import CVaRMLPClassifier, CVaRMLPRegressor
+from nbopt._impl.cvar.paths import path_dataset
+from nbopt._impl.cvar.portfolio import Market, warn_unless_returns
+from nbopt._impl.cvar.portfolio_limits import read_limits
+from nbopt._impl.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
 if TYPE_CHECKING:
     import xarray

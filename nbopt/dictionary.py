@@ -31,14 +31,14 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed, new_generator
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
-from nbopt._solvers.dictionary.base import Selector
-from nbopt._solvers.dictionary.candidates import FILTERS, line_basis, unit_rows
-from nbopt._solvers.dictionary.coding import RULES, Codes, encode, require_in_range
-from nbopt._solvers.dictionary.constraints import Average, Block, Constraint, Partition, PerAtom, Sparsity
-from nbopt._solvers.dictionary.offline import Settings, fit_dictionary
-from nbopt._solvers.dictionary.online import Stream
-from nbopt._solvers.dictionary.selection import GAIN_RULES
-from nbopt.kernels._types import Floats
+from nbopt._impl.dictionary.base import Selector
+from nbopt._impl.dictionary.candidates import FILTERS, line_basis, unit_rows
+from nbopt._impl.dictionary.coding import RULES, Codes, encode, require_in_range
+from nbopt._impl.dictionary.constraints import Average, Block, Constraint, Partition, PerAtom, Sparsity
+from nbopt._impl.dictionary.offline import Settings, fit_dictionary
+from nbopt._impl.dictionary.online import Stream
+from nbopt._impl.dictionary.selection import GAIN_RULES
+from nbopt._types import Floats
 
 __all__ = [
     "Average",
@@ -384,7 +384,7 @@ def omp(
     exact = checks.option(rule, "rule", RULES) == "exact"
     sparse_output, progress = checks.flag(sparse_output, "sparse_output"), checks.flag(progress, "progress")
     if is_lazy(signals):
-        from nbopt._solvers.dictionary.lazy import code_lazily
+        from nbopt._impl.dictionary.dask import code_lazily
 
         aligned = np.array(checks.real_array(Axis.of(signals, -1).align(atoms, "atoms", axis=-1), "atoms"))
         code = partial(omp, atoms=aligned, rule=rule, sparse_output=sparse_output, n_jobs=1)

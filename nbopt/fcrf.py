@@ -19,18 +19,18 @@ from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, store_parameters
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
-from nbopt._solvers.crf.base import SequenceModel
-from nbopt._solvers.crf.closed import ClosedGraph
-from nbopt._solvers.crf.crf import choose_patterns
-from nbopt._solvers.crf.graph import Graph
-from nbopt._solvers.crf.inputs import as_list, cut
-from nbopt._solvers.crf.joint import JointLabels, chain_entry, count_chains, is_complete, read_joint_labels
-from nbopt._solvers.crf.labels import Labels, choices, count_windows, in_order, seen_patterns
-from nbopt._solvers.crf.open import Costs, OpenGraph
-from nbopt._solvers.crf.settings import Settings
-from nbopt._solvers.crf.weights import Row
-from nbopt.kernels._fcrf_structures import ClosedStructure, DenseStructure, MarkedStructure, Sealed
-from nbopt.kernels._types import Floats
+from nbopt._impl.crf.base import SequenceModel
+from nbopt._impl.crf.graph import Graph
+from nbopt._impl.crf.inputs import as_list, cut
+from nbopt._impl.crf.labels import Labels, choices, count_windows, in_order, seen_patterns
+from nbopt._impl.crf.settings import Settings
+from nbopt._impl.crf.weights import Row
+from nbopt._impl.fcrf.closed import ClosedGraph
+from nbopt._impl.fcrf.joint import JointLabels, chain_entry, count_chains, is_complete, read_joint_labels
+from nbopt._impl.fcrf.open import Costs, OpenGraph
+from nbopt._impl.fcrf.structures import ClosedStructure, DenseStructure, MarkedStructure, Sealed
+from nbopt._impl.hocrf.estimator import choose_patterns
+from nbopt._types import Floats
 
 __all__ = ["FactorialCRF"]
 

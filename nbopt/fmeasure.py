@@ -26,11 +26,11 @@ from nbopt._core.lazy import is_lazy
 from nbopt._core.progress import checkpoint
 from nbopt._core.results import Result, over
 from nbopt._core.threads import check_n_jobs, run_tasks, use_threads
-from nbopt._solvers.fmeasure import decisions, joint, thresholds
-from nbopt._solvers.fmeasure.classifier import FMeasureClassifier
-from nbopt._solvers.fmeasure.smooth import SmoothFClassifier
-from nbopt.kernels._fmeasure_integral import expected_f_of_sorted
-from nbopt.kernels._types import Floats
+from nbopt._impl.fmeasure import decisions, joint, thresholds
+from nbopt._impl.fmeasure.classifier import FMeasureClassifier
+from nbopt._impl.fmeasure.integral_kernels import expected_f_of_sorted
+from nbopt._impl.fmeasure.smooth import SmoothFClassifier
+from nbopt._types import Floats
 
 __all__ = [
     "Decision",

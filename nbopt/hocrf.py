@@ -19,16 +19,16 @@ from nbopt._core import checks
 from nbopt._core.errors import InfeasibleError
 from nbopt._core.labels import Axis, label_like
 from nbopt._core.results import Result, over
-from nbopt._solvers.crf.automata import compile_patterns
-from nbopt._solvers.crf.chain import require_lattice
-from nbopt._solvers.crf.crf import CRF
-from nbopt._solvers.crf.inputs import as_list, cut
-from nbopt._solvers.crf.labels import label_list, read_labels
-from nbopt._solvers.crf.semi_markov import SemiMarkovCRF
-from nbopt._solvers.crf.spans import OUTSIDE, spans_of, uses_tags
+from nbopt._impl.crf.automata import compile_patterns
+from nbopt._impl.crf.chain import require_lattice
+from nbopt._impl.crf.inputs import as_list, cut
+from nbopt._impl.crf.kernel_types import LARGEST_SCORE, Automaton
+from nbopt._impl.crf.labels import label_list, read_labels
+from nbopt._impl.hocrf.estimator import CRF
+from nbopt._impl.hocrf.semi_markov import SemiMarkovCRF
+from nbopt._impl.hocrf.spans import OUTSIDE, spans_of, uses_tags
+from nbopt._types import Floats
 from nbopt.kernels import hocrf as kernels
-from nbopt.kernels._crf_types import LARGEST_SCORE, Automaton
-from nbopt.kernels._types import Floats
 
 __all__ = [
     "CRF",

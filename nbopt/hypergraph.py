@@ -13,14 +13,14 @@ import pandas as pd
 from nbopt._core.display import html_table
 from nbopt._core.foreign import is_from
 from nbopt._core.results import Result
-from nbopt._solvers.hypergraph import ids, reading
-from nbopt._solvers.hypergraph.arrays import Merged, frozen, heads_of, merge, tails_of, take
-from nbopt._solvers.hypergraph.edges import CardinalityEdge, OracleEdge
-from nbopt._solvers.hypergraph.information import mutual_information_edge
-from nbopt._solvers.hypergraph.oracles import Oracle, all_extensions
-from nbopt._solvers.hypergraph.reading import Parts
-from nbopt.kernels._hypergraph import Edges, degrees
-from nbopt.kernels._types import Floats, Indices
+from nbopt._impl.hypergraph import ids, reading
+from nbopt._impl.hypergraph.arrays import Merged, frozen, heads_of, merge, tails_of, take
+from nbopt._impl.hypergraph.edge_kernels import Edges, degrees
+from nbopt._impl.hypergraph.edges import CardinalityEdge, OracleEdge
+from nbopt._impl.hypergraph.information import mutual_information_edge
+from nbopt._impl.hypergraph.oracles import Oracle, all_extensions
+from nbopt._impl.hypergraph.reading import Parts
+from nbopt._types import Floats, Indices
 
 __all__ = ["CardinalityEdge", "Hypergraph", "OracleEdge", "mutual_information_edge"]
 

@@ -26,14 +26,14 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed, new_generator
 from nbopt._core.results import Result, over
 from nbopt._core.threads import check_n_jobs, use_threads
-from nbopt._solvers.invariance.boxes import Settings, find_boxes, nearest_rivals
-from nbopt._solvers.invariance.inputs import opened
-from nbopt._solvers.invariance.limits import Groups, Limits
-from nbopt._solvers.invariance.masking import changed_shares
-from nbopt._solvers.invariance.models import in_batches
-from nbopt._solvers.invariance.programs import solve_programs
-from nbopt.kernels._invariance_simplex import INFEASIBLE
-from nbopt.kernels._types import DONE, Floats
+from nbopt._impl.invariance.boxes import Settings, find_boxes, nearest_rivals
+from nbopt._impl.invariance.inputs import opened
+from nbopt._impl.invariance.limits import Groups, Limits
+from nbopt._impl.invariance.masking import changed_shares
+from nbopt._impl.invariance.models import in_batches
+from nbopt._impl.invariance.programs import solve_programs
+from nbopt._impl.invariance.simplex_kernels import INFEASIBLE
+from nbopt._types import DONE, Floats
 
 if TYPE_CHECKING:
     import xarray

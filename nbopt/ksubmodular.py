@@ -17,12 +17,12 @@ from nbopt._core.errors import warn_unconverged
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
-from nbopt._solvers.ksubmodular import offline
-from nbopt._solvers.ksubmodular.online import OnlineMaximizer
-from nbopt._solvers.objectives.protocol import accept
-from nbopt._solvers.objectives.trials import may_undo, try_methods
-from nbopt.kernels._ksubmodular_rounds import ratio
-from nbopt.kernels._types import Indices
+from nbopt._impl.ksubmodular import offline
+from nbopt._impl.ksubmodular.online import OnlineMaximizer
+from nbopt._impl.ksubmodular.online_kernels import ratio
+from nbopt._impl.submodular.protocol import accept
+from nbopt._impl.submodular.trials import may_undo, try_methods
+from nbopt._types import Indices
 from nbopt.kernels.ksubmodular import MOST_SWEEPS
 
 __all__ = ["Labelling", "OnlineMaximizer", "maximize"]

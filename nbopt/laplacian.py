@@ -20,15 +20,15 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
-from nbopt._solvers.hypergraph import ids
-from nbopt._solvers.laplacian.centrality import Centrality, centrality
-from nbopt._solvers.laplacian.cuts import MinCut, SweepCut, min_cut, sweep_cut
-from nbopt._solvers.laplacian.learning import Classification, PageRank, classify, pagerank
-from nbopt._solvers.laplacian.race import Settings
-from nbopt._solvers.laplacian.reach import excess, obstacle
-from nbopt._solvers.laplacian.spectrum import Eigenpair, second_eigenpair
-from nbopt._solvers.laplacian.system import System, warn_short
-from nbopt.kernels._types import Floats
+from nbopt._impl.hypergraph import ids
+from nbopt._impl.laplacian.auto import Settings
+from nbopt._impl.laplacian.centrality import Centrality, centrality
+from nbopt._impl.laplacian.cuts import MinCut, SweepCut, min_cut, sweep_cut
+from nbopt._impl.laplacian.learning import Classification, PageRank, classify, pagerank
+from nbopt._impl.laplacian.reachability import excess, obstacle
+from nbopt._impl.laplacian.spectrum import Eigenpair, second_eigenpair
+from nbopt._impl.laplacian.system import System, warn_short
+from nbopt._types import Floats
 
 if TYPE_CHECKING:
     import xarray

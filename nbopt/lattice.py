@@ -21,11 +21,11 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._core.threads import run_tasks
-from nbopt._solvers.lattice import METHODS, Search, choose_method, guarantee_of, shape_of
-from nbopt._solvers.objectives.protocol import accept, read_bounds, threads_for
-from nbopt._solvers.objectives.trials import can_undo, cannot_undo, try_methods
-from nbopt.kernels._lattice_sweeps import MOST_SWEEPS, TOLERANCE
-from nbopt.kernels._types import Indices
+from nbopt._impl.lattice.double_greedy import METHODS, Search, choose_method, guarantee_of, shape_of
+from nbopt._impl.lattice.double_greedy_kernels import MOST_SWEEPS, TOLERANCE
+from nbopt._impl.submodular.protocol import accept, read_bounds, threads_for
+from nbopt._impl.submodular.trials import can_undo, cannot_undo, try_methods
+from nbopt._types import Indices
 
 __all__ = ["Allocation", "maximize"]
 

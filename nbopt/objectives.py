@@ -14,18 +14,22 @@ from nbopt._core import checks
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, new_generator
 from nbopt._core.results import Result
-from nbopt._solvers.objectives import witnesses
-from nbopt._solvers.objectives.cover import Coverage, KCoverage, coverage, k_coverage
-from nbopt._solvers.objectives.exemplars import exemplars
-from nbopt._solvers.objectives.features import FeatureBased, feature_based
-from nbopt._solvers.objectives.function import PythonFunction, from_function
-from nbopt._solvers.objectives.graphs import KCut, Quadratic, Revenue, k_cut, quadratic, revenue
-from nbopt._solvers.objectives.location import FacilityLocation, SparseFacilityLocation, facility_location
-from nbopt._solvers.objectives.nested import Laminar, laminar
-from nbopt._solvers.objectives.point import value_at
-from nbopt._solvers.objectives.protocol import accept, read_bounds
-from nbopt._solvers.objectives.trials import try_methods
-from nbopt._solvers.objectives.witnesses import Witness
+from nbopt._impl.submodular import witnesses
+from nbopt._impl.submodular.function import PythonFunction, from_function
+from nbopt._impl.submodular.objectives.coverage import Coverage, KCoverage, coverage, k_coverage
+from nbopt._impl.submodular.objectives.exemplars import exemplars
+from nbopt._impl.submodular.objectives.facility_location import (
+    FacilityLocation,
+    SparseFacilityLocation,
+    facility_location,
+)
+from nbopt._impl.submodular.objectives.feature_based import FeatureBased, feature_based
+from nbopt._impl.submodular.objectives.laminar import Laminar, laminar
+from nbopt._impl.submodular.objectives.pairwise import KCut, Quadratic, Revenue, k_cut, quadratic, revenue
+from nbopt._impl.submodular.point import value_at
+from nbopt._impl.submodular.protocol import accept, read_bounds
+from nbopt._impl.submodular.trials import try_methods
+from nbopt._impl.submodular.witnesses import Witness
 from nbopt.kernels.lattice import LARGEST_BOUND
 
 __all__ = [

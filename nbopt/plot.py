@@ -12,7 +12,7 @@ import numpy as np
 import nbopt
 from nbopt._core import checks
 from nbopt._core.labels import Axis
-from nbopt.kernels._types import Floats
+from nbopt._types import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -17,13 +17,13 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
-from nbopt._solvers.hypergraph import ids
-from nbopt._solvers.hypergraph.arrays import edge_of_pins, roles_of_pins
-from nbopt._solvers.sparsify import sampling, search
-from nbopt._solvers.sparsify.fitting import CutFunction, fit_cut_function
+from nbopt._impl.hypergraph import ids
+from nbopt._impl.hypergraph.arrays import edge_of_pins, roles_of_pins
+from nbopt._impl.hypergraph.edge_kernels import Edges
+from nbopt._impl.sparsify import sampling, search
+from nbopt._impl.sparsify.fitting import CutFunction, fit_cut_function
+from nbopt._types import Floats, Indices
 from nbopt.hypergraph import Hypergraph, as_hypergraph
-from nbopt.kernels._hypergraph import Edges
-from nbopt.kernels._types import Floats, Indices
 
 __all__ = ["CutFunction", "Distortion", "Sparsifier", "distortion", "fit_cut_function", "sparsify"]
 

@@ -20,8 +20,7 @@ from nbopt._core.labels import Axis
 from nbopt._core.random import RandomState
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
-from nbopt._solvers.fields import field_array, read_shape, rounding_tolerance
-from nbopt._solvers.subspace.basis import (
+from nbopt._impl.subspace.basis import (
     Settings,
     find_basis,
     fit,
@@ -31,8 +30,9 @@ from nbopt._solvers.subspace.basis import (
     read_ranks,
     space_of,
 )
-from nbopt._solvers.subspace.space import Space, thin_svd
-from nbopt.kernels._types import Indices
+from nbopt._impl.subspace.space import Space, thin_svd
+from nbopt._numeric.fields import field_array, read_shape, rounding_tolerance
+from nbopt._types import Indices
 
 if TYPE_CHECKING:
     import xarray

@@ -20,13 +20,13 @@ from nbopt._core.devices import check_device
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
-from nbopt._solvers.fields import FIELDS, field_array, read_shape, rounding_tolerance
-from nbopt._solvers.tensor import shapes
-from nbopt._solvers.tensor.batch import Batch
-from nbopt._solvers.tensor.norms import bound_note, measure
-from nbopt._solvers.tensor.orthogonality import build_orthogonal, is_multiple_of_orthogonal
-from nbopt._solvers.tensor.search import Settings
-from nbopt.kernels._types import Array
+from nbopt._impl.tensor import shapes
+from nbopt._impl.tensor.batch import Batch
+from nbopt._impl.tensor.norms import bound_note, measure
+from nbopt._impl.tensor.orthogonality import build_orthogonal, is_multiple_of_orthogonal
+from nbopt._impl.tensor.search import Settings
+from nbopt._numeric.fields import FIELDS, field_array, read_shape, rounding_tolerance
+from nbopt._types import Array
 
 __all__ = [
     "Admissibility",
@@ -174,7 +174,7 @@ def spectral_norm(
     batch = Batch(X, field, batch_ndim, dims, check_device(device))
     with use_threads(n_jobs):
         if batch.lazy:
-            from nbopt._solvers.tensor.lazy import measure_lazily
+            from nbopt._impl.tensor.dask import measure_lazily
 
             value, upper_bound, ratio, converged, *vectors = measure_lazily(batch, starts, settings, bound)
         else:

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from nbopt._compiler.cuda import runtime
 from nbopt._core.foreign import tensor_values
-from nbopt._cuda import runtime
 from nbopt.cvar import CVaRRegressor, path
 from nbopt.tensor import spectral_norm
 from tests.cvar import tables
@@ -36,13 +36,13 @@ def test_every_kernel_agrees_with_the_cpu_and_compiles(tmp_path):
     compiled = run_python(f"from tests.cuda.launches import main; main({str(launches)!r})").splitlines()
     marked = re.compile(r"^@(?:Kernel|specialised|crowded|in_large_blocks)\ndef (\w+)", re.M)
     kernels = {
-        f"nbopt._cuda.{source.stem}.{name}"
-        for source in ROOT.glob("nbopt/_cuda/*.py")
+        ".".join([*source.relative_to(ROOT).with_suffix("").parts, name])
+        for source in ROOT.glob("nbopt/**/cuda/*.py")
         for name in marked.findall(source.read_text("utf-8"))
     }
     assert {line.split()[0] for line in compiled} == kernels
-    hot = ("descent._visit", "descent._update", "descent._resident", "tiled._contract", "resident._sweep")
-    assert all(any(line.endswith(f"{name} single") for line in compiled) for name in hot)
+    hot = ("_visit", "_update", "_resident", "_contract", "_sweep")
+    assert all(any(line.endswith(f".{name} single") for line in compiled) for name in hot)
 
 
 @needs_numba_cuda
@@ -108,7 +108,7 @@ def test_each_missing_part_of_cuda_is_named(host, monkeypatch):
 def test_a_bound_launch_flattens_once_or_is_the_public_one(can_flatten, monkeypatch):
     from numba.cuda.dispatcher import _Kernel
 
-    from nbopt._cuda.launch import Kernel
+    from nbopt._compiler.cuda.launch import Kernel
 
     kernel, direct = Kernel(lambda: None), mock.Mock()
     kernel.compiled = mock.MagicMock(typeof_pyval=numba.typeof)
@@ -147,7 +147,7 @@ def test_the_lazy_flags_of_a_torch_tensor_are_applied():
 def test_the_cpu_path_never_imports_cuda():
     code = """import sys, numpy as np, nbopt.cvar, nbopt.tensor
 nbopt.tensor.spectral_norm(np.eye(2))
-sys.exit(", ".join(name for name in sys.modules if name.startswith(("nbopt._cuda", "numba.cuda"))) or 0)"""
+sys.exit(", ".join(name for name in sys.modules if ".cuda" in name and name.startswith(("nbopt", "numba"))) or 0)"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr == ""
 
 

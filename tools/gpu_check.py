@@ -34,7 +34,7 @@ def check_setup() -> None:
     installed = {each.name.lower().replace("_", "-"): each.version for each in metadata.distributions()}
     versions = ", ".join(f"{name} {installed.get(name, 'missing')}" for name in PACKAGES)
     print(f"Python {platform.python_version()}, {versions}", flush=True)
-    from nbopt._cuda.runtime import start
+    from nbopt._compiler.cuda.runtime import start
 
     try:
         start()
@@ -43,7 +43,7 @@ def check_setup() -> None:
     import numpy as np
     from numba import cuda
 
-    from nbopt._cuda.memory import download, total, upload
+    from nbopt._compiler.cuda.memory import download, total, upload
 
     card = cuda.get_current_device()
     print(f"{card.name}, compute capability {tuple(card.compute_capability)}", flush=True)

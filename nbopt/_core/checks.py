@@ -10,7 +10,7 @@ import numpy as np
 
 from nbopt._core.foreign import is_from, is_on_gpu, is_sparse, tensor_values
 from nbopt._core.lazy import require_in_memory
-from nbopt.kernels._types import Array, Floats, Indices
+from nbopt._types import Array, Floats, Indices
 
 
 def number(

@@ -11,7 +11,7 @@ def check_device(device: Any) -> str:
 
 
 def require_cuda() -> None:
-    from nbopt._cuda.runtime import start
+    from nbopt._compiler.cuda.runtime import start
 
     start()
 
@@ -22,7 +22,7 @@ def device_array(value: Any, name: str) -> Any:
     if not is_on_gpu(array):
         return None
     require_cuda()
-    from nbopt._cuda.memory import borrow
+    from nbopt._compiler.cuda.memory import borrow
 
     return borrow(array, name)
 
@@ -31,6 +31,6 @@ def on_host(value: Any, name: str) -> Any:
     """Copy an array from the GPU, and pass anything else through."""
     if (array := device_array(value, name)) is None:
         return value
-    from nbopt._cuda.memory import download
+    from nbopt._compiler.cuda.memory import download
 
     return download(array)

@@ -19,7 +19,7 @@ from nbopt._core.checks import (
 )
 from nbopt._core.foreign import tensor_values
 from nbopt._core.indicators import canonical_csr
-from nbopt.kernels._types import Array
+from nbopt._types import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 

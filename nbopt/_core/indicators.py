@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nbopt._core import checks
-from nbopt.kernels._types import Array
+from nbopt._types import Array
 
 
 def indicators(value: Any, name: str) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbopt._core.foreign import is_pandas, is_xarray
 from nbopt._core.lazy import is_lazy
-from nbopt.kernels._types import Array
+from nbopt._types import Array
 
 
 class Axis(NamedTuple):

@@ -10,11 +10,11 @@ import numba
 import numpy as np
 from numba.core.errors import NumbaError
 
+from nbopt._compiler.methods import has_methods, methods_of, register, with_methods
+from nbopt._compiler.options import OPTIONS
 from nbopt._core.checks import require_finite
 from nbopt._core.display import call_form
-from nbopt._core.flags import OPTIONS
 from nbopt._core.foreign import is_sparse
-from nbopt._core.methods import has_methods, methods_of, register, with_methods
 
 C = TypeVar("C", bound=type)
 

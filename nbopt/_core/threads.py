@@ -18,8 +18,8 @@ from typing import Any, TypeVar
 import numba
 import threadpoolctl
 
+from nbopt._compiler.parallel import parallel_twin
 from nbopt._core.checks import integer
-from nbopt._core.parallel import parallel_twin
 from nbopt._core.progress import SLICE_SECONDS, Advance, checkpoint, silent, slices, stop_signal
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from nbopt._core.checks import require_memory
 from nbopt._core.results import Result
+from nbopt._types import Array, Floats
 from nbopt.io._arff_labels import label_columns
 from nbopt.io._arff_syntax import Contents, parse
-from nbopt.kernels._types import Array, Floats
 
 if TYPE_CHECKING:
     import xarray

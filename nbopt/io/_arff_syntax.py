@@ -15,8 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from nbopt._core.checks import require_memory
+from nbopt._types import Floats
 from nbopt.io._text import read_lines
-from nbopt.kernels._types import Floats
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _VALUE = rf"""(?:{_QUOTED}|[^\s,'"{{}}]++)"""

@@ -9,12 +9,12 @@ from itertools import chain, takewhile
 import numpy as np
 import pandas as pd
 
-from nbopt._solvers.hypergraph import ids
-from nbopt._solvers.hypergraph.arrays import starts_of
-from nbopt._solvers.hypergraph.reading import Parts, assemble
+from nbopt._impl.hypergraph import ids
+from nbopt._impl.hypergraph.arrays import starts_of
+from nbopt._impl.hypergraph.reading import Parts, assemble
+from nbopt._types import Indices
 from nbopt.hypergraph import Hypergraph
 from nbopt.io._rows import ContentError, content, refuse, sides, weight
-from nbopt.kernels._types import Indices
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,99}(\.[0-9]{0,99})?([eE][-+]?[0-9]{1,2})?")
 _PADDED = re.compile(r"0[0-9]")

@@ -16,7 +16,7 @@ from scipy import sparse
 
 import nbopt
 from nbopt._core.storable import CLASSES, NAMES
-from nbopt.kernels._types import Array
+from nbopt._types import Array
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")

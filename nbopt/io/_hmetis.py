@@ -6,11 +6,11 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from nbopt._solvers.hypergraph.arrays import starts_of
-from nbopt._solvers.hypergraph.reading import MOST_VERTICES, Parts, assemble
+from nbopt._impl.hypergraph.arrays import starts_of
+from nbopt._impl.hypergraph.reading import MOST_VERTICES, Parts, assemble
+from nbopt._types import Indices
 from nbopt.hypergraph import Hypergraph
 from nbopt.io._rows import ContentError, content, refuse, sides, weight
-from nbopt.kernels._types import Indices
 
 _HEADER = re.compile(r"\s*(\d{1,99})\s+(\d{1,99})(?:\s+0*(0|1|10|11))?\s*")
 

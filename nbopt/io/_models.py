@@ -12,9 +12,9 @@ from numpy.lib import format as npy
 
 import nbopt
 from nbopt._core.storable import NAMES
+from nbopt._types import Array
 from nbopt.io._atomic import replacing
 from nbopt.io._encoding import decode, encode
-from nbopt.kernels._types import Array
 
 FORMAT_VERSION = 1
 _DOCUMENT = "nbopt.json"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nbopt._solvers.hypergraph.arrays import heads_of, tails_of
+from nbopt._impl.hypergraph.arrays import heads_of, tails_of
 from nbopt.hypergraph import Hypergraph
 
 

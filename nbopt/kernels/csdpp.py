@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._csdpp_costs import weigh
-from nbopt.kernels._csdpp_ridge import LARGEST_LEVERAGE, Ridge, pack_dense
-from nbopt.kernels._csdpp_state import State
-from nbopt.kernels._csdpp_stream import learn_next, new_workspace, score_next, score_rows
-from nbopt.kernels._csr import Csr
-from nbopt.kernels._opaque import opened
-from nbopt.kernels._rolled import variable
-from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats
-from nbopt.kernels._vectors import all_finite, copy
+from nbopt._compiler.code_size import variable
+from nbopt._compiler.jit import jit
+from nbopt._compiler.opaque import opened
+from nbopt._impl.csdpp.costs_kernels import weigh
+from nbopt._impl.csdpp.kernel_types import State
+from nbopt._impl.csdpp.ridge_kernels import LARGEST_LEVERAGE, Ridge, pack_dense
+from nbopt._impl.csdpp.stream_kernels import learn_next, new_workspace, score_next, score_rows
+from nbopt._numeric.csr import Csr
+from nbopt._numeric.vectors import all_finite, copy
+from nbopt._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats
 
 __all__ = ["learn", "predict"]
 

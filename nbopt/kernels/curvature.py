@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._curvature_greedy import new_queue, pick_lazily
-from nbopt.kernels._curvature_room import Room
-from nbopt.kernels._submodular import BAD_ITEM, new_tally
-from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Floats, Indices
+from nbopt._compiler.jit import jit
+from nbopt._impl.curvature.greedy_kernels import new_queue, pick_lazily
+from nbopt._impl.curvature.limits_kernels import Room
+from nbopt._impl.submodular.point_kernels import BAD_ITEM, new_tally
+from nbopt._types import BAD_INPUT, DONE, NOT_FINITE, Floats, Indices
 
 __all__ = ["greedy"]
 

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels import _cvar_minimize as stages
-from nbopt.kernels._cvar_sgd import descend, new_state, project
-from nbopt.kernels._select import upper_tail
-from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats
-from nbopt.kernels._vectors import all_finite, copy
+from nbopt._compiler.jit import jit
+from nbopt._impl.cvar import minimize_kernels as stages
+from nbopt._impl.cvar.sgd_kernels import descend, new_state, project
+from nbopt._numeric.selection import upper_tail
+from nbopt._numeric.vectors import all_finite, copy
+from nbopt._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats
 
 __all__ = ["cvar", "minimize"]
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._dictionary_pursuit import (
+from nbopt._compiler.code_size import stay_rolled, variable
+from nbopt._compiler.jit import jit
+from nbopt._compiler.simd import LAST_TAG, aligned_zeros, padded
+from nbopt._impl.dictionary.omp_kernels import (
     best_atom,
     new_pursuit,
     project_out,
@@ -14,10 +16,8 @@ from nbopt.kernels._dictionary_pursuit import (
     solve_weights,
     take_atom,
 )
-from nbopt.kernels._lanes import LAST_TAG, aligned_zeros, padded
-from nbopt.kernels._rolled import stay_rolled, variable
-from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats, Indices
-from nbopt.kernels._vectors import all_finite, dot
+from nbopt._numeric.vectors import all_finite, dot
+from nbopt._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats, Indices
 
 __all__ = ["omp"]
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._crf_types import INFEASIBLE, usable
-from nbopt.kernels._fcrf_structures import Sealed
-from nbopt.kernels._opaque import opened
-from nbopt.kernels._types import BAD_INPUT, DONE, Array, Indices
-from nbopt.kernels._vectors import copy
+from nbopt._compiler.jit import jit
+from nbopt._compiler.opaque import opened
+from nbopt._impl.crf.kernel_types import INFEASIBLE, usable
+from nbopt._impl.fcrf.structures import Sealed
+from nbopt._numeric.vectors import copy
+from nbopt._types import BAD_INPUT, DONE, Array, Indices
 
 __all__ = ["viterbi"]
 

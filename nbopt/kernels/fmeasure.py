@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._fmeasure_decode import Goal, decode_each, new_workspace, sort_window
-from nbopt.kernels._fmeasure_integral import LARGEST_BETA, blocked_sum, expected_f_of_sorted
-from nbopt.kernels._rolled import variable
-from nbopt.kernels._types import BAD_INPUT, DONE, Array, Floats
-from nbopt.kernels._vectors import copy, fill
+from nbopt._compiler.code_size import variable
+from nbopt._compiler.jit import jit
+from nbopt._impl.fmeasure.decisions_kernels import Goal, decode_each, new_workspace, sort_window
+from nbopt._impl.fmeasure.integral_kernels import LARGEST_BETA, blocked_sum, expected_f_of_sorted
+from nbopt._numeric.vectors import copy, fill
+from nbopt._types import BAD_INPUT, DONE, Array, Floats
 
 __all__ = ["decode", "expected_f"]
 

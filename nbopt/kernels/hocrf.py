@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._crf_logs import forward, forward_backward
-from nbopt.kernels._crf_types import INFEASIBLE, Automaton, usable
-from nbopt.kernels._crf_viterbi import best_path
-from nbopt.kernels._types import BAD_INPUT, DONE, Array, Floats, Indices
-from nbopt.kernels._vectors import fill
+from nbopt._compiler.jit import jit
+from nbopt._impl.crf.kernel_types import INFEASIBLE, Automaton, usable
+from nbopt._impl.crf.log_space_kernels import forward, forward_backward
+from nbopt._impl.crf.viterbi_kernels import best_path
+from nbopt._numeric.vectors import fill
+from nbopt._types import BAD_INPUT, DONE, Array, Floats, Indices
 
 __all__ = ["log_partition", "marginals", "viterbi"]
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import intrinsic
 
-from nbopt._core.jit import jit
-from nbopt.kernels._blas import add_combination
-from nbopt.kernels._invariance_simplex import PAUSED, STATUS, Program, Progress, advance
-from nbopt.kernels._rolled import stay_rolled, variable
-from nbopt.kernels._types import BAD_INPUT, Array, Floats
+from nbopt._compiler.blas import add_combination
+from nbopt._compiler.code_size import stay_rolled, variable
+from nbopt._compiler.jit import jit
+from nbopt._impl.invariance.simplex_kernels import PAUSED, STATUS, Program, Progress, advance
+from nbopt._types import BAD_INPUT, Array, Floats
 
 __all__ = ["largest_box"]
 

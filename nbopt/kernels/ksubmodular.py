@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._ksubmodular_labels import label, new_watch, relabel
-from nbopt.kernels._random import new_stream
-from nbopt.kernels._submodular import BAD_ITEM, NOISE, new_tally
-from nbopt.kernels._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Indices
+from nbopt._compiler.jit import jit
+from nbopt._impl.ksubmodular.offline_kernels import label, new_watch, relabel
+from nbopt._impl.submodular.point_kernels import BAD_ITEM, NOISE, new_tally
+from nbopt._numeric.random_streams import new_stream
+from nbopt._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Indices
 
 __all__ = ["maximize"]
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._hypergraph import ORACLE, Edges, extensions
-from nbopt.kernels._laplacian_descent import sweep
-from nbopt.kernels._laplacian_gap import Dual, Terms, energy_and_gap
-from nbopt.kernels._random import new_stream
-from nbopt.kernels._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Array, Floats
+from nbopt._compiler.jit import jit
+from nbopt._impl.hypergraph.edge_kernels import ORACLE, Edges, extensions
+from nbopt._impl.laplacian.descent_kernels import sweep
+from nbopt._impl.laplacian.gap_kernels import Dual, Terms, energy_and_gap
+from nbopt._numeric.random_streams import new_stream
+from nbopt._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Array, Floats
 
 __all__ = ["energy", "smooth"]
 

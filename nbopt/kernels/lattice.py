@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._lattice_rules import Bisection, Corner
-from nbopt.kernels._lattice_sweeps import MOST_SWEEPS, TOLERANCE, Climb, polish, settle
-from nbopt.kernels._random import new_stream
-from nbopt.kernels._submodular import BAD_ITEM, N_GAINS, new_tally, tallied
-from nbopt.kernels._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Array, Indices
+from nbopt._compiler.jit import jit
+from nbopt._impl.lattice.double_greedy_kernels import MOST_SWEEPS, TOLERANCE, Climb, polish, settle
+from nbopt._impl.lattice.rule_kernels import Bisection, Corner
+from nbopt._impl.submodular.point_kernels import BAD_ITEM, N_GAINS, new_tally, tallied
+from nbopt._numeric.random_streams import new_stream
+from nbopt._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Array, Indices
 
 __all__ = ["maximize"]
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._hypergraph import Edges
-from nbopt.kernels._random import new_stream
-from nbopt.kernels._sparsify_sample import probabilities, shuffled, side_degrees, systematic
-from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats, Indices
+from nbopt._compiler.jit import jit
+from nbopt._impl.hypergraph.edge_kernels import Edges
+from nbopt._impl.sparsify.sampling_kernels import probabilities, shuffled, side_degrees, systematic
+from nbopt._numeric.random_streams import new_stream
+from nbopt._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats, Indices
 
 __all__ = ["sample"]
 

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._field_blas import PLAIN, THIN, product, svd
-from nbopt.kernels._fields import draw_unit, normalise, scaled_copy
-from nbopt.kernels._random import new_stream
-from nbopt.kernels._subspace_steps import (
+from nbopt._compiler.field_blas import PLAIN, THIN, product, svd
+from nbopt._compiler.jit import jit
+from nbopt._impl.subspace.step_kernels import (
     MOST_REWEIGHTINGS,
     element,
     enclosed,
@@ -19,7 +17,9 @@ from nbopt.kernels._subspace_steps import (
     reweight,
     tail_beyond,
 )
-from nbopt.kernels._types import BAD_INPUT, DONE, NOT_FINITE, Array
+from nbopt._numeric.fields_kernels import draw_unit, normalise, scaled_copy
+from nbopt._numeric.random_streams import new_stream
+from nbopt._types import BAD_INPUT, DONE, NOT_FINITE, Array
 
 __all__ = ["lowest_rank"]
 

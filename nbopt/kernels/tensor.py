@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from nbopt._core.jit import jit
-from nbopt.kernels._field_blas import THIN, svd
-from nbopt.kernels._fields import scaled_copy
-from nbopt.kernels._tensor_starts import N_FINALISTS, ROUND_SWEEPS, random_starts, starts_block
-from nbopt.kernels._tensor_sweeps import lay_out, sweep_block
-from nbopt.kernels._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Array, Floats, Indices
+from nbopt._compiler.field_blas import THIN, svd
+from nbopt._compiler.jit import jit
+from nbopt._impl.tensor.start_kernels import N_FINALISTS, ROUND_SWEEPS, random_starts, starts_block
+from nbopt._impl.tensor.sweeps_kernels import lay_out, sweep_block
+from nbopt._numeric.fields_kernels import scaled_copy
+from nbopt._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Array, Floats, Indices
 
 __all__ = ["spectral_norm"]
 

@@ -21,8 +21,8 @@ from threadpoolctl import threadpool_info
 
 import nbopt
 from nbopt._core.results import Result
-from tests.chunked.inputs import uncomputable
 from tests.contract.case import CASES
+from tests.dask.inputs import uncomputable
 
 
 def each(condition=lambda case: True):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import nbopt
-from nbopt._core.methods import has_methods
+from nbopt._compiler.methods import has_methods
 from nbopt._core.results import Result
 from tests.contract.case import CASES
 from tests.contract.members import PUBLIC

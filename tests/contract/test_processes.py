@@ -33,7 +33,7 @@ def test_nothing_compiles_at_import(tmp_path):
 def test_cases_pass_with_bounds_checking_and_a_later_process_compiles_nothing(module, tmp_path):
     # A user's objective is never cached, so the second process leaves out the cases that have one.
     cases = f"""
-from nbopt._core.methods import has_methods
+from nbopt._compiler.methods import has_methods
 from tests.contract.case import cases_of
 from scipy.sparse import csr_array
 def is_users(value):

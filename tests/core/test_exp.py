@@ -2,7 +2,7 @@ import numba
 import numpy as np
 from numpy.testing import assert_allclose
 
-from nbopt.kernels._exp import exp, log
+from nbopt._numeric.exp import exp, log
 
 
 @numba.njit(fastmath={"reassoc", "contract"})

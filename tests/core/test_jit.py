@@ -5,7 +5,7 @@ import numba
 import pytest
 
 import nbopt
-from nbopt._core.jit import jit
+from nbopt._compiler.jit import jit
 from tests.processes import run_python
 
 CALL = """
@@ -20,7 +20,7 @@ def installed(tmp_path):
     shutil.copytree(
         Path(nbopt.__file__).parent, tmp_path / "nbopt", ignore=shutil.ignore_patterns("__pycache__")
     )
-    header = "from nbopt._core.jit import jit\n"
+    header = "from nbopt._compiler.jit import jit\n"
     kernels = tmp_path / "nbopt" / "kernels"
     (kernels / "_callee.py").write_text(header + "@jit.helper\ndef value():\n    return 1\n")
     (kernels / "_probe.py").write_text(

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 from sklearn.linear_model import Lasso
 
-from nbopt._solvers.lbfgs import Stopping, minimize
+from nbopt._numeric.lbfgs import Stopping, minimize
 
 generator = np.random.default_rng(0)
 A, b = generator.standard_normal((40, 12)), generator.standard_normal(40)

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import nbopt
-from nbopt._core.jit import jit
+from nbopt._compiler.jit import jit
 from nbopt._core.objective import prepare
 from nbopt.cvar import minimize
 

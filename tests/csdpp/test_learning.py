@@ -5,10 +5,10 @@ from scipy import sparse
 
 from asv_benches import csdpp as benchmarks
 from asv_benches._multilabel import shuffled
-from nbopt._core.jit import jit
+from nbopt._compiler.jit import jit
+from nbopt._impl.csdpp.secular_kernels import new_secular, update_eigenpairs
 from nbopt.csdpp import CSDPP, OnlineBinaryRelevance
 from nbopt.fmeasure import decode
-from nbopt.kernels._csdpp_secular import new_secular, update_eigenpairs
 from tests.csdpp.streams import stream, with_ones
 from tests.reference import csdpp as reference
 

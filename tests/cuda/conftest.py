@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from nbopt._cuda import geometry
-from nbopt._cuda.geometry import Geometry, Tile
-from nbopt._cuda.runtime import start
+from nbopt._compiler.cuda import geometry
+from nbopt._compiler.cuda.geometry import Geometry, Tile
+from nbopt._compiler.cuda.runtime import start
 
 # Small enough to simulate, with every feature of the card's: runs of four, ragged fills, several blocks.
 SMALL = Geometry(

@@ -10,8 +10,8 @@ from unittest import mock
 
 import numpy as np
 
-from nbopt._cuda.launch import Kernel
-from nbopt._cuda.runtime import load_compiler
+from nbopt._compiler.cuda.launch import Kernel
+from nbopt._compiler.cuda.runtime import load_compiler
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
 from numba.cuda.simulator.kernel import BlockThread
 from numba.cuda.simulator.kernelapi import FakeCUDAAtomic, FakeCUDAShared
 
-from nbopt._cuda.launch import Kernel
+from nbopt._compiler.cuda.launch import Kernel
 
 
 class Watcher:

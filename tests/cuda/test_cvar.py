@@ -5,19 +5,21 @@ from numba import cuda
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbopt
+from nbopt._compiler.cuda import geometry
+from nbopt._compiler.cuda.memory import download, empty, upload
 from nbopt._core.progress import silent
-from nbopt._cuda import geometry, table, tails
-from nbopt._cuda.descent_state import Walk
-from nbopt._cuda.memory import download, empty, upload
-from nbopt._solvers.cvar.cuda.bound import lower_bounds
-from nbopt._solvers.cvar.cuda.models import Group, Sample, Start, order_of_visits
-from nbopt._solvers.cvar.cuda.rows import DeviceRows, measure
-from nbopt._solvers.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, Problem, Risk
-from nbopt._solvers.cvar.sgd import NO_AXES, NOTHING, Descent
-from nbopt._solvers.cvar.whitening import whiten
+from nbopt._impl.cvar.cuda import table_kernels as table
+from nbopt._impl.cvar.cuda import tail_kernels as tails
+from nbopt._impl.cvar.cuda.dual_bound import lower_bounds
+from nbopt._impl.cvar.cuda.models import Group, Sample, Start, order_of_visits
+from nbopt._impl.cvar.cuda.sgd_state import Walk
+from nbopt._impl.cvar.cuda.table import DeviceRows, measure
+from nbopt._impl.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, Problem, Risk
+from nbopt._impl.cvar.row_kernels import PlainRows
+from nbopt._impl.cvar.sgd import NO_AXES, NOTHING, Descent
+from nbopt._impl.cvar.sgd_kernels import Chart, descend, new_state, restart
+from nbopt._impl.cvar.whitening import whiten
 from nbopt.cvar import CVaRClassifier, CVaRRegressor, cvar, path, value_at_risk
-from nbopt.kernels._cvar_sgd import Chart, descend, new_state, restart
-from nbopt.kernels._rows import PlainRows
 from tests.cuda.conftest import SMALL
 from tests.cvar import tables
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from nbopt._cuda import geometry, memory, product
+from nbopt._compiler.cuda import geometry, memory, product
 from nbopt.tensor import spectral_norm
 from tests.cuda.conftest import SMALL
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from nbopt._cuda import geometry, memory
-from nbopt._cuda.launch import Kernel
-from nbopt._solvers.cvar.cuda.rows import read_rows
+from nbopt._compiler.cuda import geometry, memory
+from nbopt._compiler.cuda.launch import Kernel
+from nbopt._impl.cvar.cuda.table import read_rows
 from nbopt.cvar import CVaRRegressor
 from nbopt.tensor import spectral_norm
 from tests.cvar import tables

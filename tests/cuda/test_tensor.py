@@ -4,7 +4,7 @@ import xarray as xr
 from numba import cuda
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nbopt._cuda import geometry
+from nbopt._compiler.cuda import geometry
 from nbopt.tensor import orthogonal_tensor, spectral_norm
 from tests.cuda.conftest import SMALL
 from tests.reference.tensor import contract

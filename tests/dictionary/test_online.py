@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbopt
+from nbopt._numeric.random_streams import new_stream, uniform
 from nbopt.dictionary import DictionarySelection, OnlineDictionarySelection
-from nbopt.kernels._random import new_stream, uniform
 from tests.dictionary.instances import gaussian
 from tests.reference import dictionary as reference
 

@@ -8,7 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 from asv_benches.fcrf import fit_for, many_chains
 from nbopt import InfeasibleError
-from nbopt._solvers.crf import recursions
+from nbopt._impl.fcrf import recursions
 from nbopt.fcrf import FactorialCRF
 from nbopt.hocrf import CRF
 from nbopt.kernels.fcrf import viterbi

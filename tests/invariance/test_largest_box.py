@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nbopt import InfeasibleError
-from nbopt._solvers.invariance import programs
+from nbopt._impl.invariance import programs
 from nbopt.invariance import largest_box
 from nbopt.kernels import invariance as kernels
 from tests.reference.invariance import highs, random_program

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from asv_benches._hypergraphs import real
 from nbopt import InfeasibleError
-from nbopt._solvers.laplacian import lagrangian
+from nbopt._impl.laplacian import lagrangian
 from nbopt.hypergraph import CardinalityEdge, Hypergraph, OracleEdge, mutual_information_edge
 from nbopt.kernels import laplacian as kernels
 from nbopt.laplacian import regress, resistance, solve

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from asv_benches._hypergraphs import real
-from nbopt._solvers.sparsify import links, scores
+from nbopt._impl.sparsify import connectivity, scores
 from nbopt.hypergraph import CardinalityEdge, Hypergraph, OracleEdge
 from nbopt.kernels.sparsify import sample
 from nbopt.laplacian import resistance
@@ -82,7 +82,11 @@ def test_bridges_are_those_of_the_definition(kind):
     for seed in range(60):
         H = draw(kind, seed, n=8, m=4 + seed % 17)
         arcs = reference.arcs_of(H)
-        found, expected, reach = links.bridges(H.arrays), reference.bridges(arcs, 8), reference.reach(arcs, 8)
+        found, expected, reach = (
+            connectivity.bridges(H.arrays),
+            reference.bridges(arcs, 8),
+            reference.reach(arcs, 8),
+        )
         assert not (found & ~expected).any()
         if (reach == reach.T).all():
             assert_array_equal(found, expected)

@@ -1,0 +1,114 @@
+"""How nbopt compiles: the one place that calls ``numba.njit``.
+
+``@jit`` marks a kernel that Python calls, ``@jit.helper`` a routine that only kernels call, and
+``@jit.generic`` a kernel that takes an objective, which may be a user's.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import overload
+
+from nbopt._compiler.digest import source_digest
+from nbopt._compiler.methods import has_methods, optional_method, register, with_methods
+from nbopt._compiler.options import OPTIONS
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_INTERPRETED = "nbopt._impl.submodular.function"
+
+
+class _Jit:
+    methods = staticmethod(with_methods)
+    optional_method = staticmethod(optional_method)
+
+    def __call__(self, function: F) -> F:
+        """Compile on first use, without the GIL, and keep the result on disk."""
+        return cast(F, compile_kernel(function, frozenset({function.__module__})))
+
+    def helper(self, function: F) -> F:
+        """Compile into the kernels that call it. Called from Python, it stays Python."""
+        return _expose(function, function)
+
+    def stored_helper(self, function: F) -> F:
+        """A large helper that is kept on disk, so that a user's objective does not compile it again.
+
+        Only kernels may call it. It counts no references, so it and its callees must allocate nothing.
+        """
+        modules = frozenset({function.__module__})
+        return cast(F, compile_kernel(function, modules, no_cpython_wrapper=True, _nrt=False))
+
+    def inline(self, function: F) -> F:
+        """A helper that is always inlined, so that the caller's loop can vectorise."""
+        return _expose(function, function, forceinline=True)
+
+    def strict(self, function: F) -> F:
+        """A helper whose arithmetic is never reordered, as compensated sums need."""
+        return _expose(function, function, fastmath=False)
+
+    def generic(self, function: F) -> F:
+        """Compile a kernel that takes objectives.
+
+        Only built-in objectives are cached on disk. A cached user class would hide edits to its
+        methods, and would break the cache for everyone once its module is gone. Given an objective
+        that holds a Python function, the kernel runs as the Python that it is written in.
+        """
+
+        @cache
+        def compiled(modules: frozenset[str]) -> Any:
+            return compile_kernel(function, modules)
+
+        @cache
+        def runner(classes: frozenset[type]) -> Any:
+            for cls in filter(has_methods, classes):
+                register(cls)
+            modules = frozenset({function.__module__, *(cls.__module__ for cls in classes - {tuple})})
+            if _INTERPRETED in modules:
+                return np.errstate(over="ignore")(function)  # random streams wrap round on purpose
+            return compiled(modules)
+
+        @wraps(function)
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            return runner(_tuple_classes((*args, *kwargs.values())))(*args, **kwargs)
+
+        return _expose(cast(F, launch), function)
+
+
+jit = _Jit()
+
+
+def compile_kernel(function: Any, modules: frozenset[str], **options: Any) -> Any:
+    """The result is kept on disk until one of the `modules`, or anything that they import, changes."""
+    twin = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__doc__ = function.__doc__
+    twin.__qualname__ = f"{function.__qualname__}_{source_digest(modules)}"
+    dispatcher = numba.njit(twin, nogil=True, no_cfunc_wrapper=True, **OPTIONS, **options)
+    dispatcher.__qualname__ = function.__qualname__
+    if all(module.startswith("nbopt.") for module in modules):
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:  # nowhere to write: a read-only install and a read-only home
+            return dispatcher
+    return dispatcher
+
+
+def _expose(handle: F, body: Any, **options: Any) -> F:
+    """Make nopython calls of `handle` compile `body`."""
+    overload(handle, strict=False, jit_options={**OPTIONS, **options})(lambda *args, **kwargs: body)
+    return handle
+
+
+def _tuple_classes(values: tuple[Any, ...]) -> frozenset[type]:
+    """The classes of the tuples among `values`, at any depth, which include those of the objectives."""
+    found = [values]
+    for outer in found:
+        for value in outer:
+            if isinstance(value, tuple):
+                found.append(value)
+    return frozenset(map(type, found))

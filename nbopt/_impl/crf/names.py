@@ -1,0 +1,146 @@
+"""Feature dicts and string lists as sparse rows, read as python-crfsuite reads them.
+
+`position_entries` says what a position means. A kernel does the same for the usual types, many times faster.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Set as AbstractSet
+from itertools import repeat
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nbopt._impl.crf.names_kernels import (
+    DICT,
+    LIST,
+    NUMBER,
+    PADDING,
+    REFUSED,
+    TEXT,
+    Names,
+    look_up,
+    spell_out,
+)
+from nbopt._types import Array, Floats, Indices
+
+_KINDS = {str: TEXT, bool: NUMBER, float: NUMBER, int: NUMBER, dict: DICT, list: LIST, tuple: LIST}
+_KINDS |= {np.str_: TEXT} | dict.fromkeys((np.float64, np.float32, np.int64, np.int32, np.bool_), NUMBER)
+_KIND_TABLE = np.array([(id(cls), kind) for cls, kind in _KINDS.items()])
+_PAD = bytes([PADDING])
+
+
+class Vocabulary:
+    """The column of each attribute name. Without `names`, it grows to take every name that it meets."""
+
+    def __init__(self, names: list[str] | None = None) -> None:
+        self._reset(names)
+
+    def _reset(self, names: list[str] | None) -> None:
+        self.known, self.slots = _packed([]), np.zeros(1, np.uint64)
+        self.size, self.grows = 0, True
+        if names:
+            self.columns(_packed(names))
+        self.grows = names is None
+
+    def keep(self, columns: Indices) -> list[str]:
+        """Stop growing, forget all but these ascending columns, and return their names."""
+        self.grows, text = False, self.known.words.tobytes()
+        cuts = zip(*((8 * self.known.starts[columns + k]).tolist() for k in (0, 1)), strict=True)
+        names = [text[start:stop].rstrip(_PAD).decode(errors="surrogatepass") for start, stop in cuts]
+        if len(names) < self.size:
+            self._reset(names)
+        return names
+
+    def names(self) -> Names:
+        starts = self.known.starts[: self.size + 1].copy()
+        return Names(starts, self.known.words[: starts[-1]].copy())
+
+    def read(self, positions: list[Any]) -> tuple[Indices, Array, Floats]:
+        """Return each position's count of entries, and their columns and values. A column may be UNKNOWN."""
+        sizes, names, values = _spelled(positions)
+        columns, refused = self.columns(names), np.flatnonzero(sizes == REFUSED)
+        if len(refused):
+            parts = [list(position_entries(positions[row])) for row in refused.tolist()]
+            counts, entries = list(map(len, parts)), [entry for part in parts for entry in part]
+            places = np.repeat(np.maximum(sizes, 0).cumsum()[refused], counts)
+            columns = np.insert(columns, places, self.columns(_packed(name for name, _ in entries)))
+            values, sizes[refused] = np.insert(values, places, [value for _, value in entries]), counts
+        return sizes, columns, values
+
+    def columns(self, given: Names) -> Array:
+        columns = np.empty(len(given.starts) - 1, np.int32)
+        if self.grows:
+            self._reserve(self.size + len(columns), self.known.starts[self.size] + given.starts[-1])
+        self.size = look_up(given, self.known, self.slots, self.size, self.grows, columns)
+        return columns
+
+    def _reserve(self, n_names: int, n_words: int) -> None:
+        """Make room for these totals, by moving to a larger table if need be."""
+        if n_names >= len(self.known.starts) or n_words > len(self.known.words):
+            old, capacity = self.known, 1 << (3 * n_names // 2).bit_length()
+            self.known = Names(np.zeros(capacity + 1, np.int64), np.zeros(2 * n_words, np.uint64))
+            self.slots = np.zeros(2 * capacity, np.uint64)
+            look_up(old, self.known, self.slots, 0, True, np.empty(self.size, np.int32))
+
+
+def _spelled(positions: list[Any]) -> tuple[Indices, Names, Floats]:
+    sizes, room = np.empty(len(positions), np.int64), 32 * len(positions) + 64
+    while True:
+        names, values = Names(np.empty(room + 1, np.int64), np.empty(4 * room, np.uint64)), np.empty(room)
+        if (count := spell_out(id(positions), _KIND_TABLE, names, values, sizes)) >= 0:
+            return sizes, Names(names.starts[: count + 1], names.words), values[:count]
+        room *= 4
+
+
+def _packed(names: Iterable[str]) -> Names:
+    texts = [name.encode(errors="surrogatepass") for name in names]
+    texts = [text + _PAD * (-len(text) % 8) for text in texts]
+    return Names(np.cumsum([0, *map(len, texts)]) // 8, np.frombuffer(bytearray().join(texts), np.uint64))
+
+
+def position_entries(position: Any) -> Iterator[tuple[str, float]]:
+    """Yield the name and value of each attribute of one position."""
+    if isinstance(position, Mapping):
+        for key, value in position.items():
+            yield from _entries(_text(key), value)
+    elif isinstance(position, list | tuple | AbstractSet | np.ndarray):
+        names = map(_text, position)
+        yield from zip(sorted(names) if isinstance(position, AbstractSet) else names, repeat(1.0))
+    else:
+        raise TypeError(f"a position must be a dict of features or a list of strings; got {position!r}")
+
+
+def _entries(name: str, value: Any) -> Iterator[tuple[str, float]]:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, str | bytes):
+        yield f"{name}:{_text(value)}", 1.0
+    elif isinstance(value, Real | np.bool_):
+        if not math.isfinite(value):
+            raise ValueError(f"the feature {name!r} is {value}; leave a missing one out, or fill it")
+        yield name, float(value)
+    elif isinstance(value, list | tuple) and value and not isinstance(value[0], str | bytes):
+        for index, number in enumerate(value):
+            if not isinstance(number, Real | np.bool_):
+                raise TypeError(
+                    f"the feature {name!r} must list only numbers or only strings; got {number!r}"
+                )
+            if not math.isfinite(number):
+                raise ValueError(f"the feature {name!r} has {number} at index {index}")
+            yield f"{name}:{index}", float(number)
+    elif isinstance(value, Mapping | list | tuple | AbstractSet):
+        for inner, number in position_entries(value):
+            yield f"{name}:{inner}", number
+    else:
+        advice = ". Leave a missing one out, or fill it" * (value is None)
+        raise TypeError(f"the feature {name!r} must be a string, number, list or dict; got {value!r}{advice}")
+
+
+def _text(name: Any) -> str:
+    if isinstance(name, bytes):
+        return name.decode()
+    if not isinstance(name, str):
+        raise TypeError(f"a feature's name must be a string; got {name!r}")
+    return str(name)

@@ -1,0 +1,35 @@
+"""The training options that the estimators share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nbopt._core import checks
+from nbopt._numeric import lbfgs
+
+
+@dataclass(frozen=True)
+class Settings:
+    c1: float
+    c2: float
+    min_freq: float
+    all_possible_states: bool
+    stopping: lbfgs.Stopping
+    n_memories: int = 6
+    limit_name: str = "max_iter"
+    report: Callable[[int, float], object] | None = None
+
+
+def check_settings(given: Mapping[str, Any]) -> Settings:
+    checks.flag(given["progress"], "progress")
+    return Settings(
+        checks.number(given["c1"], "c1", at_least=0),
+        checks.number(given["c2"], "c2", at_least=0),
+        checks.number(given["min_freq"], "min_freq"),
+        checks.flag(given["all_possible_states"], "all_possible_states"),
+        lbfgs.Stopping(
+            checks.integer(given["max_iter"], "max_iter", at_least=1),
+            tol := checks.number(given["tol"], "tol", at_least=0),
+            gradient_tol=min(tol, 1e-5),
+        ),
+    )

@@ -1,0 +1,55 @@
+"""What the linear models ask of a device, and the CPU's answers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from nbopt._core.progress import progress_bar
+from nbopt._core.threads import run_tasks
+from nbopt._impl.cvar import sgd, whitening
+from nbopt._impl.cvar.fit import Fit, Fitted, Settings, prepare_basis, solve
+from nbopt._impl.cvar.problem import Problem, Risk, Units
+from nbopt._impl.cvar.sgd_stages import Leg, Passage
+from nbopt._types import Floats
+
+
+class Engine(NamedTuple):
+    """Each takes X first. Then come y and the rows' shares, or for `measure` only the shares."""
+
+    fit: Callable[[Any, Floats, Floats, Risk, Settings], Fitted]
+    path: Callable[[Any, Floats, Floats, Sequence[Risk], Settings], list[Fit]]
+    measure: Callable[[Any, Floats, bool, bool], whitening.Moments]
+    pass_over: Callable[[Any, Floats, Floats, Units, Leg, Settings], Passage]
+
+
+def engine_of(settings: Settings) -> Engine:
+    if settings.device == "cpu":
+        return Engine(_fit, _path, whitening.measure, _pass_over)
+    from nbopt._impl.cvar.cuda import fit as cuda
+
+    return Engine(cuda.fit, cuda.path, cuda.measure_batch, cuda.pass_over)
+
+
+def _fit(X: Any, y: Floats, shares: Floats, risk: Risk, settings: Settings) -> Fitted:
+    basis, moments = prepare_basis(X, shares, risk.n_outputs, settings)
+    problem = Problem.standardised(X, y, shares, risk, basis)
+    return Fitted(*solve(problem, settings), problem, moments)
+
+
+def _path(X: Any, y: Floats, shares: Floats, risks: Sequence[Risk], settings: Settings) -> list[Fit]:
+    basis, _ = prepare_basis(X, shares, risks[0].n_outputs, settings)
+
+    def fit(k: int) -> Fit:
+        problem = Problem.standardised(X, y, shares, risks[k], basis)
+        return solve(problem, settings._replace(progress=False))[0]
+
+    # The widest tails take longest, so they go first and the threads finish together.
+    order = sorted(range(len(risks)), key=lambda k: -risks[k].tail)
+    with progress_bar(settings.progress, len(risks), "fits") as advance:
+        found = dict(zip(order, run_tasks(fit, order, advance), strict=True))
+    return [found[k] for k in range(len(risks))]
+
+
+def _pass_over(X: Any, y: Floats, shares: Floats, units: Units, leg: Leg, settings: Settings) -> Passage:
+    published = settings.published if settings.solver == "published" else None
+    with progress_bar(settings.progress, len(y), "rows") as advance:
+        return sgd.continue_stream(Problem(X, y, shares, units), leg, published, advance)

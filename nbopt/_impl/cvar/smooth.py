@@ -1,0 +1,210 @@
+"""The smoothing solver: Newton's method on a rounded objective, for any loss and any table.
+
+The kinks of CVaR and of the loss are rounded over a width. Each round minimises that function, then
+narrows the width and re-centres the rounding on the tail weights and slopes just found. Re-centring
+makes this the method of multipliers, which reaches the optimum while the width is still finite. X is
+only read, and only rows that carry weight take part in a Newton step.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core.progress import Advance, checkpoint
+from nbopt._impl.cvar.dual_bound import lower_bound, tangents
+from nbopt._impl.cvar.loss_kernels import HINGE
+from nbopt._impl.cvar.problem import Problem, Solution
+from nbopt._impl.cvar.smooth_kernels import Losses, tail_fractions
+from nbopt._numeric.linear_algebra import conjugate_gradients, factorise
+from nbopt._numeric.selection import upper_tail
+from nbopt._types import Floats
+
+NARROWING = 5
+STEPS_PER_ROUND = 30
+
+
+class RowState(NamedTuple):
+    """The rounded objective's parts at some outputs."""
+
+    losses: Losses
+    fractions: Floats
+    weights: Floats
+
+
+def solve_smooth(problem: Problem, start: Floats, tol: float, max_iter: int, advance: Advance) -> Solution:
+    design, theta = problem.design, start
+    z = design.predict(theta)
+    rounded = Rounded.widely(problem, z)
+    best = Solution(theta, problem.objective(theta, z), 0.0, 0)
+    point, n_iter, steps_in_round = rounded.at(z), 0, 0
+    while n_iter < max_iter and not problem.within(tol, best.objective, best.bound):
+        checkpoint()
+        gradient, step = newton_step(problem, rounded, point, theta)
+        decrement = -float(np.vdot(gradient, step))
+        if decrement > 0:
+            change = design.predict(step)
+            length, point = line_search(rounded, theta, step, z, change, decrement)
+            theta, z = theta + length * step, z + length * change
+        n_iter, steps_in_round = n_iter + 1, steps_in_round + 1
+        advance(1)
+        objective = problem.objective(theta, z)
+        if objective < best.objective:
+            best = best._replace(theta=theta, objective=objective)
+        level = float(
+            point.weights @ tangents(problem, z, point.losses.slopes) + np.sum(problem.penalty * theta**2) / 2
+        )
+        rounding_error, allowed = objective - level, tol * max(objective, problem.smallest_objective)
+        fine_enough, stuck = rounding_error <= allowed / 2, steps_in_round >= STEPS_PER_ROUND
+        # At a width that will do, steps go on until the gradient vanishes, which the bound needs.
+        next_round = stuck or decrement <= (1e-10 * allowed if fine_enough else max(rounding_error, allowed))
+        if (fine_enough and decrement <= allowed) or stuck or n_iter == max_iter:
+            bound = lower_bound(problem, theta, z, point.weights, point.losses.slopes)
+            best = best._replace(bound=max(best.bound, bound))
+        if next_round:
+            # A narrow width magnifies rounding, so widen it when that is what holds the gradient up.
+            rounded.recentre(point, 1.0 if stuck else NARROWING if fine_enough else 1 / NARROWING)
+            point, steps_in_round = rounded.at(z), 0
+    return best._replace(n_iter=n_iter)
+
+
+class Rounded:
+    """The objective with its kinks rounded, plus ``sum(tilt * theta)``."""
+
+    def __init__(self, problem: Problem, tau: float, width: float) -> None:
+        self.problem, self.caps, self.budget = problem, problem.caps, problem.budget
+        self.tau, self.width, self.least_width = tau, width, 1e-9 * width
+        self.tilt = np.zeros_like(problem.start)
+        self.fraction_centres = np.full(len(self.caps), min(problem.tail, 0.5))
+        self.slope_centres = np.zeros((len(self.caps), len(self.tilt))) if problem.risk.kinked else None
+
+    @classmethod
+    def widely(cls, problem: Problem, z: Floats) -> "Rounded":
+        tau, cvar = upper_tail(problem.losses(z).values, problem.shares, problem.tail)
+        return cls(problem, tau, max(2 * (cvar - tau), cvar, 1e-9))
+
+    def at(self, z: Floats, *, move_tau: bool = True) -> RowState:
+        """Tau moves to where the rows spend the budget, unless they are only a part of the table."""
+        problem, fractions = self.problem, np.zeros(len(z))
+        losses = problem.losses(z, self.slope_centres, self.width)
+        if self.budget and not move_tau:
+            np.clip(self.fraction_centres + (losses.values - self.tau) * (1 / self.width), 0, 1, fractions)
+        elif self.budget:
+            self.tau = tail_fractions(
+                losses.values,
+                self.fraction_centres,
+                self.caps,
+                self.budget,
+                self.width,
+                self.tau,
+                fractions,
+            )
+        weights = self.caps * fractions
+        if problem.mean_weight:
+            weights += problem.bases
+        return RowState(losses, fractions, weights)
+
+    def recentre(self, point: RowState, factor: float) -> None:
+        self.fraction_centres = point.fractions
+        if self.slope_centres is not None:
+            self.slope_centres = point.losses.slopes
+        self.width = max(self.width * factor, self.least_width)
+
+
+def newton_step(problem: Problem, rounded: Rounded, point: RowState, theta: Floats) -> tuple[Floats, Floats]:
+    """Return the gradient, and Newton's step with a little damping for the flat parts of a loss."""
+    hessian = _Hessian(problem, rounded, point)
+    gradient = problem.design.combine(hessian.weights[:, None] * hessian.slopes, hessian.index)
+    gradient += problem.penalty * theta + rounded.tilt
+    norm = float(np.linalg.norm(gradient))
+    diagonal = problem.penalty + 0.1 * norm / (1 + np.linalg.norm(theta - problem.start))
+    if hessian.affordable:
+        matrix = hessian.matrix() + np.diag(np.tile(diagonal, len(theta)))
+        return gradient, -factorise(matrix)(gradient.ravel()).reshape(theta.shape)
+    tol = min(max(np.sqrt(norm), 0.01), 0.1)
+    return gradient, -conjugate_gradients(lambda v: hessian.times(v) + diagonal * v, gradient, tol, 200)
+
+
+class _Hessian:
+    """The second derivative of the rounded risk, from the rows that carry weight.
+
+    In its outputs, a row bends by ``diag(bends) - coupling coupling'`` through its loss. Rows on the
+    tail's rounded edge also bend by ``edges * slopes slopes'``, less what tau absorbs by moving.
+    """
+
+    def __init__(self, problem: Problem, rounded: Rounded, point: RowState) -> None:
+        self.design = design = problem.design
+        self.index = index = np.flatnonzero(point.weights > 0)
+        self.weights, self.slopes = point.weights[index], point.losses.slopes[index]
+        fractions = point.fractions[index]
+        self.edges = rounded.caps[index] * ((fractions > 0) & (fractions < 1)) / rounded.width
+        self.n_outputs = self.slopes.shape[1]
+        self.coupling = None
+        if self.n_outputs == 1:
+            self.bends = (self.weights * point.losses.curvatures[index])[:, None]
+        else:
+            mass = np.maximum(self.slopes + problem.own_class()[index], 0)
+            if problem.loss.kind == HINGE:
+                mass = (mass > 1e-15) / rounded.width
+            self.bends = self.weights[:, None] * mass
+            self.coupling = self.bends / np.sqrt(self.bends.sum(axis=1, keepdims=True))
+        size = self.n_outputs * design.size
+        self.affordable = design.basis.matrix is not None and (self.n_outputs == 1 or size <= 1500)
+
+    def times(self, step: Floats) -> Floats:
+        change = self.design.predict(step, self.index)
+        rise = np.einsum("ij,ij->i", self.slopes, change)
+        rise -= self.edges @ rise / (self.edges.sum() or 1)
+        factors = self.bends * change + (self.edges * rise)[:, None] * self.slopes
+        if self.coupling is not None:
+            factors -= self.coupling * np.einsum("ij,ij->i", self.coupling, change)[:, None]
+        return self.design.combine(factors, self.index)
+
+    def matrix(self) -> Floats:
+        design, edge = self.design, self.edges > 0
+        drift = design.combine(self.edges[edge, None] * self.slopes[edge], self.index[edge]).ravel()
+        total = -np.outer(drift, drift) / (self.edges.sum() or 1)
+        if self.coupling is None:
+            weights = self.bends[:, 0] + self.edges * self.slopes[:, 0] ** 2
+            return total + design.gram(weights[weights != 0], self.index[weights != 0])
+        blocks = total.reshape(self.n_outputs, design.size, self.n_outputs, design.size)
+        for part in design.chunks(len(self.index), self.n_outputs):
+            checkpoint()
+            rows, bends, edges = design.dense(self.index[part]), self.bends[part], self.edges[part]
+            bent, edge = np.count_nonzero(bends, axis=1) > 1, edges > 0
+            for k in range(self.n_outputs):
+                blocks[k, :, k] += (rows[bent].T * bends[bent, k]) @ rows[bent]
+            total -= _outer_gram(self.coupling[part][bent], rows[bent])
+            total += _outer_gram(self.slopes[part][edge] * np.sqrt(edges[edge, None]), rows[edge])
+        return total
+
+
+def _outer_gram(factors: Floats, rows: Floats) -> Floats:
+    """The Gram matrix of the rows' outer products with their factors."""
+    outer = (factors[:, :, None] * rows[:, None, :]).reshape(len(rows), factors.shape[1] * rows.shape[1])
+    return outer.T @ outer
+
+
+def line_search(
+    rounded: Rounded, theta: Floats, step: Floats, z: Floats, change: Floats, decrement: float
+) -> tuple[float, RowState]:
+    """Find a length at which most of the slope is gone. Slopes stay accurate where values no longer do."""
+    pull = rounded.problem.penalty * step
+    low, low_slope, high, high_slope, length = 0.0, -decrement, np.inf, np.inf, 1.0
+    for attempt in range(70):
+        point = rounded.at(z + length * change)
+        slope = np.einsum("i,ij,ij->", point.weights, point.losses.slopes, change)
+        slope += np.vdot(pull, theta + length * step) + np.vdot(rounded.tilt, step)
+        if -0.4 * decrement <= slope <= 0.1 * decrement or decrement < 1e-24:
+            return length, point
+        if slope < 0:
+            low, low_slope = length, slope
+        else:
+            high, high_slope = length, slope
+        if high == np.inf:
+            length *= 3
+        else:  # by secants, and by halving once the slope proves to be nearly a step
+            part = low_slope / (low_slope - high_slope) if attempt < 6 else 0.5
+            length = low + (high - low) * float(np.clip(part, 0.1, 0.9))
+        if length > 1e6:
+            break
+    return low, rounded.at(z + low * change)

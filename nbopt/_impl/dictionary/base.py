@@ -1,0 +1,132 @@
+"""What the two selectors share: their candidates, and coding by their atoms."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from nbopt._core import checks
+from nbopt._core.estimator import check_table
+from nbopt._core.labels import Axis
+from nbopt._core.lazy import is_lazy
+from nbopt._core.random import RandomState
+from nbopt._core.threads import use_threads
+from nbopt._impl.dictionary.candidates import Candidates, distinct_candidates
+from nbopt._impl.dictionary.coding import RULES, encode
+from nbopt._impl.dictionary.constraints import Block, Constraint, Partition, Sparsity
+from nbopt._types import Floats, Indices
+
+
+class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    n_atoms: int
+    candidates: Any
+    n_nonzero: Any
+    n_candidates: int
+    rule: str
+    sparse_output: bool
+    random_state: RandomState
+    n_jobs: int | None
+    progress: bool
+    selected_: Indices
+    components_: Floats
+
+    def transform(self, X: Any, *, n_nonzero: Any = None, groups: Any = None) -> Any:
+        """Code the rows by orthogonal matching pursuit, within the constraint.
+
+        Under `Average`, `Block` and `PerAtom` a row's code depends on the other rows of the call.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The signals. A Dask array gives lazy codes: see :doc:`/dask`.
+        n_nonzero : int or array-like of shape (n_samples,), optional
+            In place of the model's own.
+        groups : sequence of shape (n_samples,), optional
+            Under `Block`, the groups of these rows. By default they are the training rows' groups.
+
+        Returns
+        -------
+        ndarray or scipy.sparse.csr_array of shape (n_samples, n_atoms)
+            The codes: `X` is about ``codes @ components_``.
+        """
+        check_is_fitted(self)
+        if is_lazy(X):
+            from nbopt._impl.dictionary.dask import transform_lazily
+
+            return transform_lazily(self, X, n_nonzero, groups)
+        signals, constraint = self._signals(X, reset=False), self._constraint()
+        if groups is not None:
+            if not isinstance(constraint, Block):
+                raise ValueError("groups applies only under constraint=Block(...)")
+            constraint = Block(groups)
+        limits = self.n_nonzero if n_nonzero is None else n_nonzero
+        sparsity = Sparsity.read(limits, constraint, len(signals), min(self.components_.shape))
+        exact, sparse_output = self._coding_options()
+        with use_threads(self.n_jobs):
+            codes = encode(signals, self.components_, sparsity.for_atoms(self.selected_), exact)
+        return codes.matrix(len(self.components_), sparse_output)
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """Return the signals that some codes stand for.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_atoms)
+            The codes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            ``X @ components_``.
+        """
+        check_is_fitted(self)
+        shape = (None, len(self.components_))
+        if sparse.issparse(X):
+            X = sparse.csr_array(X)
+            checks.require_shape(X, "X", shape)
+            checks.real_array(X.data, "X", allow_empty=True)
+            return X @ self.components_
+        return checks.real_array(X, "X", shape=shape) @ self.components_
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _constraint(self) -> Constraint:
+        return None
+
+    def _signals(self, X: Any, *, reset: bool) -> Floats:
+        if sparse.issparse(X):
+            raise TypeError("X must be dense, not sparse; convert it with .toarray()")
+        return check_table(self, X, reset=reset)
+
+    def _coding_options(self) -> tuple[bool, bool]:
+        """Whether the rule is the exact one, and whether codes come back sparse."""
+        exact = checks.option(self.rule, "rule", RULES) == "exact"
+        return exact, checks.flag(self.sparse_output, "sparse_output")
+
+    def _candidates(
+        self, signals: Floats, columns: Axis, n_atoms: int, parts: Indices, generator: np.random.Generator
+    ) -> Candidates:
+        most = max(checks.integer(self.n_candidates, "n_candidates", at_least=1), 2 * n_atoms)
+        if self.candidates is None:
+            rows, places = signals, np.flatnonzero(signals.any(axis=1))
+            if len(places) > most:
+                places = np.sort(generator.choice(places, most, replace=False))
+            source = f"the rows of X (n_samples={len(rows)}, n_features={rows.shape[1]})"
+        else:
+            aligned = columns.align(self.candidates, "candidates", axis=-1)
+            rows = checks.real_array(aligned, "candidates", shape=(None, signals.shape[1]))
+            places, source = np.arange(len(rows)), f"the {len(rows)} candidates"
+        if isinstance(self._constraint(), Partition) and len(parts) != len(rows):
+            raise ValueError(f"The constraint's parts has {len(parts)} labels, for {source}")
+        found = distinct_candidates(rows, places, parts) if len(places) else None
+        n_found = 0 if found is None else len(found.atoms)
+        if found is None or n_found < n_atoms:
+            raise ValueError(
+                f"n_atoms is {n_atoms}, but {source} give only {n_found} atoms that are not zero and differ "
+                "by more than a factor. Lower n_atoms, or pass more candidates"
+            )
+        return found

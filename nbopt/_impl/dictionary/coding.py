@@ -1,0 +1,146 @@
+"""Sparse codes of a table, under any of the constraints."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nbopt._compiler.simd import LAST_TAG, aligned_zeros, padded
+from nbopt._core import checks
+from nbopt._core.progress import progress_bar
+from nbopt._core.threads import run_blocks
+from nbopt._impl.dictionary.coding_kernels import Batch, Coder, code_block
+from nbopt._impl.dictionary.constraints import Sparsity
+from nbopt._types import Array, Floats, Indices
+
+RULES = ("exact", "correlation")
+# A larger Gram matrix is not stored, and its rows are computed as they are needed.
+_LARGEST_GRAM = 2e9
+_NOTHING_BARRED = np.empty((0, 0), bool)
+
+
+class Codes(NamedTuple):
+    """A row of atoms and one of weights for each signal. Unused places have weight 0."""
+
+    supports: Indices
+    weights: Floats
+
+    def matrix(self, n_atoms: int, sparse_output: bool) -> Any:
+        n_rows, most = self.weights.shape
+        starts = np.arange(n_rows + 1) * most
+        codes = sparse.csr_array((self.weights.ravel(), self.supports.ravel(), starts), (n_rows, n_atoms))
+        if not sparse_output:
+            checks.require_memory(8 * n_rows * n_atoms, "A dense table of codes", "Pass sparse_output=True.")
+            return codes.toarray()
+        codes = codes.copy()
+        codes.eliminate_zeros()
+        codes.sort_indices()
+        return codes
+
+    def restored(self, order: Indices | slice) -> "Codes":
+        """Undo the sorting of the rows into groups."""
+        if isinstance(order, slice):
+            return self
+        places = np.argsort(order)
+        return Codes(self.supports[places], self.weights[places])
+
+
+def encode(signals: Floats, atoms: Floats, sparsity: Sparsity, exact: bool, progress: bool = False) -> Codes:
+    """Code the signals by unit atoms."""
+    n, width = len(atoms), padded(len(atoms))
+    if n > LAST_TAG:
+        raise ValueError(f"atoms has {n:,} rows, and at most {LAST_TAG:,} are allowed")
+    checks.require_memory(
+        24 * sparsity.most * (len(signals) + width),
+        "Coding",
+        "Lower n_nonzero, or pass fewer rows at a time.",
+    )
+    transposed = aligned_zeros(atoms.shape[1], width)
+    transposed[:, :n] = atoms.T
+    stores_gram = n <= 8 * sparsity.limits.sum() and 8 * n * n <= _LARGEST_GRAM
+    gram = aligned_zeros(n * stores_gram, width)
+    np.matmul(atoms[: len(gram)], transposed, out=gram)
+    coder = Coder(checks.read_only(atoms), transposed, gram, exact, sparsity.parts, sparsity.part_limits)
+    signals = signals[sparsity.order]
+    batch = _pursue(coder, signals, sparsity, progress=progress)
+    if sparsity.mean_nonzero is not None:
+        batch = _pursue(
+            coder, signals, replace(sparsity, limits=_share_budget(batch.lengths, sparsity.budget))
+        )
+    if sparsity.per_atom is not None:
+        _ration_atoms(coder, batch, sparsity, sparsity.per_atom)
+    return Codes(batch.supports, batch.weights).restored(sparsity.order)
+
+
+def _pursue(
+    coder: Coder,
+    signals: Floats,
+    sparsity: Sparsity,
+    barred: Array = _NOTHING_BARRED,
+    *,
+    progress: bool = False,
+) -> Batch:
+    shape, (d, width) = (len(signals), sparsity.most), coder.transposed.shape
+    batch = Batch(
+        checks.read_only(signals),
+        sparsity.starts,
+        sparsity.limits,
+        barred,
+        np.zeros(shape, np.int64),
+        np.zeros(shape),
+        np.zeros((0, 0) if sparsity.mean_nonzero is None else shape),
+    )
+    n_groups = len(sparsity.limits)
+    per_tile = max(1, min(max(8192 // width, 16), 64) * n_groups // len(signals))
+    per_block = per_tile * (8 if width <= 512 else 1)
+    work = len(signals) * width * (d + 4 * sparsity.most**2)
+    n_blocks = -(-n_groups // per_block)
+    with progress_bar(progress, n_blocks, "blocks") as advance:
+        run_blocks(code_block, n_blocks, per_block, per_tile, coder, batch, work=work, advance=advance)
+    require_in_range(batch.weights)
+    return batch
+
+
+def require_in_range(values: Floats) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError("The signals are too large for float64 beside these atoms; rescale them")
+
+
+def _share_budget(lengths: Floats, budget: int) -> Indices:
+    """How many steps each pursuit gets, if each step goes to the signal whose next one gains most."""
+    priorities = np.minimum.accumulate(lengths, axis=1)  # a large step waits for the small ones before it
+    return largest(priorities.ravel(), budget).reshape(lengths.shape).sum(axis=1)
+
+
+def largest(values: Floats, count: int) -> Array:
+    """Mark the `count` largest of the positive values. Ties go to the first."""
+    positive = values[values > 0]  # a mass of equal values would slow the partition
+    if count == 0 or count >= len(positive):
+        return values > (0 if count else np.inf)
+    least = np.partition(positive, -count)[-count]
+    marked = values > least
+    marked[np.flatnonzero(values == least)[: count - np.count_nonzero(marked)]] = True
+    return marked
+
+
+def _ration_atoms(coder: Coder, batch: Batch, sparsity: Sparsity, limit: int) -> None:
+    """Reserve each overused atom for the signals that weigh it most, and code the others again."""
+    n = len(coder.atoms)
+    barred = np.zeros((len(batch.signals), n), bool)
+    while True:
+        users = abs(Codes(batch.supports, batch.weights).matrix(n, sparse_output=True).tocsc())
+        overused = np.flatnonzero(np.diff(users.indptr) > limit)
+        if len(overused) == 0:
+            return
+        losers = np.zeros(len(barred), bool)
+        for atom in overused:
+            column = slice(users.indptr[atom], users.indptr[atom + 1])
+            rows, stays = users.indices[column], largest(users.data[column], limit)
+            barred[:, atom], losers[rows[~stays]] = True, True
+            barred[rows[stays], atom] = False
+        rows = np.flatnonzero(losers)
+        again = _pursue(coder, batch.signals[rows], sparsity.for_rows(rows), barred[rows])
+        batch.weights[rows] = 0
+        width = again.weights.shape[1]
+        batch.supports[rows, :width], batch.weights[rows, :width] = again.supports, again.weights

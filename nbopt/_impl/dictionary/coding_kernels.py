@@ -1,0 +1,147 @@
+"""Pursuit for a table of signals, tile by tile, within the limits on their supports."""
+
+import math
+from typing import NamedTuple
+
+from nbopt._compiler.blas import multiply, multiply_vector
+from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.jit import jit
+from nbopt._compiler.simd import (
+    LANES,
+    aligned_zeros,
+    load,
+    minus,
+    spread,
+    store,
+    times,
+)
+from nbopt._impl.dictionary.omp_kernels import (
+    Pursuit,
+    best_atom,
+    new_pursuit,
+    project_out,
+    size_of,
+    solve_weights,
+    take_atom,
+)
+from nbopt._types import Array, Floats, Indices
+
+
+class Coder(NamedTuple):
+    """Unit atoms, and the rules for coding by them."""
+
+    atoms: Floats
+    transposed: Floats  # padded
+    gram: Floats  # padded; without rows, each is computed when it is needed
+    exact: bool
+    parts: Indices  # empty without a partition
+    part_limits: Indices
+
+
+class Batch(NamedTuple):
+    """Signals in groups that share a support, and room for their codes."""
+
+    signals: Floats
+    starts: Indices  # each group's first row
+    limits: Indices
+    barred: Array  # groups by atoms; without rows if nothing is barred
+    supports: Indices
+    weights: Floats
+    lengths: Floats  # how much each step's direction holds of the signal; without rows if not wanted
+
+
+@jit
+def code_block(block: int, groups_per_block: int, groups_per_tile: int, coder: Coder, batch: Batch) -> None:
+    """A tile's products stay in the cache until they are used."""
+    first = block * groups_per_block
+    last, n_rows = min(first + groups_per_block, len(batch.limits)), 0
+    for start in range(first, last, groups_per_tile):
+        n_rows = max(n_rows, batch.starts[min(start + groups_per_tile, last)] - batch.starts[start])
+    products = aligned_zeros(n_rows, coder.transposed.shape[1])
+    pursuit = new_pursuit(len(coder.atoms), batch.weights.shape[1], n_rows)
+    for start in range(first, last, groups_per_tile):
+        stop = min(start + groups_per_tile, last)
+        multiply(batch.signals[batch.starts[start] : batch.starts[stop]], coder.transposed, products)
+        _code_groups(coder, batch, start, stop, products, pursuit)
+
+
+@jit.stored_helper
+def _code_groups(
+    coder: Coder, batch: Batch, first_group: int, last_group: int, products: Floats, pursuit: Pursuit
+) -> None:
+    n, width, offset = len(coder.atoms), products.shape[1], batch.starts[first_group]
+    for group in range(first_group, last_group):
+        first, last = batch.starts[group] - offset, batch.starts[group + 1] - offset
+        size, limit = 0.0, batch.limits[group]
+        for t in range(first, last):
+            size += size_of(batch.signals[offset + t])
+        if size == math.inf:
+            batch.weights[offset + first, 0] = math.nan
+        if not 1e-305 < size < math.inf:
+            continue
+        for a in range(first * width, last * width, LANES):
+            stay_rolled()
+            store(products, a, times(load(products, a), spread(1 / size)))
+        for a in range(0, width, LANES):
+            stay_rolled()
+            store(pursuit.outside, a, spread(1.0))  # padding is never chosen, since its products are 0
+        count, atom, is_plain = 0, -1, last == first + 1 and len(coder.parts) == 0
+        while count < limit:
+            if count == 0 or not is_plain:
+                if len(batch.barred) or len(coder.parts):
+                    _bar_atoms(coder, batch, group, pursuit, count)
+                atom = best_atom(pursuit, products, first, last, width, coder.exact)
+            if atom < 0:
+                break
+            take_atom(pursuit, products, first, last, count, atom)
+            if count + 1 < limit:
+                rows, row = coder.gram, atom
+                if len(rows) == 0:
+                    rows, row = pursuit.directions, count
+                    multiply_vector(coder.atoms, coder.atoms[atom], rows[row, :n])
+                atom = project_out(pursuit, products, first, width, count, rows, row, coder.exact)
+                for t in range(first + 1, last):
+                    for a in range(0, width, LANES):
+                        stay_rolled()
+                        along = spread(pursuit.coordinates[t - first, count])
+                        removed = times(along, load(pursuit.directions, count * width + a))
+                        store(products, t * width + a, minus(load(products, t * width + a), removed))
+            count += 1
+        for t in range(first, last):
+            for j in range(count if len(batch.lengths) else 0):
+                stay_rolled()
+                batch.lengths[offset + t, j] = abs(pursuit.coordinates[t - first, j]) * size
+            solve_weights(pursuit, t - first, count)
+            for j in range(count):
+                stay_rolled()
+                batch.supports[offset + t, j] = pursuit.support[j]
+                batch.weights[offset + t, j] = pursuit.coordinates[t - first, j] * size
+
+
+@jit.inline
+def is_full(part: int, parts: Indices, part_limits: Indices, support: Indices, count: int) -> bool:
+    room = part_limits[part]
+    for j in range(count):
+        stay_rolled()
+        room -= parts[support[j]] == part
+    return room <= 0
+
+
+@jit.stored_helper
+def _bar_atoms(coder: Coder, batch: Batch, group: int, pursuit: Pursuit, count: int) -> None:
+    """Bar what the batch or the partition forbids, given the first `count` atoms of the support."""
+    parts = coder.parts
+    if len(batch.barred):
+        for a in range(len(coder.atoms)):
+            stay_rolled()
+            pursuit.outside[0, a] *= not batch.barred[group, a]
+    elif count == 0:
+        for a in range(len(parts)):
+            stay_rolled()
+            pursuit.outside[0, a] *= coder.part_limits[parts[a]] > 0
+    else:
+        part = parts[pursuit.support[count - 1]]
+        if is_full(part, parts, coder.part_limits, pursuit.support, count):
+            for a in range(len(parts)):
+                stay_rolled()
+                pursuit.outside[0, a] *= parts[a] != part

@@ -1,0 +1,126 @@
+"""A whole fit of `DictionarySelection`: its checked options, the selection and the refinement."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbopt._core import checks
+from nbopt._core.progress import Advance
+from nbopt._impl.dictionary.candidates import Candidates
+from nbopt._impl.dictionary.coding import Codes, encode, require_in_range
+from nbopt._impl.dictionary.constraints import Average, Sparsity
+from nbopt._impl.dictionary.refinement import DEFAULT_STEPS, refine_by_batches, refine_by_directions
+from nbopt._impl.dictionary.selection import GAIN_RULES, select_by_pursuit, select_by_replacement
+from nbopt._types import Floats, Indices
+
+
+class Settings(NamedTuple):
+    n_atoms: int
+    method: str
+    smoothness: float | None  # None for the theory's
+    decay: bool
+    exact: bool
+    subsample: int | None
+    refinement: str | None
+    refine_steps: int
+
+    @classmethod
+    def read(cls, model: Any, n_atoms: int, sparsity: Sparsity, exact: bool) -> "Settings":
+        decay, smoothness = checks.flag(model.decay, "decay"), None
+        if not _is(model.smoothness, "coherence"):
+            smoothness = checks.number(model.smoothness, "smoothness", at_least=1e-3, at_most=1e3)
+        method = _method(model.method, model.constraint, tuned=decay or smoothness != 1)
+        refinement = _refinement(model.refine, sparsity)
+        steps = model.refine_steps
+        if steps is not None:
+            steps = checks.integer(steps, "refine_steps", at_least=1)
+        steps = 0 if refinement is None else steps or DEFAULT_STEPS[refinement]
+        subsample = None
+        if _is(model.subsample, "auto"):
+            subsample = max(500, 5 * n_atoms) if refinement and sparsity.can_be_sampled else None
+        elif model.subsample is not None:
+            subsample = checks.integer(model.subsample, "subsample", at_least=1)
+            if not sparsity.can_be_sampled:
+                raise ValueError(
+                    "subsample cannot be used with Block or PerAtom, which tie the rows together"
+                )
+        return cls(n_atoms, method, smoothness, decay, exact, subsample, refinement, steps)
+
+
+def _is(value: Any, word: str) -> bool:
+    return isinstance(value, str) and value == word
+
+
+def _method(name: Any, constraint: Any, *, tuned: bool) -> str:
+    method = checks.option(name, "method", ["auto", *GAIN_RULES, "sds-omp"])
+    if method == "auto":
+        return "replacement-omp" if tuned or isinstance(constraint, Average) else "replacement-greedy"
+    if tuned and method != "replacement-omp":
+        raise ValueError(f"smoothness and decay belong to method='replacement-omp'; got {method!r}")
+    if method == "sds-omp" and constraint is not None:
+        raise ValueError("method='sds-omp' takes no constraint; use method='auto'")
+    if method == "replacement-greedy" and isinstance(constraint, Average):
+        raise ValueError("method='replacement-greedy' has no exact step under Average; use 'replacement-omp'")
+    return method
+
+
+def _refinement(refine: Any, sparsity: Sparsity) -> str | None:
+    if not isinstance(refine, str):
+        return ("minibatch" if sparsity.can_be_sampled else "mod") if checks.flag(refine, "refine") else None
+    if checks.option(refine, "refine", DEFAULT_STEPS) == "minibatch" and not sparsity.can_be_sampled:
+        raise ValueError("refine='minibatch' cannot be used with Block or PerAtom; use refine='mod'")
+    return refine
+
+
+def fit_dictionary(
+    signals: Floats,
+    candidates: Candidates,
+    sparsity: Sparsity,
+    settings: Settings,
+    generator: np.random.Generator,
+    advance: Advance,
+) -> tuple[Indices, Floats, Codes, float]:
+    """Return the places of the chosen candidates, the atoms, the signals' codes and their relative error."""
+    # A power of two brings squares into range, and changes no digit.
+    exponent = math.frexp(max(signals.max(), -signals.min()))[1]
+    if abs(exponent) < 30:
+        exponent = 0
+    else:
+        signals = np.ldexp(signals, -exponent)
+    sample, limits = signals, sparsity.for_atoms(candidates.places)
+    if settings.subsample is not None and settings.subsample < len(signals):
+        rows = generator.choice(len(signals), settings.subsample, replace=False)
+        sample, limits = signals[rows], limits.for_rows(rows)
+    chosen, codes = _select(sample, candidates, limits, settings, advance)
+    atoms, places = candidates.atoms[chosen], candidates.places[chosen]
+    sparsity = sparsity.for_atoms(places)
+    if settings.refinement == "minibatch":
+        atoms = refine_by_batches(
+            signals, atoms, sparsity, settings.exact, settings.refine_steps, generator, advance
+        )
+    elif settings.refinement == "mod":
+        atoms = refine_by_directions(signals, atoms, sparsity, settings.exact, settings.refine_steps, advance)
+    if settings.refinement or sample is not signals:
+        codes = encode(signals, atoms, sparsity, settings.exact)
+    residuals = codes.matrix(len(atoms), sparse_output=True) @ atoms
+    residuals -= signals
+    error = float(np.vdot(residuals, residuals) / (np.vdot(signals, signals) or 1))
+    with np.errstate(over="ignore"):
+        weights = np.ldexp(codes.weights, exponent)
+    require_in_range(weights)
+    return places, atoms, codes._replace(weights=weights), error
+
+
+def _select(
+    signals: Floats, candidates: Candidates, sparsity: Sparsity, settings: Settings, advance: Advance
+) -> tuple[Indices, Codes]:
+    if settings.method == "sds-omp":
+        return select_by_pursuit(signals, candidates, sparsity, settings.n_atoms, settings.exact, advance)
+    constant = settings.smoothness or 1 + candidates.coherence
+
+    def smoothness(number: int) -> float:
+        return constant / math.sqrt(number) if settings.decay else constant
+
+    rule = GAIN_RULES[settings.method]
+    return select_by_replacement(signals, candidates, sparsity, settings.n_atoms, rule, smoothness, advance)

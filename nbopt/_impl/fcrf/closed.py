@@ -1,0 +1,109 @@
+"""The closed factorial model: a chain over the joint labels, whose weights are tied to the chains'."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nbopt._compiler.simd import aligned_zeros, padded
+from nbopt._core.checks import require_memory
+from nbopt._core.threads import run_blocks
+from nbopt._impl.crf.automata import Skeleton, require_edges
+from nbopt._impl.crf.chain import ChainGraph
+from nbopt._impl.crf.graph import Expectation, Sequences
+from nbopt._impl.crf.kernel_types import Automaton
+from nbopt._impl.crf.labels import choices
+from nbopt._impl.crf.linear_kernels import regroup_block
+from nbopt._impl.fcrf.joint import JointLabels
+from nbopt._types import Array, Floats
+
+
+class ClosedGraph(ChainGraph):
+    """Tags are joint labels."""
+
+    def __init__(self, joint: JointLabels) -> None:
+        super().__init__(joint.classes, product_skeleton(joint), [])
+        self.joint, self.n_columns = joint, int(joint.firsts[-1])
+        tags = np.arange(self.n_tags).repeat(joint.columns.shape[1])
+        self.to_tags = np.column_stack([joint.columns.ravel(), tags]).astype(np.uint32)
+        self.to_columns = self.to_tags[:, ::-1].copy()
+
+    def tags(self, label: Any) -> Array:
+        row = np.full(self.n_tags, label is None)
+        for option in choices(label):
+            row |= self.joint.allowed_columns(option)[self.joint.columns].all(axis=1)
+        return row
+
+    def named_columns(self, label: Any) -> Array:
+        return self.joint.named_columns(label)
+
+    def tag_scores(self, scores: Floats, sequences: Sequences, mask: Array | None) -> Floats:
+        require_memory(8 * len(scores) * self.n_tags, "The joint scores", "Pass fewer sequences at a time.")
+        by_tag = aligned_zeros(len(scores), padded(self.n_tags))
+        _regroup(self.to_tags, scores, by_tag)
+        return super().tag_scores(by_tag, sequences, mask)
+
+    def expect(
+        self, tables: Automaton, scores: list[Floats], sequences: Sequences, mask: Array | None
+    ) -> Expectation:
+        found = super().expect(tables, scores, sequences, mask)
+        _regroup(self.to_columns, found.by_tag, scores[0])
+        return found
+
+
+def _regroup(pairs: Array, table: Floats, out: Floats) -> None:
+    work = 4 * len(table) * len(pairs)
+    n_blocks = min(1 + work // 2**20, 64)
+    run_blocks(regroup_block, n_blocks, n_blocks, pairs, table, out, work=work)
+
+
+def product_skeleton(joint: JointLabels) -> Skeleton:
+    """A state is a joint label with a state of each chain's automaton. Only reachable ones are built."""
+    n_labels, n_chains = joint.codes.shape
+
+    def chain_nodes(states: Array) -> Array:
+        """For each state and joint label: that label, and the node that it fires in each chain."""
+        require_edges(len(states), n_labels, 40 * (n_chains + 4))
+        fired = np.empty((len(states), n_labels, n_chains + 1), np.int32)
+        fired[..., 0] = np.arange(n_labels)
+        for c, skeleton in enumerate(joint.skeletons):
+            fired[..., c + 1] = skeleton.node[states[:, c + 1]][:, joint.codes[:, c]]
+        return fired.reshape(-1, n_chains + 1)
+
+    def targets(nodes: Array) -> Array:
+        own = [skeleton.target[nodes[:, c + 1]] for c, skeleton in enumerate(joint.skeletons)]
+        return np.column_stack([nodes[:, 0], *own]).astype(np.int32)
+
+    first_order = all(skeleton.first_order for skeleton in joint.skeletons)
+    states = np.array([[-1] + [0] * n_chains], np.int32)
+    while True:
+        nodes = chain_nodes(states)
+        reached, rank = _unique_rows(np.vstack([states[:1], targets(nodes)]))
+        if len(reached) == len(states):
+            break
+        states = reached
+
+    transition = np.full((n_labels + 1, n_labels), -1)  # its last row serves the start
+    transition[tuple(joint.transitions.T)] = np.arange(len(joint.transitions))
+    nodes = np.column_stack([nodes, transition[states[:, 0]].ravel()])
+    nodes, node = (nodes, np.arange(len(nodes))) if first_order else _unique_rows(nodes)
+    target = np.zeros(len(nodes), np.int64)
+    target[node] = rank[1:]
+    parts = [skeleton.incidence[nodes[:, c + 1]] for c, skeleton in enumerate(joint.skeletons)]
+    parts += [_one_hot(nodes[:, 0], n_labels), _one_hot(nodes[:, -1], len(joint.transitions))]
+    incidence, barred = sparse.hstack(parts, "csr"), np.zeros(len(nodes), bool)
+    return Skeleton(np.maximum(states[:, 0], 0), node.reshape(-1, n_labels), target, incidence, barred)
+
+
+def _unique_rows(rows: Array) -> tuple[Array, Array]:
+    """The distinct rows in order, and each row's place among them."""
+    order = np.lexsort(rows.T[::-1])
+    is_new = np.r_[True, np.diff(rows[order], axis=0).any(axis=1)]
+    rank = np.empty(len(rows), np.int64)
+    rank[order] = is_new.cumsum() - 1
+    return rows[order[is_new]], rank
+
+
+def _one_hot(columns: Array, width: int) -> Any:
+    rows = np.flatnonzero(columns >= 0)
+    return sparse.csr_array((np.ones(len(rows)), (rows, columns[rows])), shape=(len(columns), width))

@@ -1,0 +1,267 @@
+"""A linear classifier that is trained on a smoothed F-measure."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, log_expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.sparsefuncs import mean_variance_axis
+from sklearn.utils.validation import check_is_fitted
+
+from nbopt._core import checks
+from nbopt._core.errors import warn_unconverged
+from nbopt._core.estimator import (
+    all_or_nothing,
+    check_table,
+    check_targets,
+    require_targets,
+    store_parameters,
+)
+from nbopt._core.progress import progress_bar
+from nbopt._core.storable import storable
+from nbopt._core.threads import use_threads
+from nbopt._impl.fmeasure.decisions import check_beta
+from nbopt._impl.fmeasure.targets import class_names, two_classes
+from nbopt._impl.fmeasure.thresholds import f_measure
+from nbopt._numeric import lbfgs
+from nbopt._types import Array, Floats
+
+
+class _Problem:
+    """Both objectives, in coordinates where each column is centred and has about unit curvature."""
+
+    def __init__(self, X: Any, y: Array, shares: Floats, b: float, l2: float, fit_intercept: bool) -> None:
+        self.y, self.shares, self.b, self.l2, self.fit_intercept = y, shares, b, l2, fit_intercept
+        with np.errstate(over="ignore", invalid="ignore"):
+            if sparse.issparse(X):
+                self.centre, variance = mean_variance_axis(X, 0, weights=shares)
+            else:
+                self.centre = shares @ X
+                centred = X - self.centre
+                variance = np.einsum("i,ij,ij->j", shares, centred, centred)
+            if not fit_intercept:
+                variance, self.centre = variance + self.centre**2, np.zeros(X.shape[1])
+        if not np.isfinite(variance).all():
+            raise ValueError("X has values too large to square; scale it")
+        # A sparse table stays as it is, and the centre is allowed for after each product.
+        explicit = fit_intercept and not sparse.issparse(X)
+        self.X = centred if explicit else X
+        self.shift: Floats = np.zeros(X.shape[1]) if explicit else self.centre
+        self.scale = 1 / np.sqrt(variance + 4 * l2)
+
+    def model(self, point: Floats) -> tuple[Floats, float]:
+        coef = self.scale * point[:-1]
+        return coef, point[-1] - self.centre @ coef
+
+    def logistic(self, point: Floats, gradient: Floats) -> float:
+        z = self._scores(point)
+        loss = -self.shares @ log_expit(np.where(self.y, z, -z))
+        return loss + self._penalty(point, self.shares * (expit(z) - self.y), gradient)
+
+    def smoothed(self, point: Floats, gradient: Floats) -> float:
+        """One minus the smoothed F, plus the penalty."""
+        soft = expit(self._scores(point))
+        weighted = self.shares * soft
+        denominator = max(self.b * (self.shares @ self.y) + weighted.sum(), 1e-300)
+        f = (1 + self.b) * (weighted @ self.y) / denominator
+        slopes = (f - (1 + self.b) * self.y) * weighted * (1 - soft) / denominator
+        return 1 - f + self._penalty(point, slopes, gradient)
+
+    def _scores(self, point: Floats) -> Floats:
+        coef = self.scale * point[:-1]
+        return self.X @ coef + (point[-1] - self.shift @ coef)
+
+    def _penalty(self, point: Floats, slopes: Floats, gradient: Floats) -> float:
+        """Return the penalty, and fill in the whole gradient from the slopes in the rows' scores."""
+        coef, total = self.scale * point[:-1], slopes.sum()
+        gradient[:-1] = self.scale * (slopes @ self.X - total * self.shift + self.l2 * coef)
+        gradient[-1] = total if self.fit_intercept else 0.0
+        return self.l2 / 2 * (coef @ coef)
+
+
+@storable("fmeasure.SmoothFClassifier")
+class SmoothFClassifier(ClassifierMixin, BaseEstimator):
+    """A binary linear classifier that maximizes a smoothed F on the training rows (Jansche, 2005).
+
+    Each prediction in F is replaced by the sigmoid of the row's score, and ``l2 / 2 * |coef|^2`` is taken
+    off. That is not concave, so L-BFGS starts from logistic regression and ends at a local maximum. An
+    iteration costs two passes over X. The scores are not calibrated, so there is no ``predict_proba``.
+
+    Parameters
+    ----------
+    beta : float, default=1.0
+        Above 0. Recall counts `beta` times as much as precision.
+    l2 : float, optional
+        The penalty, above 0. By default it is one over the rows' total weight, as with ``C=1`` in
+        scikit-learn. The intercept is free.
+    fit_intercept : bool, default=True
+        Whether to add a constant to the scores.
+    pos_label : object, optional
+        The class that F is about. By default the later of the two in sorted order.
+    tol : float, default=1e-6
+        Stop once the gradient, in standardised coordinates, or the relative gain of ten iterations is
+        this small.
+    max_iter : int, default=1000
+        The most iterations, for the start and again for the smoothed F.
+    progress : bool, default=False
+        Whether to show a bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        If y had one class, this holds just that, and the model always predicts it.
+    pos_label_ : object
+        The positive class.
+    coef_ : ndarray of shape (1, n_features)
+        The weights. A positive score means ``classes_[1]``.
+    intercept_ : ndarray of shape (1,)
+        The constant.
+    objective_ : float
+        The smoothed F less the penalty.
+    n_iter_ : int
+        The iterations of both stages.
+    converged_ : bool
+        Whether `tol` was reached.
+
+    Examples
+    --------
+    >>> from nbopt.fmeasure import SmoothFClassifier
+    >>> X, y = [[0], [1], [2], [3], [8], [9]], ["ok", "ok", "ok", "ok", "fault", "fault"]
+    >>> SmoothFClassifier(pos_label="fault").fit(X, y).predict([[1], [10]]).tolist()
+    ['ok', 'fault']
+    """
+
+    beta: float
+    l2: float | None
+    fit_intercept: bool
+    pos_label: Any
+    tol: float
+    max_iter: int
+    progress: bool
+
+    def __init__(
+        self,
+        *,
+        beta: float = 1.0,
+        l2: float | None = None,
+        fit_intercept: bool = True,
+        pos_label: Any = None,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        progress: bool = False,
+    ) -> None:
+        store_parameters(self, locals())
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model afresh.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            One of two classes for each row.
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight of 2 counts a row twice.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        # At 0 the smoothed F is blind to how few rows are predicted, and training would predict none.
+        checks.number(self.beta, "beta", above=0)
+        b, fit_intercept = check_beta(self.beta) ** 2, checks.flag(self.fit_intercept, "fit_intercept")
+        tol = checks.number(self.tol, "tol", at_least=0)
+        stopping = lbfgs.Stopping(checks.integer(self.max_iter, "max_iter", at_least=1), tol, 10, tol)
+        require_targets(self, y)
+        X = check_table(self, X, reset=True)
+        y = check_targets(y, X.shape[0])
+        weights = checks.sample_weights(sample_weight, len(y))
+        shares = checks.shares(weights)
+        l2 = shares.max() / weights.max() if self.l2 is None else checks.number(self.l2, "l2", above=0)
+        self.classes_, self.pos_label_ = two_classes(y, self.pos_label)
+        positive = y == self.pos_label_
+        present = positive[weights > 0]
+        with use_threads(1), progress_bar(self.progress, None, "iterations") as advance:
+            if present.all() or not present.any():
+                coef, intercept = np.zeros(X.shape[1]), 1.0 if present[0] else -1.0
+                self.objective_, self.n_iter_, self.converged_ = float(present[0]), 0, True
+            else:
+                problem = _Problem(X, positive.astype(float), shares, b, l2, fit_intercept)
+                point, self.n_iter_ = np.zeros(X.shape[1] + 1), 0
+                for objective in (problem.logistic, problem.smoothed):
+                    found = lbfgs.minimize(objective, point, stopping, report=lambda *_: advance(1))
+                    point, self.n_iter_ = found.x, self.n_iter_ + found.n_iter
+                coef, intercept = problem.model(point)
+                self.objective_, self.converged_ = float(1 - found.value), bool(found.converged)
+        sign = -1.0 if len(self.classes_) == 2 and self.classes_[0] == self.pos_label_ else 1.0
+        self.coef_, self.intercept_ = sign * coef[None], np.array([sign * intercept])
+        if not self.converged_:
+            warn_unconverged(
+                f"L-BFGS stopped at an objective of {self.objective_:.6g}. Raise max_iter or l2."
+            )
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """Score each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            A positive score means ``classes_[1]``.
+        """
+        check_is_fitted(self)
+        X = check_table(self, X, reset=False)
+        with use_threads(1):
+            return X @ self.coef_[0] + self.intercept_[0]
+
+    def predict(self, X: Any) -> Array:
+        """Predict a class for each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Entries of ``classes_``.
+        """
+        return class_names(self.decision_function(X) > 0, self.classes_, self.classes_[-1])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the F of the predictions, so that a grid search tunes what the model is trained for.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+        """
+        predicted = self.predict(X)[:, None] == self.pos_label_
+        truth = check_targets(y, len(predicted))[:, None] == self.pos_label_
+        weights = checks.sample_weights(sample_weight, len(truth))
+        return f_measure(truth, predicted, weights, check_beta(self.beta), 0.0, "micro")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,125 @@
+"""Exact thresholds on checked scores, and F itself."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nbopt._core.checks import numeric_array, read_only, real_array
+from nbopt._core.indicators import canonical_csr, indicators
+from nbopt._impl.fmeasure.targets import two_classes
+from nbopt._impl.fmeasure.thresholds_kernels import best_cut, narrow
+from nbopt._types import Array, Floats
+
+# Fewer scores than this are sorted at once.
+_FEW = 1024
+
+
+def read_scores(scores: Any) -> tuple[Any, Any]:
+    """Return a float64 array or a CSC array, and the float type in which the caller will compare."""
+    if sparse.issparse(scores) and scores.ndim == 2:
+        given = canonical_csr(scores, "scores")
+        real_array(given.data, "scores", allow_empty=True)
+        table = given.tocsc().astype(np.float64)
+    else:
+        given = numeric_array(scores.toarray() if sparse.issparse(scores) else scores, "scores")
+        table = real_array(given, "scores")
+    if table.ndim not in (1, 2) or 0 in table.shape:
+        raise ValueError(f"scores must be a vector or a matrix, and not empty; got shape {table.shape}")
+    return table, given.dtype if given.dtype in (np.float16, np.float32) else np.float64
+
+
+def read_truth(y: Any, pos_label: Any) -> Any:
+    """Return a boolean array or CSC array."""
+    if pos_label is not None and not (sparse.issparse(y) and pos_label == 1):
+        names = y.toarray() if sparse.issparse(y) else np.asarray(y)
+        return names == two_classes(names.ravel(), pos_label)[1]
+    try:
+        positive = indicators(y, "y")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{error}. For classes with other names, pass pos_label") from None
+    return positive.tocsc() if sparse.issparse(positive) else positive
+
+
+def column(table: Any, k: int) -> Array:
+    """A dense column of a vector, a matrix or a CSC array."""
+    if not sparse.issparse(table):
+        return table if table.ndim == 1 else table[:, k]
+    values, stored = np.zeros(table.shape[0], table.dtype), slice(*table.indptr[k : k + 2])
+    values[table.indices[stored]] = table.data[stored]
+    return values
+
+
+def column_threshold(
+    positive: Array, scores: Floats, weights: Floats | None, beta: float, dtype: Any = np.float64
+) -> tuple[float, float]:
+    """The best threshold and its F, or infinity and NaN if no positive has weight.
+
+    The threshold parts the scores alike when it is rounded to `dtype`.
+    """
+    if weights is not None:
+        weights = weights / (weights.max(initial=0) or 1)
+        if not (counted := weights > 0).all():
+            positive, scores, weights = positive[counted], scores[counted], weights[counted]
+    total = float(np.count_nonzero(positive) if weights is None else (weights * positive).sum())
+    if total == 0:
+        return np.inf, np.nan
+    offset, hits, misses, lower, n_before = beta**2 * total, 0.0, 0.0, -np.inf, np.inf
+    while _FEW <= len(scores) < 0.7 * n_before:
+        positive, scores = (read_only(np.ascontiguousarray(part)) for part in (positive, scores))
+        rows, next_row, hits, misses = narrow(positive, scores.view(np.int64), weights, offset, hits, misses)
+        lower, n_before = scores[next_row] if next_row >= 0 else lower, len(scores)
+        positive, scores, weights = positive[rows], scores[rows], None if weights is None else weights[rows]
+    (positives, positive_weights), (negatives, negative_weights) = (
+        _rising(scores, weights, side) for side in (positive, ~positive)
+    )
+    f, lowest = best_cut(positives, negatives, positive_weights, negative_weights, offset, hits, misses)
+    lower = scores[scores < lowest].max(initial=lower)
+    return lowest if lower == -np.inf else _midway(lowest, lower, dtype), min((1 + beta**2) * f, 1.0)
+
+
+def _rising(scores: Floats, weights: Floats | None, side: Array) -> tuple[Floats, Floats | None]:
+    scores = scores[side]
+    if weights is None:
+        return np.sort(scores), None
+    order = np.argsort(scores)
+    return scores[order], weights[side][order]
+
+
+def _midway(upper: float, lower: float, dtype: Any = np.float64) -> float:
+    middle = upper / 2 + lower / 2
+    return float(middle if lower < float(np.dtype(dtype).type(middle)) <= upper else upper)
+
+
+def row_threshold(
+    positive: Array, scores: Floats, weights: Floats, beta: float, zero_division: float
+) -> float:
+    """The one threshold with the largest weighted mean of the rows' F. Scores of NaN are never predicted."""
+    order = np.argsort(-scores, axis=1)
+    scores, hits = np.take_along_axis(scores, order, 1), np.take_along_axis(positive, order, 1).cumsum(axis=1)
+    sizes = hits[:, -1:]
+    f = (1 + beta**2) * hits / (beta**2 * sizes + np.arange(1, hits.shape[1] + 1))
+    steps = np.diff(f, axis=1, prepend=zero_division * (sizes == 0)) * (weights / weights.max())[:, None]
+    known = ~np.isnan(scores) & (weights > 0)[:, None]
+    levels, places = np.unique(scores[known], return_inverse=True)
+    gains = np.bincount(places, steps[known])[::-1].cumsum()
+    if len(levels) == 0 or gains.max() <= 0:
+        return np.inf
+    at = len(levels) - 1 - int(gains.argmax())
+    return _midway(levels[at], levels[at - 1]) if at else float(levels[0])
+
+
+def f_measure(
+    truth: Array, predicted: Array, weights: Floats, beta: float, zero_division: float, average: str
+) -> float:
+    """F of boolean matrices, averaged over rows or columns, or pooled."""
+    shares = weights / weights.max()
+    counts = [truth & predicted, truth, predicted]
+    if average == "samples":
+        hits, n_true, n_predicted = (each.sum(axis=1) for each in counts)
+    else:
+        totals = np.array([shares @ each for each in counts])
+        hits, n_true, n_predicted = totals.sum(axis=1, keepdims=True) if average == "micro" else totals
+    f = (1 + beta**2) * hits / np.where(hits > 0, beta**2 * n_true + n_predicted, 1)
+    f[n_true + n_predicted == 0] = zero_division
+    return float(np.average(f, weights=shares if average == "samples" else None))

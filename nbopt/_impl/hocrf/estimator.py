@@ -1,0 +1,263 @@
+"""The estimator `CRF`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any, Self
+
+from sklearn.utils.validation import check_is_fitted
+
+from nbopt._core import checks
+from nbopt._core.estimator import all_or_nothing, store_parameters
+from nbopt._core.lazy import is_bag, require_in_memory
+from nbopt._core.storable import storable
+from nbopt._core.threads import use_threads
+from nbopt._impl.crf.automata import compile_patterns, require_edges
+from nbopt._impl.crf.base import SequenceModel
+from nbopt._impl.crf.chain import ChainGraph
+from nbopt._impl.crf.labels import (
+    Labels,
+    as_indices,
+    count_windows,
+    read_patterns,
+    require_unbroken,
+    seen_patterns,
+)
+from nbopt._impl.crf.settings import Settings, check_settings
+from nbopt._impl.crf.weights import Row
+from nbopt._impl.hocrf.spans import bio_rules
+
+# Gives `count_windows` of the labels, for an order.
+Windows = Callable[[int], Counter[tuple[Any, ...]]]
+
+# sklearn-crfsuite takes None for any of these.
+_DEFAULTS = {"c1": 0.0, "c2": 1.0, "min_freq": 0, "all_possible_states": False, "algorithm": "lbfgs"}
+_DEFAULTS |= {"num_memories": 6, "period": 10, "max_linesearch": 40, "linesearch": "Backtracking"}
+
+
+def choose_patterns(
+    windows: Windows, classes: list[Any], order: int, patterns: Any, all_pairs: Any, min_freq: float
+) -> list[tuple[Any, ...]]:
+    """The user's patterns or else those seen, and every pair too if `all_pairs`."""
+    require_edges(len(classes) + 1, len(classes))
+    if patterns is None:
+        chosen = seen_patterns(windows(order), classes, min_freq)
+    else:
+        chosen = read_patterns(patterns, classes, "patterns")
+    if all_pairs is not None and checks.flag(all_pairs, "all_possible_transitions") and min_freq <= 0 < order:
+        chosen = list(dict.fromkeys([*product(classes, repeat=2), *chosen]))
+    return chosen
+
+
+@storable("hocrf.CRF")
+class CRF(SequenceModel):
+    """A conditional random field whose label patterns may be of any order, with exact inference.
+
+    A labelling scores the weights of each position's attributes for its label, plus the weight of every
+    pattern each time that it occurs. A string of labels that is no pattern scores 0. At order 1 this is
+    CRFsuite's model and loss. An iteration costs O(P K) a position for K labels and P states, one for each
+    label and each proper prefix of a pattern, however high the order.
+
+    Parameters
+    ----------
+    order : int, default=1
+        The patterns are the strings of 2 to ``order + 1`` labels that training sees.
+    patterns : list of tuples of labels, optional
+        The patterns that get a weight, in place of those seen.
+    forbidden : list of tuples of labels, or "bio", optional
+        Strings of labels that have probability 0, in training and in prediction. "bio" forbids ``I-x``
+        at the start and after anything but ``B-x`` or ``I-x``.
+    c1, c2 : float
+        The loss is the negative log-likelihood plus ``c1 * |w|_1 + c2 * |w|^2``, as in CRFsuite.
+    min_freq : float, default=0
+        Leave out the attribute-label pairs and the patterns that training sees less often than this.
+    all_possible_states : bool, default=False
+        Give every attribute a weight for every label, and not only for those that it is seen with.
+    all_possible_transitions : bool, default=False
+        Give every pair of labels a weight.
+    tol : float, default=1e-5
+        Stop once the loss has fallen by less than this share of itself in 10 iterations.
+    max_iter : int, default=1000
+        The most iterations.
+    n_jobs : int, optional
+        Threads. The result does not depend on it.
+    progress : bool, default=False
+        Whether to show a bar.
+    algorithm : "lbfgs"
+        For scripts written for sklearn-crfsuite, as are the options below. It is OWL-QN if ``c1 > 0``.
+    max_iterations, delta : optional
+        If given, they take the place of `max_iter` and `tol`.
+    period, epsilon : optional
+        The iterations over which `tol` is measured, and the size of gradient, relative to that of the
+        weights, at which to stop.
+    num_memories, max_linesearch : int, optional
+        The pairs that L-BFGS keeps, 6 by default, and the most trials for one step.
+    linesearch : str, optional
+        Any of CRFsuite's names. The search is always by backtracking, which reaches the same minimum.
+    verbose : bool, default=False
+        Print the loss at each iteration.
+
+    Attributes
+    ----------
+    classes_ : list
+        The labels, sorted.
+    patterns_ : list of tuples
+        The patterns that have a weight.
+    attributes_ : list of str or None
+        The attributes that have a weight other than 0, or ``None`` if the sequences were tables.
+    loss_ : float
+        The training loss, with the penalties.
+    n_weights_, n_iter_ : int
+        The weights that were trained, zeros included, and the iterations that it took.
+    converged_ : bool
+        Whether `tol` was reached.
+
+    Examples
+    --------
+    >>> from nbopt.hocrf import CRF
+    >>> X = [[{"word": word} for word in text.split()] for text in ("the dog runs", "a cat sleeps")]
+    >>> model = CRF(order=2).fit(X, [["DET", "NOUN", "VERB"], ["DET", None, {"VERB", "NOUN"}]])
+    >>> model.predict_single([{"word": "a"}, {"word": "bird"}, {"word": "runs"}])
+    ['DET', 'NOUN', 'VERB']
+    """
+
+    def __init__(
+        self,
+        order: int = 1,
+        *,
+        patterns: Any = None,
+        forbidden: Any = None,
+        c1: float = 0.0,
+        c2: float = 1.0,
+        min_freq: float = 0,
+        all_possible_states: bool = False,
+        all_possible_transitions: bool = False,
+        tol: float = 1e-5,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        progress: bool = False,
+        algorithm: str = "lbfgs",
+        max_iterations: int | None = None,
+        delta: float | None = None,
+        period: int | None = None,
+        epsilon: float | None = None,
+        num_memories: int | None = None,
+        max_linesearch: int | None = None,
+        linesearch: str | None = None,
+        verbose: bool = False,
+    ) -> None:
+        store_parameters(self, locals())
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, X_dev: Any = None, y_dev: Any = None) -> Self:
+        """Learn the weights.
+
+        Parameters
+        ----------
+        X : list of sequences
+            A sequence is a list of feature dicts or of string lists, or an array or sparse matrix with a
+            row per position. In a dict, a list of numbers is a vector of features. A Dask bag of
+            sequences stays on its workers: see :doc:`/dask`.
+        y : list of label lists
+            A label is any hashable value. ``None`` is an unknown label and a set is a choice of labels.
+            With those the loss is not convex, and the minimum is a local one.
+        X_dev, y_dev : optional
+            With `verbose`, the accuracy on these is printed at the end.
+
+        Raises
+        ------
+        InfeasibleError
+            If a sequence's labels break `forbidden`.
+        """
+        if (X_dev is None) != (y_dev is None):
+            raise ValueError("pass both X_dev and y_dev, or neither")
+        require_in_memory(X_dev, "X_dev")
+        if is_bag(X):
+            from nbopt._impl.hocrf.dask import bags
+
+            with use_threads(self.n_jobs):
+                bags.fit(self, X, y, self._settings())
+        else:
+            self._fit(X, y)
+        if self.verbose and X_dev is not None:
+            print(f"Accuracy on X_dev: {self.score(X_dev, y_dev):.4f}")
+        return self
+
+    def predict(self, X: Any, *, allowed: Any = None) -> Any:
+        if not is_bag(X):
+            return super().predict(X, allowed=allowed)
+        from nbopt._impl.hocrf.dask import bags
+
+        check_is_fitted(self, "state_weights_")
+        return bags.predict(copy(self).set_params(n_jobs=1), X, allowed)
+
+    def _settings(self) -> Settings:
+        given = vars(self) | {name: value for name, value in _DEFAULTS.items() if getattr(self, name) is None}
+        checks.option(given["algorithm"], "algorithm", ["lbfgs"])
+        checks.option(
+            given["linesearch"], "linesearch", ["MoreThuente", "Backtracking", "StrongBacktracking"]
+        )
+        if self.max_iterations is not None:
+            given["max_iter"] = checks.integer(self.max_iterations, "max_iterations", at_least=1)
+        if self.delta is not None:
+            given["tol"] = checks.number(self.delta, "delta", at_least=0)
+        settings = check_settings(given)
+        stopping = settings.stopping._replace(
+            period=checks.integer(given["period"], "period", at_least=1),
+            max_trials=checks.integer(given["max_linesearch"], "max_linesearch", at_least=1),
+        )
+        if self.epsilon is not None:
+            stopping = stopping._replace(gradient_tol=checks.number(self.epsilon, "epsilon", at_least=0))
+        n_memories = checks.integer(given["num_memories"], "num_memories", at_least=1)
+        return replace(
+            settings,
+            stopping=stopping,
+            n_memories=n_memories,
+            limit_name="max_iter" if self.max_iterations is None else "max_iterations",
+            report=_print_loss if self.verbose else None,
+        )
+
+    def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: Settings) -> None:
+        self._choose_structure(labels.classes(), partial(count_windows, labels), settings)
+        require_unbroken(labels, self.forbidden_, self.forbidden_first_)
+
+    def _choose_structure(self, classes: list[Any], windows: Windows, settings: Settings) -> None:
+        order, self.classes_ = checks.integer(self.order, "order"), classes
+        if isinstance(self.forbidden, str):
+            checks.option(self.forbidden, "forbidden", ["bio"])
+            self.forbidden_, self.forbidden_first_ = bio_rules(self.classes_)
+        else:
+            given = [] if self.forbidden is None else self.forbidden
+            self.forbidden_, self.forbidden_first_ = read_patterns(given, self.classes_, "forbidden"), []
+        all_pairs = self.all_possible_transitions
+        self.patterns_ = choose_patterns(
+            windows, self.classes_, order, self.patterns, all_pairs, settings.min_freq
+        )
+
+    def _graph(self) -> ChainGraph:
+        patterns, forbidden = (as_indices(each, self.classes_) for each in (self.patterns_, self.forbidden_))
+        skeleton = compile_patterns(patterns, forbidden, len(self.classes_))
+        return ChainGraph(self.classes_, skeleton, list(map(self.classes_.index, self.forbidden_first_)))
+
+    def _structure_rows(self) -> Iterator[Row]:
+        for pattern, weight in zip(self.patterns_, self.structure_weights_.tolist(), strict=True):
+            yield "pattern", None, pattern, weight
+
+    @property
+    def num_attributes_(self) -> int:
+        """The count of attributes."""
+        check_is_fitted(self, "state_weights_")
+        return self.state_weights_.shape[0]
+
+    @property
+    def size_(self) -> int:
+        """About how many bytes the saved model takes."""
+        names = 4 * self.num_attributes_ + sum(len(name) + 4 for name in self.attributes_ or [])
+        return names + 12 * self.state_weights_.nnz + self.structure_weights_.nbytes
+
+
+def _print_loss(iteration: int, loss: float) -> None:
+    print(f"Iteration {iteration:<4} loss={loss:.2f}")

@@ -1,0 +1,171 @@
+"""From users' collections and tables to the parts of a `Hypergraph`."""
+
+import contextlib
+from collections.abc import Iterable, Mapping, Set, Sized
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nbopt._core import checks
+from nbopt._core.foreign import is_xarray
+from nbopt._core.labels import Axis
+from nbopt._core.lazy import require_in_memory
+from nbopt._impl.hypergraph import ids
+from nbopt._impl.hypergraph.arrays import frozen, starts_of
+from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, ORACLE, Edges, arrange
+from nbopt._impl.hypergraph.edges import CardinalityEdge, OracleEdge
+from nbopt._types import Indices
+
+MOST_VERTICES = 2**31 - 1
+Special = CardinalityEdge | OracleEdge
+
+
+class Parts(NamedTuple):
+    """`specials` are the cardinality and oracle edges, by position."""
+
+    arrays: Edges
+    vertices: pd.Index
+    edge_ids: pd.Index
+    directed: bool
+    specials: dict[int, Special]
+
+
+def assemble(
+    vertices: pd.Index,
+    edge_ids: pd.Index,
+    pins: Indices,
+    sizes: Indices,
+    weights: Any,
+    *,
+    directed: bool = False,
+    specials: dict[int, Special] | None = None,
+) -> Parts:
+    """`pins` are positions, edge after edge. If `directed`, `sizes` count tails and heads in turn."""
+    if len(vertices) > MOST_VERTICES:
+        raise ValueError(f"a hypergraph holds at most {MOST_VERTICES:,} vertices; got {len(vertices):,}")
+    weights = ids.nonnegative_vector(edge_ids, 1.0 if weights is None else weights, "weights", default=1.0)
+    kinds, specials, bounds = np.zeros(len(edge_ids), np.int8), specials or {}, starts_of(sizes)
+    for e, edge in specials.items():
+        kinds[e] = ORACLE if isinstance(edge, OracleEdge) else CARDINALITY
+    starts, splits = (bounds[::2].copy(), bounds[1::2].copy()) if directed else (bounds, bounds)
+    *runs, pins = arrange(len(vertices), np.array(pins, np.int64), starts, splits, kinds, directed)
+    starts = runs[0]
+    gains = np.zeros(starts[-1] if (kinds == CARDINALITY).any() else 0)
+    for e, edge in specials.items():
+        if isinstance(edge, CardinalityEdge):
+            gains[starts[e] : starts[e + 1]] = np.diff(edge.values)
+    arrays = frozen(len(vertices), *runs, pins[: starts[-1]], weights.copy(), kinds, gains)
+    return Parts(arrays, vertices, edge_ids, directed, specials)
+
+
+def _with_ids(edges: Any, name: str) -> tuple[list[Any], pd.Index]:
+    require_in_memory(edges, name)
+    package = type(edges).__module__.partition(".")[0]
+    if package in ("networkx", "xgi", "scipy"):  # a view of edges is a mapping to their attributes
+        method = "from_incidence" if package == "scipy" else f"from_{package}, on the whole graph"
+        raise TypeError(f"{name} is an object of {package}; use Hypergraph.{method}")
+    if isinstance(edges, Mapping | pd.Series):
+        members = list(edges.values() if isinstance(edges, Mapping) else edges)
+        return members, ids.index_of(edges.keys(), name, "edge")
+    if isinstance(edges, str | bytes) or not np.iterable(edges):
+        raise TypeError(f"{name} must be a list, or a mapping from edge ids; got {type(edges).__name__}")
+    members = list(np.asarray(edges) if getattr(edges, "ndim", 0) > 1 else edges)
+    return members, pd.RangeIndex(len(members), name="edge")
+
+
+def _gathered(groups: list[Any], vertices: Any, name: str) -> tuple[pd.Index, Indices, Indices]:
+    pins, index = ids.number_vertices(chain.from_iterable(groups), vertices, name)
+    return index, pins, np.fromiter(map(len, groups), np.int64, len(groups))
+
+
+def _holds_weights(edges: Any, groups: list[Any]) -> bool:
+    """Whether this is a frame with a column of weights, or triples that end in their only float."""
+    if isinstance(edges, pd.DataFrame) and any(str(name).lower() in ("weight", "weights") for name in edges):
+        return True
+    return bool(groups) and all(
+        isinstance(group, list | tuple | np.ndarray)
+        and len(group) == 3
+        and [isinstance(entry, float) for entry in group] == [False, False, True]
+        for group in groups
+    )
+
+
+def read_edges(edges: Any, weights: Any, vertices: Iterable[Any] | None) -> Parts:
+    groups, edge_ids = _with_ids(edges, "edges")
+    if _holds_weights(edges, groups):
+        raise ValueError("edges seems to hold weights beside the vertices; pass those apart, as weights=")
+    specials = {}
+    if not set(map(type, groups)) <= {list, tuple, set, frozenset}:
+        for e, group in enumerate(groups):
+            if isinstance(group, Special):
+                specials[e], groups[e] = group, group.vertices
+            elif isinstance(group, str | bytes) or not np.iterable(group):
+                raise TypeError(f"each of the edges must be a collection of vertices; got {group!r}")
+            else:
+                groups[e] = ids.listed(group)
+    index, pins, sizes = _gathered(groups, vertices, "edges")
+    return assemble(index, edge_ids, pins, sizes, weights, specials=specials)
+
+
+def read_arcs(arcs: Any, weights: Any, vertices: Iterable[Any] | None) -> Parts:
+    pairs, edge_ids = _with_ids(arcs, "arcs")
+    for pair in pairs:
+        if isinstance(pair, str | bytes | Set | Mapping) or not isinstance(pair, Sized) or len(pair) != 2:
+            raise TypeError(f"each of the arcs must be a pair (tails, heads); got {pair!r}")
+    vertices = None if vertices is None else ids.index_of(vertices, "vertices", "vertex")
+    known = set(vertices) if vertices is not None and vertices.dtype == object else set()
+
+    def is_one(side: Any) -> bool:
+        with contextlib.suppress(TypeError):
+            return isinstance(side, str | bytes) or not np.iterable(side) or side in known
+        return False
+
+    groups = [
+        side if type(side) is list else [side] if is_one(side) else ids.listed(side)
+        for side in chain.from_iterable(pairs)
+    ]
+    index, pins, sizes = _gathered(groups, vertices, "arcs")
+    return assemble(index, edge_ids, pins, sizes, weights, directed=True)
+
+
+def read_incidence(matrix: Any, weights: Any) -> Parts:
+    if not sparse.issparse(matrix):
+        table = checks.real_array(matrix, "matrix", shape=(None, None), allow_empty=True)
+    else:
+        checks.require_shape(table := matrix, "matrix", (None, None))
+    columns = sparse.csc_array(table, dtype=float, copy=True)
+    columns.sum_duplicates()
+    columns.eliminate_zeros()
+    if not np.isfinite(columns.data).all() or (columns.data < 0).any():
+        raise ValueError("matrix must be finite and not negative. For directed edges, use from_arcs")
+    vertices, edge_ids = (
+        ids.index_of(range(n) if (labels := Axis.of(matrix, k).index) is None else labels, "matrix", axis)
+        for k, (n, axis) in enumerate(zip(columns.shape, ("vertex", "edge"), strict=True))
+    )
+    return assemble(vertices, edge_ids, columns.indices, np.diff(columns.indptr), weights)
+
+
+def read_table(frame: Any) -> Parts:
+    require_in_memory(frame, "frame")
+    if not isinstance(frame, pd.DataFrame | Mapping) and np.ndim(np.asarray(frame, object)) != 2:
+        raise ValueError("frame must be a table, with a row for each vertex")
+    frame = frame.to_pandas() if is_xarray(frame) else pd.DataFrame(frame)
+    ids.index_of(frame.columns, "frame, among its columns,", "")
+    names, pins, sizes = [], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for name, column in frame.items():
+        try:
+            codes, values = pd.factorize(column)
+        except TypeError as error:
+            raise TypeError(
+                f"frame must hold categories, and its column {name!r} does not: {error}"
+            ) from None
+        names += [(name, value) for value in values.tolist()]
+        pins.append(np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :])
+        sizes.append(np.bincount(codes[codes >= 0]))
+    vertices = ids.index_of(frame.index, "frame, in its index,", "vertex")
+    return assemble(
+        vertices, ids.index_of(names, "frame", "edge"), np.concatenate(pins), np.concatenate(sizes), None
+    )

@@ -1,0 +1,107 @@
+"""A model with its inputs, and arguments that have a value for each feature."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from nbopt._core import checks
+from nbopt._core.foreign import is_from, is_pandas, is_xarray
+from nbopt._core.labels import Axis, label_like
+from nbopt._impl.invariance.estimators import Estimator
+from nbopt._impl.invariance.models import Function, Model, as_numpy
+from nbopt._impl.invariance.pytorch import Module
+from nbopt._types import Array, Floats
+
+
+class Inputs(NamedTuple):
+    """One input or a batch: as it was given, and as flat rows."""
+
+    given: Any
+    rows: Floats
+    shape: tuple[int, ...]
+    is_batch: bool
+
+    def aligned(self, value: Any, name: str) -> Any:
+        """Put a labelled argument in the order of the input's labels."""
+        value = as_numpy(value)
+        if _shares_dimensions(value, self.given):
+            indexes = {dim: self.given.indexes[dim] for dim in value.indexes if dim in self.given.indexes}
+            try:
+                value = value.sel(
+                    {dim: at for dim, at in indexes.items() if not at.equals(value.indexes[dim])}
+                )
+            except KeyError:
+                raise ValueError(f"{name} lacks some of the data's labels; pass a plain array") from None
+            return value.variable.set_dims(self.given.dims).values
+        if is_pandas(value) and value.ndim == 2 == np.ndim(self.given):
+            value = type(value)(Axis.of(self.given, 0).align(value, name), columns=value.columns)
+        return (
+            Axis.of(self.given, -1).align(value, name, axis=-1)
+            if is_pandas(value) or isinstance(value, dict)
+            else value
+        )
+
+    def per_feature(self, value: Any, name: str) -> Floats:
+        """Rows like the inputs', from a number or from an array that broadcasts against them."""
+        array = checks.real_array(self.aligned(value, name), name)
+        whole = (len(self.rows), *self.shape)
+        if array.shape == (1, *self.shape) or array.ndim <= len(self.shape):
+            whole = (1, *self.shape)
+        try:
+            return np.broadcast_to(np.broadcast_to(array, whole).reshape(whole[0], -1), self.rows.shape)
+        except ValueError:
+            raise ValueError(
+                f"{name} must broadcast to an input's shape {self.shape}; got {array.shape}"
+            ) from None
+
+    def like(self, rows: Floats, name: str) -> Any:
+        """Give rows the shape and the labels of the input."""
+        return label_like(self.given, rows.reshape((len(rows),) * self.is_batch + self.shape), name)
+
+    def by_input(self, values: Array, name: str) -> Any:
+        return Axis.of(self.given, 0).label(values, name) if self.is_batch else values.tolist()[0]
+
+
+def _shares_dimensions(value: Any, given: Any) -> bool:
+    """Default names, such as ``dim_0``, say nothing unless they have labels."""
+    if not (is_xarray(value) and is_xarray(given)):
+        return False
+    return all(
+        dim in given.dims and (dim in value.indexes or not str(dim).startswith("dim_")) for dim in value.dims
+    )
+
+
+@contextmanager
+def opened(model: Any, x: Any, name: str, batch: bool | None) -> Iterator[tuple[Model, Inputs]]:
+    """Yield a model that is ready to be called, and its checked inputs."""
+    array = checks.real_array(as_numpy(x), name)
+    is_batch = batch is not None and checks.flag(batch, "batch")
+    if array.ndim < 1 + is_batch:
+        raise ValueError(f"{name} must have an axis of features; got shape {array.shape}")
+    found = _adapter(model, x)
+    with found.in_use():
+        if batch is None:
+            is_batch = array.ndim > 1 and not found.is_one_input(array)
+        found.shape = array.shape[is_batch:]
+        rows = array.reshape(len(array) if is_batch else 1, -1)
+        found.admit(rows, name)
+        yield found, Inputs(x, rows, found.shape, is_batch)
+
+
+def _adapter(model: Any, x: Any) -> Model:
+    if is_from(model, "torch.nn", "Module"):
+        return Module(model)
+    if isinstance(model, BaseEstimator):
+        columns = Axis.of(x, -1).index
+        return Estimator(
+            model, columns if columns is not None and columns.inferred_type == "string" else None
+        )
+    if callable(model) and not isinstance(model, type):
+        return Function(model)
+    raise TypeError(
+        "model must be a fitted scikit-learn classifier, a PyTorch module, or a function that gives "
+        f"(scores, Jacobian); got {type(model).__name__}"
+    )

@@ -1,0 +1,36 @@
+"""Solving a stack of box programs, in slices."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._core.checks import read_only
+from nbopt._core.errors import warn_unconverged
+from nbopt._core.threads import run_blocks
+from nbopt._impl.invariance.simplex_kernels import ITERATIONS, PAUSED, STATUS, Program, Progress, advance
+from nbopt._types import AT_LIMIT, NOT_FINITE, Floats, Indices
+
+_WORK_PER_SLICE = 5e8
+
+
+class Solutions(NamedTuple):
+    x: Floats
+    multipliers: Floats
+    statuses: Indices
+    n_iter: Indices
+
+
+def solve_programs(A: Floats, b: Floats, upper: Floats, cost: Floats) -> Solutions:
+    count, m, n = A.shape
+    programs = Program(read_only(A), read_only(b), read_only(upper), read_only(cost))
+    x, y, members = np.zeros((count, n)), np.zeros((count, m)), np.empty((count, 2, min(m, n) + 1), np.int64)
+    counters = np.zeros((count, 3), np.int64)
+    progress, statuses = Progress(x, y, members, counters), counters[:, STATUS]
+    statuses[:] = PAUSED
+    while statuses.max() == PAUSED:
+        run_blocks(advance, count, programs, progress, _WORK_PER_SLICE, work=50 * A.size + 1)
+    if NOT_FINITE in statuses:
+        raise ValueError("The products of A and upper are too large for float64; rescale them")
+    if AT_LIMIT in statuses:
+        warn_unconverged("The simplex method stalled on rounding errors. Try columns of more similar scales.")
+    return Solutions(x, y, statuses, counters[:, ITERATIONS])

@@ -1,0 +1,138 @@
+"""The second eigenpair of the normalised Laplacian, by inverse iteration."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from nbopt._core import checks
+from nbopt._core.errors import warn_unconverged
+from nbopt._core.progress import Advance, progress_bar
+from nbopt._core.random import RandomState
+from nbopt._core.results import Result, over
+from nbopt._core.threads import use_threads
+from nbopt._impl.hypergraph.arrays import edge_of_pins
+from nbopt._impl.laplacian.auto import Settings
+from nbopt._impl.laplacian.reachability import closed_part
+from nbopt._impl.laplacian.system import System
+from nbopt._numeric.elimination import SparseSolver
+from nbopt._types import Floats
+
+
+class Eigenpair(Result):
+    """A vector with a low Rayleigh quotient.
+
+    Attributes
+    ----------
+    value : float
+        The energy of `vector`, which bounds the second eigenvalue from above.
+    vector : Series over the vertices
+        Weighted by the degrees, it sums to 0 and its squares sum to 1. It is 0 at isolated vertices.
+    converged : bool
+        Whether the value had stopped falling.
+    n_iter : int
+        How many solves it took.
+    """
+
+    value: float
+    vector: pd.Series = over("vertex")
+    converged: bool
+    n_iter: int
+
+
+def second_eigenpair(
+    H: Any,
+    *,
+    tol: float = 1e-6,
+    max_iter: int = 100,
+    random_state: RandomState = None,
+    progress: bool = False,
+) -> Eigenpair:
+    """Lower ``energy(x) / sum(degrees * x ** 2)`` among the x with ``sum(degrees * x) == 0``.
+
+    It starts from the eigenvector of the clique expansion, and each step is one solve. On a graph the result
+    is the second eigenvalue of the normalised Laplacian. Beyond graphs the problem is not convex, and the
+    result is an upper bound. It is 0 if some vertices cannot reach the others.
+
+    Parameters
+    ----------
+    H : Hypergraph
+        With edges of any kind, on at least two vertices.
+    tol : float, default=1e-6
+        It stops when a step lowers the value by less than ten times this share.
+    max_iter : int, default=100
+        The most steps. On directed input it takes as many again from the start's negative.
+    random_state : int or numpy.random.Generator, optional
+        Decides among the eigenvectors of a repeated eigenvalue. ``None`` is one fixed seed.
+    progress : bool, default=False
+        Whether to show a count of the steps.
+
+    Returns
+    -------
+    Eigenpair
+
+    Examples
+    --------
+    >>> from nbopt.hypergraph import Hypergraph
+    >>> from nbopt.laplacian import second_eigenpair, sweep_cut
+    >>> H = Hypergraph.from_edges([[1, 2, 3], [3, 4], [4, 5, 6]])
+    >>> found = second_eigenpair(H)
+    >>> round(found.value, 4), sweep_cut(H, found.vector).conductance
+    (0.2929, 0.25)
+    """
+    settings = Settings.read(tol, None, random_state)
+    max_iter = checks.integer(max_iter, "max_iter", at_least=1)
+    system = System(H)
+    if np.count_nonzero(system.degrees) < 2:
+        raise ValueError("H must have at least two vertices with edges")
+    with use_threads(1), progress_bar(progress, None, "solves") as advance:
+        if (closed := closed_part(system.skeleton, system.degrees > 0)) is not None:
+            return Eigenpair(0.0, system.H._series(_normalised(closed, system.degrees), "vector"), True, 0)
+        start = _clique_eigenvector(system, settings.seed)
+        runs = [
+            _descend(system, x, settings, max_iter, advance)
+            for x in [start, -start][: 2 - system.is_symmetric]
+        ]
+    value, x, converged, _ = min(runs, key=lambda run: run[0])
+    if not converged:
+        warn_unconverged("The value was still falling. Raise max_iter, or try a larger tol.")
+    return Eigenpair(value, system.H._series(x, "vector"), converged, sum(run[3] for run in runs))
+
+
+def _normalised(x: Any, degrees: Floats) -> Floats:
+    x = (x - degrees @ x / degrees.sum()) * (degrees > 0)
+    x /= np.abs(x).max()
+    return x / np.sqrt(degrees @ x**2)
+
+
+def _clique_eigenvector(system: System, seed: int) -> Floats:
+    """A star with spokes of ``w r / (r - 1)`` acts like a clique with pairs of ``w / (r - 1)``."""
+    edges, n, scale = system.skeleton, system.n, system.degrees.max()
+    owners, sizes, roots = edge_of_pins(edges), np.diff(edges.starts), np.sqrt(system.degrees / scale)
+    solver = SparseSolver(n + len(sizes), edges.pins, n + owners, seed)
+    solver.factor((edges.weights / scale * sizes / (sizes - 1))[owners])
+
+    def centred(y: Floats) -> Floats:
+        return y - roots * (roots @ y / (roots @ roots))
+
+    def inverse(y: Floats) -> Floats:
+        return centred(roots * solver.solve(np.pad(roots * centred(y), (0, len(sizes) + 1)), 1e-9)[:n])
+
+    guess = centred(roots * np.random.default_rng(seed).standard_normal(n))
+    vector = eigsh(LinearOperator((n, n), inverse, dtype=float), 1, v0=guess, tol=1e-7)[1][:, 0]
+    return _normalised(vector * np.sign(vector @ guess) / np.where(roots > 0, roots, 1.0), system.degrees)
+
+
+def _descend(
+    system: System, x: Floats, settings: Settings, max_iter: int, advance: Advance
+) -> tuple[float, Floats, bool, int]:
+    value = system.H.energy(x)
+    for n_iter in range(1, max_iter + 1):
+        following = _normalised(system.solve(0, system.degrees * x, np.nan, settings).x, system.degrees)
+        advance(1)
+        before, found = value, system.H.energy(following)
+        value, x = (found, following) if found < value else (value, x)
+        if before - value <= 10 * settings.tol * value:
+            return value, x, True, n_iter
+    return value, x, False, max_iter

@@ -1,0 +1,88 @@
+"""A plain Python function as an objective. Kernels that are given one run uncompiled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import nbopt
+from nbopt._core import checks
+from nbopt._types import Indices
+
+
+@dataclass
+class _Place:
+    x: Indices
+    value: float
+    # The values that gains have found from here, by item and level, which spare `move` a call.
+    found: dict[tuple[int, int], float] = field(default_factory=dict)
+
+
+@nbopt.objective
+class PythonFunction(NamedTuple):
+    """The objective that :func:`from_function` builds."""
+
+    f: Callable[[Indices], Any]
+    n: int
+
+    def size(self) -> int:
+        return self.n
+
+    def start(self) -> _Place:
+        x = np.zeros(self.n, np.int64)
+        return _Place(x, self.evaluate(x.copy()))
+
+    def evaluate(self, x: Indices) -> float:
+        returned = self.f(x)
+        if np.shape(returned) != () or np.asarray(returned).dtype.kind not in "biuf":
+            raise TypeError(f"f must return one real number; got {returned!r}")
+        return float(returned)
+
+    def value_with(self, place: _Place, e: int, level: int) -> float:
+        if (e, level) not in place.found:
+            x = place.x.copy()
+            x[e] = level
+            place.found[e, level] = self.evaluate(x)
+        return place.found[e, level]
+
+    def gain(self, place: _Place, e: int, old: int, new: int) -> float:
+        return self.value_with(place, e, new) - place.value
+
+    def move(self, place: _Place, e: int, old: int, new: int) -> None:
+        place.value, place.found = self.value_with(place, e, new), {}
+        place.x[e] = new
+
+
+def from_function(f: Callable[[Indices], Any], n: int) -> PythonFunction:
+    """Make an objective of any Python function, for a first try or where the function itself is slow.
+
+    Each gain calls `f` once, and the solver runs as Python too, so nothing compiles. A class marked with
+    :func:`nbopt.objective` is hundreds of times faster, and only that can go into your own compiled code.
+
+    Parameters
+    ----------
+    f : callable
+        Takes an int64 array of shape (n,), which it may keep or change, and returns a number. Values are
+        reported less the value at zero.
+    n : int
+        The number of items.
+
+    Returns
+    -------
+    PythonFunction
+
+    Examples
+    --------
+    >>> from nbopt import curvature
+    >>> from nbopt.objectives import from_function
+    >>> words = ["tail", "risk", "list", "tensor"]
+    >>> letters = from_function(lambda x: len({c for i in x.nonzero()[0] for c in words[i]}), 4)
+    >>> curvature.maximize(letters, 2).selected
+    array([3, 0])
+    """
+    if not callable(f):
+        raise TypeError(f"f must be a function; got {type(f).__name__}")
+    n = checks.integer(n, "n", at_least=1)
+    checks.require_memory(64 * n, f"A function of n = {n:,} items", "Let each item stand for several.")
+    return PythonFunction(f, n)

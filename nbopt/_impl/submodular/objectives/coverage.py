@@ -1,0 +1,153 @@
+"""Coverage: the weight of the points that the chosen items cover."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+import nbopt
+from nbopt._core import checks
+from nbopt._core.labels import Axis
+from nbopt._impl.submodular.objectives.matrices import nonnegative_vector, parts, sparse_rows
+from nbopt._impl.submodular.sealing import sealed
+from nbopt._types import Array, Floats, Indices
+
+
+@nbopt.objective
+class Coverage(NamedTuple):
+    """The objective that :func:`coverage` builds."""
+
+    starts: Indices
+    points: Array
+    weights: Floats
+
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+    def start(self) -> Indices:
+        return np.zeros(len(self.weights), np.int64)  # how many chosen items cover each point
+
+    def covered(self, e: int) -> Array:
+        return self.points[self.starts[e] : self.starts[e + 1]]
+
+    def gain(self, counts: Indices, e: int, old: int, new: int) -> float:
+        own, total = int(old > 0), 0.0
+        for point in self.covered(e):
+            total += self.weights[point] if counts[point] == own else 0.0
+        return (int(new > 0) - own) * total
+
+    def move(self, counts: Indices, e: int, old: int, new: int) -> None:
+        for point in self.covered(e):
+            counts[point] += int(new > 0) - int(old > 0)
+
+    def properties(self) -> set[str]:
+        return {"monotone", "dr"}
+
+
+@nbopt.objective
+class KCoverage(NamedTuple):
+    """The objective that :func:`k_coverage` builds."""
+
+    starts: Indices
+    points: Array
+    weights: Floats
+    n_labels: int
+
+    def size(self) -> int:
+        return (len(self.starts) - 1) // self.n_labels
+
+    def start(self) -> Indices:
+        return np.zeros(len(self.weights), np.int64)
+
+    def covered(self, e: int, label: int) -> Array:
+        if not 0 < label <= self.n_labels:
+            return self.points[:0]
+        row = (label - 1) * self.size() + e
+        return self.points[self.starts[row] : self.starts[row + 1]]
+
+    def gain(self, counts: Indices, e: int, old: int, new: int) -> float:
+        before, place, total = self.covered(e, old), 0, 0.0
+        for point in before:
+            total -= self.weights[point] if counts[point] == 1 else 0.0
+        for point in self.covered(e, new):
+            while place < len(before) and before[place] < point:
+                place += 1
+            own = place < len(before) and before[place] == point
+            total += self.weights[point] if counts[point] == own else 0.0
+        return total
+
+    def move(self, counts: Indices, e: int, old: int, new: int) -> None:
+        for point in self.covered(e, old):
+            counts[point] -= 1
+        for point in self.covered(e, new):
+            counts[point] += 1
+
+    def properties(self) -> set[str]:
+        return {"monotone", "k-submodular"}
+
+
+def coverage(incidence: Any, *, weights: Any = None) -> Coverage:
+    """Build the weight of the points that some chosen item covers.
+
+    It is monotone and DR-submodular. An item counts as chosen at any level above 0. A gain takes one pass
+    over the item's points.
+
+    Parameters
+    ----------
+    incidence : array-like or sparse matrix of shape (n_items, n_points)
+        An item covers the points at which its row is positive.
+    weights : array-like of shape (n_points,), optional
+        Not negative. By default each point counts 1.
+
+    Returns
+    -------
+    Coverage
+
+    Examples
+    --------
+    >>> from nbopt.objectives import coverage, value
+    >>> value(coverage([[1, 1, 0], [0, 1, 1]], weights=[1, 10, 100]), [1, 1])
+    111.0
+    """
+    rows = sparse_rows(incidence, "incidence")
+    return sealed(Coverage(*parts(rows)[:2], _weights(weights, incidence, rows)), Axis.of(incidence, 0))
+
+
+def k_coverage(incidences: Any, *, weights: Any = None) -> KCoverage:
+    """Build coverage in which an item's label decides what it covers, such as a site's kind of sensor.
+
+    It is monotone and k-submodular. A point counts once, whichever labels cover it. A gain takes one pass
+    over the item's points.
+
+    Parameters
+    ----------
+    incidences : sequence of k array-likes or sparse matrices of shape (n_items, n_points)
+        ``incidences[i - 1]`` is the incidence under label i, as for :func:`coverage`.
+    weights : array-like of shape (n_points,), optional
+        Not negative. By default each point counts 1.
+
+    Returns
+    -------
+    KCoverage
+
+    Examples
+    --------
+    >>> from nbopt.objectives import k_coverage, value
+    >>> near, far = [[1, 0, 0], [1, 1, 0]], [[0, 0, 1], [0, 1, 0]]
+    >>> value(k_coverage([near, far]), [2, 1])
+    3.0
+    """
+    checks.require_plain(incidences, "incidences")
+    if getattr(incidences, "ndim", 3) != 3 or not hasattr(incidences, "__len__") or len(incidences) == 0:
+        raise ValueError("incidences must be a sequence with a matrix for each label")
+    layers = [sparse_rows(layer, f"incidences[{i}]") for i, layer in enumerate(incidences)]
+    if len(shapes := {layer.shape for layer in layers}) > 1:
+        raise ValueError(f"incidences must all have one shape; got {sorted(shapes)}")
+    first, rows = next(iter(incidences)), sparse.vstack(layers, format="csr")
+    return sealed(KCoverage(*parts(rows)[:2], _weights(weights, first, rows), len(layers)), Axis.of(first, 0))
+
+
+def _weights(weights: Any, incidence: Any, rows: Any) -> Floats:
+    if weights is None:
+        return np.ones(rows.shape[1])
+    return nonnegative_vector(weights, "weights", Axis.of(incidence, 1), rows.shape[1]).copy()

@@ -1,0 +1,170 @@
+"""Facility location: each client is served by the chosen item that is most similar to it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+import nbopt
+from nbopt._core.labels import Axis
+from nbopt._impl.submodular.objectives.matrices import dense_rows, parts, sparse_rows
+from nbopt._impl.submodular.sealing import sealed
+from nbopt._types import Array, Floats, Indices
+
+
+@nbopt.objective
+class Service(NamedTuple):
+    """Each client's two largest similarities to chosen items, and the item with the larger."""
+
+    best: Floats
+    second: Floats
+    owner: Indices
+    chosen: Array
+
+    def offer(self, client: int, e: int, value: float) -> None:
+        best = self.best[client]
+        self.owner[client] = e if value > best else self.owner[client]
+        self.second[client] = max(self.second[client], min(value, best))
+        self.best[client] = max(value, best)
+
+    def overlap(self, client: int, value: float, out: Floats) -> float:
+        """Add what a newcomer would make up for if the client's owner left. Return what it adds now."""
+        if value <= self.second[client]:
+            return 0.0
+        out[self.owner[client]] += min(value, self.best[client]) - self.second[client]
+        return max(value - self.best[client], 0.0)
+
+
+@nbopt.objective
+class FacilityLocation(NamedTuple):
+    """The objective that :func:`facility_location` and :func:`exemplars` build from dense input."""
+
+    similarity: Floats
+    row_sums: Floats
+
+    def size(self) -> int:
+        return len(self.similarity)
+
+    def start(self) -> Service:
+        n, m = self.similarity.shape
+        # Here `chosen` lists the chosen items, and its last entry counts them.
+        return Service(np.zeros(m), np.zeros(m), np.zeros(m, np.int64), np.zeros(n + 1, np.int64))
+
+    def gain(self, state: Service, e: int, old: int, new: int) -> float:
+        if (old > 0) == (new > 0):
+            return 0.0
+        if state.chosen[-1] == 0:
+            return self.row_sums[e]
+        row, rivals, total = self.similarity[e], state.second if old else state.best, 0.0
+        for client in range(len(row)):
+            margin = row[client] - rivals[client]
+            total += margin if margin > 0 else 0.0
+        return -total if old else total
+
+    def move(self, state: Service, e: int, old: int, new: int) -> None:
+        row, chosen, count = self.similarity[e], state.chosen, state.chosen[-1]
+        if old == 0:
+            chosen[count], chosen[-1] = e, count + 1
+            for client in range(len(row)):
+                state.offer(client, e, row[client])
+        elif new == 0:
+            for place in range(count):
+                chosen[place] = chosen[count - 1] if chosen[place] == e else chosen[place]
+            chosen[-1] = count - 1
+            for client in range(len(row)):
+                if row[client] >= state.second[client] and row[client] > 0:
+                    state.best[client] = state.second[client] = 0.0
+                    for other in chosen[: count - 1]:
+                        state.offer(client, other, self.similarity[other, client])
+
+    def overlaps(self, state: Service, e: int, out: Floats) -> float:
+        row, gain = self.similarity[e], 0.0
+        for client in range(len(row)):
+            gain += state.overlap(client, row[client], out)
+        return gain
+
+    def properties(self) -> set[str]:
+        return {"monotone", "dr"}
+
+
+@nbopt.objective
+class SparseFacilityLocation(NamedTuple):
+    """The objective that :func:`facility_location` and :func:`exemplars` build from sparse similarities."""
+
+    starts: Indices
+    clients: Array
+    values: Floats
+    client_starts: Indices
+    client_items: Array
+    client_values: Floats
+
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+    def start(self) -> Service:
+        m = len(self.client_starts) - 1
+        return Service(np.zeros(m), np.zeros(m), np.zeros(m, np.int64), np.zeros(self.size(), np.bool_))
+
+    def gain(self, state: Service, e: int, old: int, new: int) -> float:
+        if (old > 0) == (new > 0):
+            return 0.0
+        rivals, total = state.second if old else state.best, 0.0
+        for entry in range(self.starts[e], self.starts[e + 1]):
+            total += max(self.values[entry] - rivals[self.clients[entry]], 0.0)
+        return -total if old else total
+
+    def move(self, state: Service, e: int, old: int, new: int) -> None:
+        state.chosen[e] = new > 0
+        for entry in range(self.starts[e], self.starts[e + 1]):
+            client = self.clients[entry]
+            if old == 0:
+                state.offer(client, e, self.values[entry])
+            elif new == 0 and self.values[entry] >= state.second[client]:
+                state.best[client] = state.second[client] = 0.0
+                for other in range(self.client_starts[client], self.client_starts[client + 1]):
+                    if state.chosen[self.client_items[other]]:
+                        state.offer(client, self.client_items[other], self.client_values[other])
+
+    def overlaps(self, state: Service, e: int, out: Floats) -> float:
+        gain = 0.0
+        for entry in range(self.starts[e], self.starts[e + 1]):
+            gain += state.overlap(self.clients[entry], self.values[entry], out)
+        return gain
+
+    def properties(self) -> set[str]:
+        return {"monotone", "dr"}
+
+
+def facility_location(similarity: Any) -> FacilityLocation | SparseFacilityLocation:
+    """Build the sum, over the clients, of the largest similarity to a chosen item.
+
+    It is monotone and DR-submodular. An item counts as chosen at any level above 0. A gain takes one pass
+    over the item's row.
+
+    Parameters
+    ----------
+    similarity : array-like or sparse matrix of shape (n_items, n_clients)
+        Not negative. For distances, pass ``distances.max() - distances``. A C-ordered float64 array is held
+        without a copy, so do not change it while the objective is in use.
+
+    Returns
+    -------
+    FacilityLocation or SparseFacilityLocation
+
+    Examples
+    --------
+    >>> from nbopt.objectives import facility_location, value
+    >>> value(facility_location([[3, 1, 0], [0, 2, 2]]), [1, 1])
+    7.0
+    """
+    if sparse.issparse(similarity):
+        return from_rows(sparse_rows(similarity, "similarity"))
+    return from_dense(similarity, Axis.of(similarity, 0))
+
+
+def from_dense(similarity: Any, items: Axis | None = None) -> FacilityLocation:
+    return sealed(FacilityLocation(*dense_rows(similarity, "similarity")), items)
+
+
+def from_rows(rows: Any, items: Axis | None = None) -> SparseFacilityLocation:
+    return sealed(SparseFacilityLocation(*parts(rows), *parts(rows.T.tocsr())), items)

@@ -1,0 +1,124 @@
+"""Laminar concave functions: concave in the counts of sets that are nested or disjoint."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import nbopt
+from nbopt._core import checks
+from nbopt._core.labels import Axis
+from nbopt._impl.submodular.point_kernels import NOISE
+from nbopt._impl.submodular.sealing import sealed
+from nbopt._types import Floats, Indices
+
+
+@nbopt.objective
+class Laminar(NamedTuple):
+    """The objective that :func:`laminar` builds."""
+
+    linear: Floats
+    homes: Indices  # each item's smallest set, or -1
+    parents: Indices  # each set's next larger one, or -1
+    starts: Indices  # of the sets' tables, each of which is level beyond its end
+    tables: Floats
+
+    def size(self) -> int:
+        return len(self.linear)
+
+    def start(self) -> Indices:
+        return np.zeros(len(self.parents), np.int64)
+
+    def gain(self, counts: Indices, e: int, old: int, new: int) -> float:
+        total, node, change = (new - old) * self.linear[e], self.homes[e], self.change(old, new)
+        while node >= 0:
+            here, last = self.starts[node] + counts[node], self.starts[node + 1] - 1
+            total += self.tables[min(here + change, last)] - self.tables[min(here, last)]
+            node = self.parents[node]
+        return total
+
+    def move(self, counts: Indices, e: int, old: int, new: int) -> None:
+        node = self.homes[e]
+        while node >= 0:
+            counts[node] += self.change(old, new)
+            node = self.parents[node]
+
+    def change(self, old: int, new: int) -> int:
+        """Counts beyond the tables make no difference, and could overflow."""
+        return min(new, len(self.tables)) - min(old, len(self.tables))
+
+    def properties(self) -> set[str]:
+        return {"monotone", "dr"} if self.linear.min() >= 0 else {"dr"}
+
+
+def laminar(sets: Any, values: Any, *, linear: Any = None) -> Laminar:
+    """Build ``linear @ x`` plus a concave function of the count in each of some nested or disjoint sets.
+
+    It is DR-submodular and M-natural-concave, so greedy maximizes it exactly, and it can be the `concave`
+    part in :func:`nbopt.curvature.maximize`. A gain visits the sets that hold the item.
+
+    Parameters
+    ----------
+    sets : sequence of collections of int
+        Positions of items. Any two sets must be disjoint, or one must hold the other.
+    values : sequence of array-likes
+        ``values[j][c]`` is the worth of c items from ``sets[j]``, from 0 up to at least the set's size. It
+        starts at 0 and is concave. Beyond its end it stays level, or goes on falling if it ends so.
+    linear : array-like of shape (n_items,), optional
+        By default zeros, up to the last item of any set.
+
+    Returns
+    -------
+    Laminar
+
+    Examples
+    --------
+    >>> from nbopt.objectives import laminar, value
+    >>> departments = laminar([[0, 1], [0, 1, 2]], [[0, 5, 6], [0, 2, 4, 5]])
+    >>> value(departments, [1, 1, 0]), value(departments, [1, 0, 1])
+    (10.0, 9.0)
+    """
+    if not (hasattr(sets, "__len__") and hasattr(values, "__len__") and len(sets) == len(values)):
+        raise ValueError("sets and values must be sequences of one length")
+    weights = None if linear is None else checks.real_array(linear, "linear", shape=(None,))
+    n = 2**31 if weights is None else len(weights)
+    members = [checks.positions(each, f"sets[{j}]", n) for j, each in enumerate(sets)]
+    tables = [_table(each, f"values[{j}]", len(members[j])) for j, each in enumerate(values)]
+    if weights is None:
+        if not any(map(len, members)):
+            raise ValueError("sets hold no item; pass linear, to say how many items there are")
+        n = 1 + max(int(each.max(initial=0)) for each in members)
+        checks.require_memory(100 * n, f"An objective of {n:,} items", "Number the items in sets from 0.")
+        weights = np.zeros(n)
+    return sealed(nest(members, tables, weights), Axis.of(linear, 0))
+
+
+def _table(values: Any, name: str, size: int) -> Floats:
+    table = checks.real_array(values, name, shape=(None,))
+    if len(table) <= size or table[0] != 0:
+        raise ValueError(
+            f"{name} must list the worth of 0 to {size} items, and start at 0; got {table.tolist()[:8]}"
+        )
+    bends = np.diff(table, 2)
+    if bends.max(initial=0) > NOISE * np.abs(table).max():
+        raise ValueError(
+            f"{name} must be concave, but item number {bends.argmax() + 2} adds more than the one before"
+        )
+    return table
+
+
+def nest(sets: Sequence[Indices], tables: Sequence[Floats], linear: Floats) -> Laminar:
+    """Arrange the sets as a forest. A table's last fall goes into the linear part, which leaves it rising."""
+    linear, homes, parents = np.array(linear), np.full(len(linear), -1), np.full(len(sets), -1)
+    rising = list(tables)
+    for j in sorted(range(len(sets)), key=lambda j: -len(sets[j])):
+        around = homes[sets[j]]
+        if len(around) and (around != around[0]).any():
+            crossed = min(set(around.tolist()) - {-1}, key=lambda other: len(sets[other]))
+            raise ValueError(f"sets must be nested or disjoint, but sets[{crossed}] and sets[{j}] cross")
+        parents[j], homes[sets[j]] = around.max(initial=-1), j
+        fall = np.diff(tables[j][-2:]).min(initial=0)
+        linear[sets[j]] += fall
+        rising[j] = tables[j] - fall * np.arange(len(tables[j]))
+    starts = np.cumsum([0, *map(len, rising)])
+    return sealed(Laminar(linear, homes, parents, starts, np.concatenate([np.zeros(0), *rising])))

@@ -1,0 +1,87 @@
+"""Accepting an objective: its fields, its size and the properties that it declares."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbopt._core.checks import integer, require_memory, require_shape, whole_numbers
+from nbopt._core.labels import Axis
+from nbopt._core.objective import prepare, try_method
+from nbopt._core.threads import check_n_jobs, use_threads
+from nbopt._impl.submodular.function import PythonFunction
+from nbopt._impl.submodular.sealing import items_of, sealed
+from nbopt._types import Indices
+from nbopt.kernels.lattice import LARGEST_BOUND
+
+PROPERTIES = ("monotone", "submodular", "dr", "convex", "corner", "k-submodular")
+# Each of these says that gains never grow as other items rise.
+SUBMODULAR = frozenset({"submodular", "dr", "convex", "corner"})
+
+
+class Given(NamedTuple):
+    """An objective that kernels accept, and what is known of it."""
+
+    objective: Any
+    size: int
+    items: Axis
+    properties: frozenset[str]
+    is_built_in: bool  # then a property that it does not declare is not to be assumed
+
+    def labelled_by(self, *vectors: Any) -> "Given":
+        """Items without labels take those of the first vector that has some."""
+        axes = [
+            self.items,
+            *(Axis.of(vector, 0) for vector in vectors if getattr(vector, "shape", ()) == (self.size,)),
+        ]
+        return self._replace(items=next((axis for axis in axes if axis.library), self.items))
+
+    @property
+    def is_users_class(self) -> bool:
+        return not (self.is_built_in or isinstance(self.objective, PythonFunction))
+
+
+def accept(objective: Any, name: str = "objective") -> Given:
+    if isinstance(objective, PythonFunction):
+        return Given(objective, objective.n, Axis(), frozenset(), False)
+    if callable(objective) and not isinstance(objective, type):
+        raise TypeError(f"{name} is a function; wrap it with nbopt.objectives.from_function")
+    is_built_in = type(objective).__module__.startswith("nbopt._impl.submodular.")
+    if is_built_in and all(map(_is_sealed, objective)):
+        plain = objective
+    else:
+        plain = prepare(objective, name, ("size", "start", "gain", "move"))
+    plain, size = (sealed(plain), plain.size()) if is_built_in else (plain, try_method(plain, "size"))
+    size = integer(size, f"{name}.size()", at_least=1)
+    require_memory(100 * size, f"An objective of {size:,} items", "Let each item stand for several.")
+    return Given(plain, size, items_of(objective), _declared(plain, name), is_built_in)
+
+
+def has_method(objective: Any, name: str) -> bool:
+    """A field of that name is no method."""
+    return callable(getattr(objective, name, None))
+
+
+def _is_sealed(field: Any) -> bool:
+    return isinstance(field, int | float) or (isinstance(field, np.ndarray) and not field.flags.writeable)
+
+
+def _declared(objective: Any, name: str) -> frozenset[str]:
+    declared = objective.properties() if has_method(objective, "properties") else ()
+    if not isinstance(declared, set | frozenset | list | tuple) or not set(declared) <= set(PROPERTIES):
+        raise TypeError(f"{name}.properties() must return a set of some of {PROPERTIES}; got {declared!r}")
+    return frozenset(declared)
+
+
+def threads_for(given: Given, n_jobs: int | None) -> AbstractContextManager[None]:
+    """`use_threads`. A Python function keeps its BLAS threads, and is never called from two threads."""
+    check_n_jobs(n_jobs)
+    return nullcontext() if isinstance(given.objective, PythonFunction) else use_threads(n_jobs)
+
+
+def read_bounds(given: Given, bounds: Any) -> Indices:
+    """Return a bound for each item, from one number or from one each."""
+    found = whole_numbers(given.items.align(bounds, "bounds"), "bounds", at_most=LARGEST_BOUND)
+    if found.ndim:
+        require_shape(found, "bounds", (given.size,))
+    return np.full(given.size, found)

@@ -1,0 +1,52 @@
+"""The spectral norms of a batch in memory, with their bounds, in the user's units."""
+
+from typing import Any
+
+import numpy as np
+
+from nbopt._core.errors import warn_unconverged
+from nbopt._core.progress import progress_bar
+from nbopt._impl.tensor.batch import Batch
+from nbopt._impl.tensor.bounds import EPS, choose_grams, upper_bounds
+from nbopt._impl.tensor.search import Settings, singular_pairs
+from nbopt._types import Array
+
+
+def measure(batch: Batch, starts: Any, settings: Settings, bound: bool, progress: bool) -> list[Array]:
+    """Return the values, upper bounds, ratios and convergence in the batch's shape, then each mode's vectors.
+
+    Without `bound`, the values stand in the bounds' place.
+    """
+    if starts is not None:
+        starts = batch.read_starts(starts)
+        settings = settings._replace(n_starts=starts.shape[1])
+    n_rounds = batch.n_tensors * len(settings.rounds())
+    with progress_bar(progress, n_rounds, "rounds") as advance:
+        tensors = batch.tensors()
+        norms = tensors.norms
+        if len(batch.core) <= 2:
+            values, vectors, converged = singular_pairs(tensors.on_host(), batch.core)
+            advance(n_rounds)
+        else:
+            values, vectors, converged = tensors.search(batch.core, starts, settings, advance)
+        bounds = values
+        if bound and len(batch.core) <= 2:
+            bounds = values * (1 + EPS * (4 * sum(batch.core) + 16))
+        elif bound:
+            bounds = upper_bounds(tensors.on_host(), batch.core, norms)
+    if settings.n_sweeps is None and not converged.all():
+        warn_unconverged(
+            f"The value was still rising after {settings.max_iter} sweeps, so it may be a little low. "
+            'Raise max_iter or tol, or try method="asvd".'
+        )
+    ratios = np.divide(values, norms, out=np.ones_like(norms), where=norms > 0)
+    with np.errstate(over="ignore"):
+        restored = np.ldexp([values, bounds], tensors.exponents)
+    if np.isinf(restored).any():
+        raise ValueError("the norm of X is too large for a float; divide X by a constant")
+    by_tensor = [each.reshape(batch.batch_shape) for each in (*restored, np.minimum(ratios, 1), converged)]
+    return [*by_tensor, *batch.split(vectors)]
+
+
+def bound_note(batch: Batch) -> str:
+    return "SVD" if len(batch.core) <= 2 else choose_grams(batch.core, batch.field == "real")[1]

@@ -1,0 +1,309 @@
+"""Power sweeps on many starts at once.
+
+The modes of a tensor of any order are cut into three groups, which makes it a three-way array.
+Contracting one group for all starts is a matrix product, and leaves each start a matrix that serves
+the updates of both other groups. So a sweep costs one and a half products, at any order.
+
+Everything that belongs to the starts lives in one flat workspace of rows, with a lane for each start.
+It holds the conjugates of the vectors, so that contractions need no conjugation.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nbopt._compiler.field_blas import PLAIN, TRANSPOSED, single_product, strided_product
+from nbopt._compiler.jit import jit
+from nbopt._compiler.packs import (
+    add_product,
+    add_square,
+    any_zero,
+    inverse_root,
+    load,
+    repeat,
+    scaled_conjugate,
+    store,
+    zeros,
+)
+from nbopt._compiler.simd import LANES
+from nbopt._numeric.random_streams import new_stream, uniform
+from nbopt._numeric.vectors import block_range
+from nbopt._types import Array, Floats, Indices
+
+# Tensors with more entries go through BLAS.
+MOST_WITHOUT_BLAS = 4096
+# Rows of one BLAS product: few enough to stay in the cache, and to spare BLAS its packed copy.
+TILE = 128
+# ASVD finds the top singular pair of each matrix by this many warm power steps.
+POWER_STEPS = 3
+
+
+class Layout(NamedTuple):
+    """Where things lie in the workspace, in rows. The vectors come first, mode after mode."""
+
+    shape: Indices
+    groups: Indices  # each group's first mode, and then the order
+    sizes: Indices  # each group's number of entries
+    vectors: Indices  # each mode's vector, and then their total length
+    products: Indices  # the Kronecker product of the vectors from each mode to the end of its group
+    gradient: int  # the tensor contracted with all groups but one
+    matrix: int  # the tensor contracted with one group
+    n_rows: int
+
+
+@jit
+def lay_out(shape: Indices) -> Layout:
+    """Choose the groups that leave the smallest matrices, for an order of at least 3."""
+    order = len(shape)
+    vectors, products, before = np.zeros(order + 1, np.int64), np.zeros(order, np.int64), np.empty(order + 1)
+    before[0] = 1
+    for mode in range(order):
+        vectors[mode + 1], before[mode + 1] = vectors[mode] + shape[mode], before[mode] * shape[mode]
+    groups, sizes, least = np.zeros(4, np.int64), np.zeros(3, np.int64), math.inf
+    groups[3] = order
+    for second in range(1, order - 1):
+        for third in range(second + 1, order):
+            p, q, s = before[second], before[third] / before[second], before[order] / before[third]
+            if p * q + q * s + s * p < least:
+                least, groups[1], groups[2] = p * q + q * s + s * p, second, third
+                sizes[0], sizes[1], sizes[2] = round(p), round(q), round(s)
+    row = vectors[order]
+    for group in range(3):
+        last, length = groups[group + 1] - 1, sizes[group]
+        products[last] = vectors[last]
+        for mode in range(groups[group], last):
+            products[mode] = row
+            row += length
+            length //= shape[mode]
+    matrix = row + max(sizes[0], sizes[1], sizes[2])
+    n_rows = matrix + sizes[0] * sizes[1] * sizes[2] // min(sizes[0], sizes[1], sizes[2])
+    return Layout(shape, groups, sizes, vectors, products, row, matrix, n_rows)
+
+
+@jit.helper
+def count_lanes(size: int, n_rows: int, n_starts: int) -> int:
+    """How many starts share a pass over a tensor: enough for BLAS, in half of the tensor's memory."""
+    wanted = 16 if size <= MOST_WITHOUT_BLAS else 32 if n_starts <= 64 else 64
+    affordable = max(size // 2, 2**21) // n_rows
+    return LANES * max(1, min(wanted, n_starts + LANES - 1, affordable) // LANES)
+
+
+@jit.helper
+def _contract_in_registers(
+    x: Array, n_slabs: int, n: int, width: int, work: Array, vector: int, out: int, lanes: int
+) -> None:
+    """Sum out the middle axis of x, whose shape is (n_slabs, n, width), four rows at a time."""
+    step, n_out = width, width
+    if width == 1:  # then the slabs are the rows
+        n_slabs, n_out = 1, n_slabs
+    stride = n if width == 1 else 1
+    for slab in range(n_slabs):
+        for i0 in range(0, n_out, 4):
+            i1, i2, i3 = min(i0 + 1, n_out - 1), min(i0 + 2, n_out - 1), min(i0 + 3, n_out - 1)
+            for lane in range(0, lanes, LANES):
+                sum0 = sum1 = sum2 = sum3 = zeros(work)
+                for j in range(n):
+                    weight, at = load(work, (vector + j) * lanes + lane), (slab * n + j) * step
+                    sum0 = add_product(sum0, repeat(x, at + i0 * stride), weight)
+                    sum1 = add_product(sum1, repeat(x, at + i1 * stride), weight)
+                    sum2 = add_product(sum2, repeat(x, at + i2 * stride), weight)
+                    sum3 = add_product(sum3, repeat(x, at + i3 * stride), weight)
+                at = (out + slab * n_out) * lanes + lane
+                store(work, at + i0 * lanes, sum0)
+                store(work, at + i1 * lanes, sum1)
+                store(work, at + i2 * lanes, sum2)
+                store(work, at + i3 * lanes, sum3)
+
+
+@jit.helper
+def _contract_by_blas(
+    x: Array, n_slabs: int, n: int, width: int, work: Array, vector: int, out: int, lanes: int
+) -> None:
+    """The same, without a transposed copy of x."""
+    form, stride, step, weights = TRANSPOSED, width, 1, work[vector * lanes :]
+    if width == 1:  # then the slabs are the rows
+        form, stride, step, width, n_slabs = PLAIN, n, n, n_slabs, 1
+    for slab in range(n_slabs):
+        for top in range(0, width, TILE):
+            part, target = x[slab * n * width + top * step :], work[(out + slab * width + top) * lanes :]
+            strided_product(part, form, stride, weights, target, (min(TILE, width - top), n, lanes))
+
+
+@jit.helper
+def _contract_in_single(
+    x: Array, n_slabs: int, n: int, width: int, work: Array, vector: int, out: int, lanes: int
+) -> None:
+    """The same on a float32 copy of x, at twice the speed or more."""
+    doubles, is_complex = work.view(np.float64), np.iscomplexobj(work)
+    parts = 2 if is_complex else 1
+    row = parts * lanes
+    weights, tile = np.empty(n * row, np.float32), np.empty(TILE * row, np.float32)
+    for j in range(len(weights)):
+        weight = doubles[np.uint64(vector * row + j)]
+        weights[j] = weight if abs(weight) > 1e-15 else 0.0  # subnormal products are slow
+    form, stride, step = TRANSPOSED, width, 1
+    if width == 1:  # then the slabs are the rows
+        form, stride, step, width, n_slabs = PLAIN, n, n, n_slabs, 1
+    for slab in range(n_slabs):
+        for top in range(0, width, TILE):
+            height, part = min(TILE, width - top), x[parts * (slab * n * width + top * step) :]
+            single_product(is_complex, part, form, stride, weights, tile, (height, n, lanes))
+            target = doubles[(out + slab * width + top) * row :]
+            for j in range(height * row):
+                target[j] = tile[j]
+
+
+@jit.helper
+def _times_vector(work: Array, matrix: int, m: int, n: int, vector: int, out: int, lanes: int) -> None:
+    """Multiply each start's m by n matrix with its vector."""
+    for i0 in range(0, m, 2):
+        i1 = min(i0 + 1, m - 1)
+        for lane in range(0, lanes, LANES):
+            sum0 = sum1 = zeros(work)
+            for j in range(n):
+                weight = load(work, (vector + j) * lanes + lane)
+                sum0 = add_product(sum0, load(work, (matrix + i0 * n + j) * lanes + lane), weight)
+                sum1 = add_product(sum1, load(work, (matrix + i1 * n + j) * lanes + lane), weight)
+            store(work, (out + i0) * lanes + lane, sum0)
+            store(work, (out + i1) * lanes + lane, sum1)
+
+
+@jit.helper
+def _vector_times(work: Array, matrix: int, m: int, n: int, vector: int, out: int, lanes: int) -> None:
+    """Multiply each start's vector with its m by n matrix, whose first row `out` may be."""
+    for top in range(0, m, 8):  # a band of rows at a time reads memory in few streams
+        for j in range(n):
+            for lane in range(0, lanes, LANES):
+                total = load(work, (out + j) * lanes + lane) if top else zeros(work)
+                for i in range(top, min(top + 8, m)):
+                    entry = load(work, (matrix + i * n + j) * lanes + lane)
+                    total = add_product(total, entry, load(work, (vector + i) * lanes + lane))
+                store(work, (out + j) * lanes + lane, total)
+
+
+@jit.helper
+def _kronecker(work: Array, a: int, m: int, b: int, n: int, out: int, lanes: int) -> None:
+    for i in range(m):
+        for j in range(n):
+            for lane in range(0, lanes, LANES):
+                left, right = load(work, (a + i) * lanes + lane), load(work, (b + j) * lanes + lane)
+                store(work, (out + i * n + j) * lanes + lane, add_product(zeros(work), left, right))
+
+
+@jit.helper
+def _set_vector(
+    work: Array, source: int, n: int, out: int, lanes: int, squares: Floats, stream: Array
+) -> None:
+    """Normalise and conjugate a contraction, and record its squared length. A zero one is drawn afresh."""
+    for lane in range(0, lanes, LANES):
+        total = zeros(squares)
+        for i in range(n):
+            total = add_square(total, load(work, (source + i) * lanes + lane))
+        store(squares, lane, total)
+        if any_zero(total):
+            total = zeros(squares)
+            for i in range(n):
+                for start in range(lane, lane + LANES):
+                    if squares[start] == 0:
+                        work[(source + i) * lanes + start] = uniform(stream) - 0.5
+                total = add_square(total, load(work, (source + i) * lanes + lane))
+        scale = inverse_root(total)
+        for i in range(n):
+            entry = load(work, (source + i) * lanes + lane)
+            store(work, (out + i) * lanes + lane, scaled_conjugate(entry, scale))
+
+
+@jit
+def sweep_block(
+    block: int,
+    n_blocks: int,
+    tensors: Array,
+    singles: Array,
+    layout: Layout,
+    asvd: bool,
+    n_sweeps: int,
+    tol: float,
+    stop_early: bool,
+    vectors: Array,
+    values: Floats,
+    converged: Array,
+) -> None:
+    """Sweep a share of the jobs, each of which is one tensor and a workspace of its starts.
+
+    `tensors` has a flat tensor in each row, and `vectors` has shape (n_tensors, n_starts, sum(shape)).
+    With `stop_early` a job ends once no value rises by more than a share `tol`.
+    `singles` is empty, or a float32 copy of `tensors` that serves all sweeps but the last two.
+    `values` comes in as the values so far, or zeros.
+    """
+    shape, groups, sizes, rows, products, gradient, matrix, n_rows = layout
+    n_starts, length = vectors.shape[1:]
+    lanes = count_lanes(tensors.shape[1], n_rows, n_starts)
+    jobs_each = (n_starts + lanes - 1) // lanes
+    spare = np.empty(n_rows * lanes + LANES, vectors.dtype)
+    skip = np.int64(-np.int64(spare.ctypes.data) % 64) // spare.itemsize  # no pack straddles cache lines
+    work = spare[skip : skip + n_rows * lanes]
+    squares, earlier = np.zeros(lanes), np.zeros(lanes)
+    per_matrix = 2 * POWER_STEPS if asvd else 2
+    per_sweep = 3 * per_matrix if asvd else 3
+    n_updates = n_sweeps * per_sweep
+    first_job, last_job = block_range(block, n_blocks, len(tensors) * jobs_each)
+    for job in range(first_job, last_job):
+        tensor, first = job // jobs_each, job % jobs_each * lanes
+        x, count = tensors[tensor], min(lanes, n_starts - first)
+        stream = new_stream(n_sweeps, first)
+        for lane in range(lanes):
+            start = first + min(lane, count - 1)  # spare lanes repeat the last start
+            earlier[lane] = values[tensor, start]
+            for row in range(length):
+                work[row * lanes + lane] = vectors[tensor, start, row].conjugate()
+        group, other = 0, 1
+        # The three steps before the first update only build the groups' Kronecker products.
+        for update in range(-3, n_updates):
+            if update < 0:
+                group = update + 3
+            else:
+                group, other = other, group
+                if update % per_matrix == 0:
+                    group = 2 * (update // per_matrix) % 3
+                    other, summed = (group + 1) % 3, (group + 2) % 3
+                    n_slabs = 1 if summed == 0 else sizes[0] if summed == 1 else sizes[0] * sizes[1]
+                    n, vector = sizes[summed], products[groups[summed]]
+                    width = 1 if summed == 2 else sizes[2] if summed == 1 else sizes[1] * sizes[2]
+                    if len(singles) and update + per_matrix <= n_updates - 2 * per_sweep:
+                        _contract_in_single(singles[tensor], n_slabs, n, width, work, vector, matrix, lanes)
+                    elif len(x) > MOST_WITHOUT_BLAS:
+                        _contract_by_blas(x, n_slabs, n, width, work, vector, matrix, lanes)
+                    else:
+                        _contract_in_registers(x, n_slabs, n, width, work, vector, matrix, lanes)
+                vector = products[groups[other]]
+                if group < other:
+                    _times_vector(work, matrix, sizes[group], sizes[other], vector, gradient, lanes)
+                else:
+                    _vector_times(work, matrix, sizes[other], sizes[group], vector, gradient, lanes)
+                last, rest = groups[group + 1] - 1, sizes[group]
+                for mode in range(groups[group], last):
+                    n, row = shape[mode], rows[mode]
+                    rest //= n
+                    _times_vector(work, gradient, n, rest, products[mode + 1], row, lanes)
+                    _set_vector(work, row, n, row, lanes, squares, stream)
+                    _vector_times(work, gradient, n, rest, row, gradient, lanes)
+                _set_vector(work, gradient, rest, rows[last], lanes, squares, stream)
+            rest = 1
+            for mode in range(groups[group + 1] - 2, groups[group] - 1, -1):
+                rest *= shape[mode + 1]
+                _kronecker(work, rows[mode], shape[mode], products[mode + 1], rest, products[mode], lanes)
+            left = n_updates - 1 - update
+            if update > 0 and (stop_early or left <= per_sweep) and left % per_sweep == 0:
+                n_settled = 0
+                for lane in range(count):
+                    value = math.sqrt(squares[lane])
+                    settled = value - earlier[lane] <= tol * value
+                    values[tensor, first + lane], converged[tensor, first + lane] = value, settled
+                    earlier[lane] = value
+                    n_settled += settled
+                if stop_early and n_settled == count:
+                    break
+        for lane in range(count):
+            for row in range(length):
+                vectors[tensor, first + lane, row] = work[row * lanes + lane].conjugate()
