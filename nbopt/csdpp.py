@@ -23,8 +23,8 @@ from nbopt._impl.csdpp.costs_kernels import ERRORS, Cost
 from nbopt._impl.csdpp.kernel_types import ByExpectedF, BySign
 from nbopt._impl.csdpp.pca_kernels import CORRECTION, NAIVE, TRANSFORM
 from nbopt._impl.csdpp.state import Settings, projection
-from nbopt._impl.fmeasure.decisions import check_goal
 from nbopt._types import Floats
+from nbopt.kernels.fmeasure import LARGEST_BETA
 
 __all__ = ["CSDPP", "OnlineBinaryRelevance"]
 
@@ -214,7 +214,11 @@ class OnlineBinaryRelevance(OnlineModel):
         store_parameters(self, locals())
 
     def _cost_and_decoder(self) -> tuple[Any, BySign | ByExpectedF]:
-        cost, goal = checked_cost(self.cost), check_goal(self.beta, self.zero_division)
+        cost, beta = (
+            checked_cost(self.cost),
+            checks.number(self.beta, "beta", at_least=0, at_most=LARGEST_BETA),
+        )
+        zero_division = checks.number(self.zero_division, "zero_division", at_least=0, at_most=1)
         name = self.cost if isinstance(self.cost, str) else None
         if checks.option(self.decoder, "decoder", ["sign", "expected_f"]) == "sign":
             return Cost(ERRORS) if name == "hamming" else cost, BySign()
@@ -223,4 +227,4 @@ class OnlineBinaryRelevance(OnlineModel):
                 f"decoder='expected_f' predicts for F from unweighted labels, so it cannot train for "
                 f"cost={self.cost!r}. Use decoder='sign'"
             )
-        return Cost(ERRORS), ByExpectedF(goal.beta, goal.zero_division)
+        return Cost(ERRORS), ByExpectedF(beta, zero_division)

@@ -23,13 +23,13 @@ from nbopt._impl.crf.base import SequenceModel
 from nbopt._impl.crf.graph import Graph
 from nbopt._impl.crf.inputs import as_list, cut
 from nbopt._impl.crf.labels import Labels, choices, count_windows, in_order, seen_patterns
+from nbopt._impl.crf.patterns import choose_patterns
 from nbopt._impl.crf.settings import Settings
 from nbopt._impl.crf.weights import Row
 from nbopt._impl.fcrf.closed import ClosedGraph
 from nbopt._impl.fcrf.joint import JointLabels, chain_entry, count_chains, is_complete, read_joint_labels
 from nbopt._impl.fcrf.open import Costs, OpenGraph
 from nbopt._impl.fcrf.structures import ClosedStructure, DenseStructure, MarkedStructure, Sealed
-from nbopt._impl.hocrf.estimator import choose_patterns
 from nbopt._types import Floats
 
 __all__ = ["FactorialCRF"]

@@ -27,10 +27,10 @@ from nbopt._impl.submodular.objectives.feature_based import FeatureBased, featur
 from nbopt._impl.submodular.objectives.laminar import Laminar, laminar
 from nbopt._impl.submodular.objectives.pairwise import KCut, Quadratic, Revenue, k_cut, quadratic, revenue
 from nbopt._impl.submodular.point import value_at
+from nbopt._impl.submodular.point_kernels import LARGEST_BOUND
 from nbopt._impl.submodular.protocol import accept, read_bounds
 from nbopt._impl.submodular.trials import try_methods
 from nbopt._impl.submodular.witnesses import Witness
-from nbopt.kernels.lattice import LARGEST_BOUND
 
 __all__ = [
     "Check",

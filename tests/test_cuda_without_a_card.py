@@ -147,7 +147,8 @@ def test_the_lazy_flags_of_a_torch_tensor_are_applied():
 def test_the_cpu_path_never_imports_cuda():
     code = """import sys, numpy as np, nbopt.cvar, nbopt.tensor
 nbopt.tensor.spectral_norm(np.eye(2))
-sys.exit(", ".join(name for name in sys.modules if ".cuda" in name and name.startswith(("nbopt", "numba"))) or 0)"""
+ours = [name for name in sys.modules if name.startswith(("nbopt", "numba"))]
+sys.exit(", ".join(name for name in ours if ".cuda" in name) or 0)"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr == ""
 
 

@@ -1,6 +1,8 @@
 """A sparse matrix as kernels take it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from nbopt._types import Array, Floats, Indices
 
@@ -11,3 +13,7 @@ class Csr(NamedTuple):
     starts: Indices
     columns: Array
     values: Floats
+
+
+def starts_of(sizes: Any) -> Indices:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])

@@ -5,8 +5,8 @@ from scipy.linalg import lapack
 
 from nbopt._core.checks import require_memory
 from nbopt._core.progress import checkpoint, slices
-from nbopt._impl.hypergraph.arrays import starts_of
 from nbopt._numeric import schur_kernels as kernels
+from nbopt._numeric.csr import starts_of
 from nbopt._types import Array, Floats, Indices
 
 _PANEL = 32

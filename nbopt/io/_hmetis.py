@@ -6,8 +6,8 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from nbopt._impl.hypergraph.arrays import starts_of
 from nbopt._impl.hypergraph.reading import MOST_VERTICES, Parts, assemble
+from nbopt._numeric.csr import starts_of
 from nbopt._types import Indices
 from nbopt.hypergraph import Hypergraph
 from nbopt.io._rows import ContentError, content, refuse, sides, weight

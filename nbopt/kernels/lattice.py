@@ -7,13 +7,11 @@ import numpy as np
 from nbopt._compiler.jit import jit
 from nbopt._impl.lattice.double_greedy_kernels import MOST_SWEEPS, TOLERANCE, Climb, polish, settle
 from nbopt._impl.lattice.rule_kernels import Bisection, Corner
-from nbopt._impl.submodular.point_kernels import BAD_ITEM, N_GAINS, new_tally, tallied
+from nbopt._impl.submodular.point_kernels import BAD_ITEM, LARGEST_BOUND, N_GAINS, new_tally, tallied
 from nbopt._numeric.random_streams import new_stream
 from nbopt._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Array, Indices
 
 __all__ = ["maximize"]
-
-LARGEST_BOUND = 10**18
 
 
 class Maximum(NamedTuple):

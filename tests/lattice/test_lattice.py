@@ -9,7 +9,7 @@ from scipy import stats
 
 import nbopt
 from nbopt import objectives
-from nbopt._impl.lattice import sampling_kernels
+from nbopt._impl.lattice import rule_kernels, sampling_kernels
 from nbopt._numeric.random_streams import new_stream
 from nbopt.kernels import lattice as kernels
 from nbopt.lattice import maximize
@@ -60,10 +60,10 @@ def test_the_exact_expectation_is_half_the_optimum(method, bend, monkeypatch):
             for e, bound in enumerate(bounds):
                 objective.move(upper, e, 0, bound)
             scratch = (np.empty(8), np.empty(8), np.empty(8, int), 8) if method == "hull" else ()
-            rule = getattr(_lattice_rules, method.capitalize())(*scratch)
+            rule = getattr(rule_kernels, method.capitalize())(*scratch)
             return kernels.settle(objective, rule, lower, upper, bounds, x, 0, len(x), None, np.zeros(2, int))
 
-        mean = expectation(run, monkeypatch, _lattice_rules, "goes_up", coin)
+        mean = expectation(run, monkeypatch, rule_kernels, "goes_up", coin)
         assert mean >= plain.optimum(f, bounds) / 2 - 1e-12
 
 

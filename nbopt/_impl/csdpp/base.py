@@ -20,7 +20,6 @@ from nbopt._impl.csdpp.kernel_types import ByExpectedF, BySign, State
 from nbopt._impl.csdpp.ridge_kernels import LARGEST_LEVERAGE, Ridge, pack_dense
 from nbopt._impl.csdpp.state import Settings, linear_map, new_learner, writable
 from nbopt._impl.csdpp.stream_kernels import learn_rows, new_workspace, score_rows
-from nbopt._impl.fmeasure.decisions import check_goal, decode_dense
 from nbopt._numeric.csr import Csr
 from nbopt._types import Array, Floats
 
@@ -192,7 +191,10 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         decoder = self.state_.decoder
         if isinstance(decoder, BySign):
             return scores > 0
-        return decode_dense(np.clip((scores + 1) / 2, 0, 1), "samples", check_goal(*decoder))[0]
+        from nbopt.fmeasure import decode
+
+        p = np.clip((scores + 1) / 2, 0, 1)
+        return decode(p, beta=decoder.beta, zero_division=decoder.zero_division, n_jobs=1).labels
 
     def decision_function(self, X: Any) -> Floats:
         """Score each label of each row.

@@ -1,11 +1,9 @@
 """The estimator `CRF`."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
@@ -15,7 +13,7 @@ from nbopt._core.estimator import all_or_nothing, store_parameters
 from nbopt._core.lazy import is_bag, require_in_memory
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
-from nbopt._impl.crf.automata import compile_patterns, require_edges
+from nbopt._impl.crf.automata import compile_patterns
 from nbopt._impl.crf.base import SequenceModel
 from nbopt._impl.crf.chain import ChainGraph
 from nbopt._impl.crf.labels import (
@@ -24,32 +22,15 @@ from nbopt._impl.crf.labels import (
     count_windows,
     read_patterns,
     require_unbroken,
-    seen_patterns,
 )
+from nbopt._impl.crf.patterns import Windows, choose_patterns
 from nbopt._impl.crf.settings import Settings, check_settings
 from nbopt._impl.crf.weights import Row
 from nbopt._impl.hocrf.spans import bio_rules
 
-# Gives `count_windows` of the labels, for an order.
-Windows = Callable[[int], Counter[tuple[Any, ...]]]
-
 # sklearn-crfsuite takes None for any of these.
 _DEFAULTS = {"c1": 0.0, "c2": 1.0, "min_freq": 0, "all_possible_states": False, "algorithm": "lbfgs"}
 _DEFAULTS |= {"num_memories": 6, "period": 10, "max_linesearch": 40, "linesearch": "Backtracking"}
-
-
-def choose_patterns(
-    windows: Windows, classes: list[Any], order: int, patterns: Any, all_pairs: Any, min_freq: float
-) -> list[tuple[Any, ...]]:
-    """The user's patterns or else those seen, and every pair too if `all_pairs`."""
-    require_edges(len(classes) + 1, len(classes))
-    if patterns is None:
-        chosen = seen_patterns(windows(order), classes, min_freq)
-    else:
-        chosen = read_patterns(patterns, classes, "patterns")
-    if all_pairs is not None and checks.flag(all_pairs, "all_possible_transitions") and min_freq <= 0 < order:
-        chosen = list(dict.fromkeys([*product(classes, repeat=2), *chosen]))
-    return chosen
 
 
 @storable("hocrf.CRF")

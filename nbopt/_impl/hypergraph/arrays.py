@@ -7,6 +7,7 @@ import numpy as np
 
 from nbopt._core.checks import read_only
 from nbopt._impl.hypergraph.edge_kernels import Edges, first_copies
+from nbopt._numeric.csr import starts_of
 from nbopt._types import Array, Indices
 
 T = TypeVar("T")
@@ -18,10 +19,6 @@ def frozen(n_vertices: int, *arrays: Any) -> Edges:
     """The one form of `Edges` that kernels are compiled for."""
     parts = (np.ascontiguousarray(array, dtype) for array, dtype in zip(arrays, _DTYPES, strict=True))
     return Edges(int(n_vertices), *map(read_only, parts))
-
-
-def starts_of(sizes: Any) -> Indices:
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
 def edge_of_pins(edges: Edges) -> Indices:

@@ -14,9 +14,10 @@ from nbopt._core.foreign import is_xarray
 from nbopt._core.labels import Axis
 from nbopt._core.lazy import require_in_memory
 from nbopt._impl.hypergraph import ids
-from nbopt._impl.hypergraph.arrays import frozen, starts_of
+from nbopt._impl.hypergraph.arrays import frozen
 from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, ORACLE, Edges, arrange
 from nbopt._impl.hypergraph.edges import CardinalityEdge, OracleEdge
+from nbopt._numeric.csr import starts_of
 from nbopt._types import Indices
 
 MOST_VERTICES = 2**31 - 1

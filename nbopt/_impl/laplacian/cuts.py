@@ -11,9 +11,9 @@ from nbopt._core.threads import use_threads
 from nbopt._impl.hypergraph import ids
 from nbopt._impl.hypergraph.arrays import edge_of_pins, pins_of
 from nbopt._impl.hypergraph.edge_kernels import ARC, Edges, marginal_cuts
+from nbopt._impl.hypergraph.star_expansion import hub_arcs
 from nbopt._impl.laplacian.max_flow import source_side
 from nbopt._impl.laplacian.min_norm_point import least_cut
-from nbopt._impl.laplacian.reachability import hub_arcs
 from nbopt._impl.laplacian.system import System
 from nbopt._types import Array, Floats, Indices
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from nbopt._core.progress import checkpoint
-from nbopt._impl.hypergraph.arrays import starts_of
 from nbopt._impl.laplacian.max_flow_kernels import Residual, block_one_level
+from nbopt._numeric.csr import starts_of
 from nbopt._types import Array, Floats, Indices
 
 

@@ -4,34 +4,12 @@ These work on a skeleton, a hypergraph of arcs with the same closed sets and no 
 """
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse import csgraph
 
-from nbopt._impl.hypergraph.arrays import edge_of_pins, roles_of_pins
 from nbopt._impl.hypergraph.edge_kernels import Edges, components
+from nbopt._impl.hypergraph.star_expansion import hub_graph
 from nbopt._impl.laplacian.max_flow import source_side
 from nbopt._types import Array, Floats, Indices
-
-
-def hub_arcs(edges: Edges) -> tuple[Indices, Indices]:
-    """Arcs from each edge's tails to its hub, and on to its heads. The hubs come after the vertices."""
-    hubs, pins = edge_of_pins(edges) + edges.n_vertices, edges.pins.astype(np.int64)
-    is_tail, is_head = roles_of_pins(edges)
-    return np.concatenate([pins[is_tail], hubs[is_head]]), np.concatenate([hubs[is_tail], pins[is_head]])
-
-
-def hub_graph(
-    edges: Edges, grounded: Indices | None = None, lengths: Floats | None = None
-) -> sparse.csr_array:
-    """The way through an edge has its resistance for a length. A last node is joined to the `grounded`."""
-    (tails, heads), size = hub_arcs(edges), edges.n_vertices + len(edges.weights) + 1
-    values = 0.5 / edges.weights[np.maximum(tails, heads) - edges.n_vertices]
-    if grounded is not None:
-        ground = np.full(len(grounded), size - 1)
-        lengths = np.ones(len(grounded)) if lengths is None else lengths
-        tails, heads = np.concatenate([tails, grounded, ground]), np.concatenate([heads, ground, grounded])
-        values = np.concatenate([values, lengths, lengths])
-    return sparse.csr_array((values, (tails.astype(np.int32), heads.astype(np.int32))), (size, size))
 
 
 def distances_to_anchors(edges: Edges, a: Floats, held: Array) -> tuple[Floats, Floats]:

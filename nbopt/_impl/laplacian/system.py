@@ -11,14 +11,15 @@ from scipy.sparse import csgraph
 
 from nbopt._core.errors import warn_unconverged
 from nbopt._core.progress import Advance, silent
-from nbopt._impl.hypergraph.arrays import edge_of_pins, frozen, is_symmetric, pins_of, starts_of, take
+from nbopt._impl.hypergraph.arrays import edge_of_pins, frozen, is_symmetric, pins_of, take
 from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, ORACLE, Edges, components, degrees
 from nbopt._impl.hypergraph.oracles import MOST_ENUMERATED, Oracle
+from nbopt._impl.hypergraph.star_expansion import hub_graph
 from nbopt._impl.laplacian.auto import Race, Settings
 from nbopt._impl.laplacian.gap_kernels import Dual
 from nbopt._impl.laplacian.min_norm_point import least_cut
 from nbopt._impl.laplacian.problem import pose
-from nbopt._impl.laplacian.reachability import hub_graph
+from nbopt._numeric.csr import starts_of
 from nbopt._types import Floats
 from nbopt.hypergraph import as_hypergraph
 

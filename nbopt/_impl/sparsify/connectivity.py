@@ -8,12 +8,12 @@ from nbopt._impl.hypergraph.arrays import (
     frozen,
     is_symmetric,
     roles_of_pins,
-    starts_of,
     take,
 )
 from nbopt._impl.hypergraph.edge_kernels import Edges, components
-from nbopt._impl.laplacian.reachability import hub_arcs, hub_graph
+from nbopt._impl.hypergraph.star_expansion import hub_arcs, hub_graph
 from nbopt._impl.sparsify.connectivity_kernels import dominating, forest_and_rest
+from nbopt._numeric.csr import starts_of
 from nbopt._types import Array, Indices
 
 

@@ -13,6 +13,8 @@ from nbopt._types import Array, Floats, Indices
 N_GAINS, BAD_ITEM = 0, 1
 # Gains this far below the largest that a run has seen may be rounding errors.
 NOISE = 1e-9
+# The sum of two levels must fit in 64 bits.
+LARGEST_BOUND = 10**18
 
 
 @jit.helper

@@ -10,9 +10,9 @@ from nbopt._core.labels import Axis
 from nbopt._core.objective import prepare, try_method
 from nbopt._core.threads import check_n_jobs, use_threads
 from nbopt._impl.submodular.function import PythonFunction
+from nbopt._impl.submodular.point_kernels import LARGEST_BOUND
 from nbopt._impl.submodular.sealing import items_of, sealed
 from nbopt._types import Indices
-from nbopt.kernels.lattice import LARGEST_BOUND
 
 PROPERTIES = ("monotone", "submodular", "dr", "convex", "corner", "k-submodular")
 # Each of these says that gains never grow as other items rise.

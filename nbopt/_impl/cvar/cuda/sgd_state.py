@@ -30,7 +30,7 @@ class Models(NamedTuple):
 class Walk(NamedTuple):
     """Visit v reads row ``v * stride % n_rows``. A step takes `rows_per_step`, and counts in `batch` rows.
 
-    `horizon` is as in `nbopt._impl.cvar.sgd_kernels.Plan`. Unless `weighted`, one row's weight serves for all.
+    `horizon` is as in the CPU's `Plan`. Unless `weighted`, one row's weight serves for all.
     """
 
     stride: int

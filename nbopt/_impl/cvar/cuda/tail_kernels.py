@@ -1,6 +1,6 @@
 """The exact weighted tails of many models' losses, without leaving the device.
 
-Rows are ranked by the scores of `nbopt._impl.cvar.cuda.loss_kernels`, a row of `scores` for each model. Row `weights`
+Rows are ranked by the scores of `loss_kernels`, a row of `scores` for each model. Row `weights`
 average 1.
 """
 
