@@ -71,7 +71,7 @@ def host(monkeypatch):
     from cuda.bindings import driver
 
     def answer(status):
-        monkeypatch.setattr(driver, "cuInit", lambda flags: (driver.CUresult[status],))
+        monkeypatch.setattr(driver, "cuInit", lambda flags: (getattr(driver.CUresult, status),))
 
     answer("CUDA_SUCCESS")
     return SimpleNamespace(answer=answer, driver=driver, start=runtime.start.__wrapped__)

@@ -5,11 +5,15 @@ that run no Python code when read. Then no other thread runs, and whatever a con
 """
 
 import math
+import sysconfig
 from typing import Any
 
-from numba import types
+from numba import config, types
 
 from nbopt._compiler.jit import jit
+
+# Without a GIL to hold, another thread could free what a kernel is reading.
+CAN_READ_OBJECTS = not (sysconfig.get_config_var("Py_GIL_DISABLED") or config.DISABLE_JIT)
 
 _ADDRESS = types.intp
 

@@ -11,13 +11,14 @@ from functools import cache
 from pathlib import Path
 
 _ROOT = Path(__file__).parents[2]
+_LOADED_LATE = ("nbopt._compiler.fusion",)
 
 
 @cache
 def source_digest(modules: frozenset[str]) -> str:
     """Digest these nbopt modules and all the nbopt modules that they import, directly or not."""
     sources: dict[str, bytes] = {}
-    pending = list(modules)
+    pending = [*modules, *_LOADED_LATE]
     while pending:
         module = pending.pop()
         if module not in sources:
@@ -29,8 +30,9 @@ def source_digest(modules: frozenset[str]) -> str:
 @cache
 def _read(module: str) -> tuple[bytes, list[str]]:
     """Return a module's source and the nbopt names that it imports."""
-    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
-    if not path.is_file():  # a package, or a name inside a module
+    stem = _ROOT.joinpath(*module.split("."))
+    path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
+    if not path.is_file():  # a name inside a module
         return b"", []
     source = path.read_bytes()
     names = []

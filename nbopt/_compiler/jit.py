@@ -13,13 +13,13 @@ import numba
 import numpy as np
 from numba.extending import overload
 
+from nbopt._compiler.boxing import interruptible
+from nbopt._compiler.cache import keep_on_disk
 from nbopt._compiler.digest import source_digest
-from nbopt._compiler.methods import has_methods, optional_method, register, with_methods
+from nbopt._compiler.methods import has_methods, methods_of, optional_method, register, with_methods
 from nbopt._compiler.options import OPTIONS
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_INTERPRETED = "nbopt._impl.submodular.function"
 
 
 class _Jit:
@@ -64,12 +64,12 @@ class _Jit:
 
         @cache
         def runner(classes: frozenset[type]) -> Any:
-            for cls in filter(has_methods, classes):
+            marked = list(filter(has_methods, classes))
+            if any(getattr(cls, "runs_as_python", False) for cls in marked):
+                return _as_python(function)
+            for cls in marked:
                 register(cls)
-            modules = frozenset({function.__module__, *(cls.__module__ for cls in classes - {tuple})})
-            if _INTERPRETED in modules:
-                return np.errstate(over="ignore")(function)  # random streams wrap round on purpose
-            return compiled(modules)
+            return compiled(frozenset({function.__module__}).union(*map(_source_modules, classes - {tuple})))
 
         @wraps(function)
         def launch(*args: Any, **kwargs: Any) -> Any:
@@ -83,19 +83,32 @@ jit = _Jit()
 
 def compile_kernel(function: Any, modules: frozenset[str], **options: Any) -> Any:
     """The result is kept on disk until one of the `modules`, or anything that they import, changes."""
+    if numba.config.DISABLE_JIT:
+        return _as_python(function)
     twin = FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
     twin.__doc__ = function.__doc__
     twin.__qualname__ = f"{function.__qualname__}_{source_digest(modules)}"
-    dispatcher = numba.njit(twin, nogil=True, no_cfunc_wrapper=True, **OPTIONS, **options)
+    dispatcher = numba.njit(
+        twin, nogil=True, no_cfunc_wrapper=True, pipeline_class=interruptible, **OPTIONS, **options
+    )
     dispatcher.__qualname__ = function.__qualname__
     if all(module.startswith("nbopt.") for module in modules):
-        try:
-            dispatcher.enable_caching()
-        except RuntimeError:  # nowhere to write: a read-only install and a read-only home
-            return dispatcher
+        keep_on_disk(dispatcher)
     return dispatcher
+
+
+def _as_python(function: Any) -> Any:
+    """Compiled code wraps round, overflows and divides by zero without a warning, and kernels rely on it."""
+    return np.errstate(all="ignore")(function)
+
+
+def _source_modules(cls: type) -> set[str]:
+    """A public class reports its public module, but its methods know the file that they are in."""
+    if not cls.__module__.startswith("nbopt."):
+        return {cls.__module__}
+    return {getattr(cls, name).__module__ for name in methods_of(cls)} or {cls.__module__}
 
 
 def _expose(handle: F, body: Any, **options: Any) -> F:

@@ -9,17 +9,34 @@ from functools import cache
 from inspect import isfunction, signature
 from typing import Any, TypeVar
 
+import numba
 from numba import types
+from numba.core import errors
+from numba.core.compiler import Compiler
 from numba.core.typing.templates import infer_getattr, make_overload_method_template
 from numba.extending import overload
 
-from nbopt._compiler.fusion import Fusing
-from nbopt._compiler.options import INLINED
+from nbopt._compiler.options import INLINED, OPTIONS
 
 C = TypeVar("C", bound=type)
 
-_METHOD_OPTIONS = {**INLINED, "pipeline_class": Fusing}
 _MARK = "_nbopt_has_methods"
+_compilable: set[tuple[Any, ...]] = set()
+
+
+def _pipeline(*arguments: Any) -> Any:
+    """Numba's, with the pass that fuses vector expressions unless this Numba's insides differ from ours."""
+    try:
+        from nbopt._compiler.fusion import Fusing
+
+        pipeline = Fusing(*arguments)
+        pipeline.define_pipelines()
+    except (ImportError, AttributeError, TypeError, ValueError):
+        return Compiler(*arguments)
+    return pipeline
+
+
+_METHOD_OPTIONS = {**INLINED, "pipeline_class": _pipeline}
 
 
 def with_methods(cls: C) -> C:
@@ -105,3 +122,16 @@ def optional_method(name: str) -> Callable[..., bool]:
         return run
 
     return call
+
+
+def require_compilable(function: Any, title: str, args: tuple[Any, ...]) -> None:
+    if numba.config.DISABLE_JIT:
+        return
+    signature = tuple(numba.typeof(argument) for argument in args)
+    if (function, signature) in _compilable:
+        return
+    try:
+        numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS).compile(signature)
+    except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+        raise TypeError(f"{title} does not compile with Numba:\n{error}") from None
+    _compilable.add((function, signature))

@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import NativeValue, box, intrinsic, models, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, box, models, register_model, typeof_impl, unbox
+
+from nbopt._compiler.intrinsics import intrinsic
 
 C = TypeVar("C", bound=type)
 
@@ -48,7 +50,7 @@ def opaque(cls: C) -> C:
     return cls
 
 
-@intrinsic
+@intrinsic(lambda sealed: sealed)
 def opened(context: Any, sealed: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         contents = builder.extract_value(values[0], 0)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numba
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from nbopt._compiler.intrinsics import intrinsic
 from nbopt._compiler.jit import compile_kernel
 
 
@@ -26,7 +26,7 @@ def _over_blocks(first: int, last: int, *args: Any) -> None:
         kernel(numba.int64(block), *_value_at(shared))  # type: ignore[name-defined]  # noqa: F821
 
 
-@intrinsic
+@intrinsic(lambda value: value)
 def _address_of(context: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         packed = context.data_model_manager[value].as_data(builder, values[0])
@@ -35,7 +35,7 @@ def _address_of(context: Any, value: Any) -> Any:
     return numba.types.CPointer(value)(value), generate
 
 
-@intrinsic
+@intrinsic(lambda value: value)
 def _value_at(context: Any, pointer: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = context.data_model_manager[pointer.dtype].load_from_data_pointer(builder, values[0])

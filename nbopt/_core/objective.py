@@ -6,12 +6,9 @@ from collections import Counter, namedtuple
 from numbers import Number
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
-from numba.core.errors import NumbaError
 
-from nbopt._compiler.methods import has_methods, methods_of, register, with_methods
-from nbopt._compiler.options import OPTIONS
+from nbopt._compiler.methods import has_methods, methods_of, register, require_compilable, with_methods
 from nbopt._core.checks import require_finite
 from nbopt._core.display import call_form
 from nbopt._core.foreign import is_sparse
@@ -19,7 +16,6 @@ from nbopt._core.foreign import is_sparse
 C = TypeVar("C", bound=type)
 
 _definitions: Counter[str] = Counter()
-_compilable: set[tuple[Any, ...]] = set()
 
 
 def objective(cls: C) -> C:
@@ -143,16 +139,5 @@ def try_method(instance: Any, method: str, *args: Any) -> Any:
     except Exception as error:
         raise TypeError(f"{title} failed on a trial call: {error}") from error
     if not type(instance).__module__.startswith("nbopt."):
-        _require_compilable(function, title, (instance, *args))
+        require_compilable(function, title, (instance, *args))
     return value
-
-
-def _require_compilable(function: Any, title: str, args: tuple[Any, ...]) -> None:
-    signature = tuple(numba.typeof(argument) for argument in args)
-    if (function, signature) in _compilable:
-        return
-    try:
-        numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS).compile(signature)
-    except (NumbaError, numba.core.errors.UnsupportedBytecodeError) as error:
-        raise TypeError(f"{title} does not compile with Numba:\n{error}") from None
-    _compilable.add((function, signature))

@@ -4,12 +4,10 @@ Both are right to about two units in the last place, and keep infinities and NaN
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
+from nbopt._compiler.intrinsics import polynomial
 from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import multiply_add
 
@@ -21,20 +19,6 @@ _ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
-@intrinsic
-def _polynomial(context: Any, coefficients: Any, x: Any) -> Any:
-    """Horner's rule, unrolled. The highest power comes first."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        total = builder.extract_value(values[0], 0)
-        for index in range(1, len(coefficients)):
-            product = builder.fmul(total, values[1], flags=["contract"])
-            total = builder.fadd(product, builder.extract_value(values[0], index), flags=["contract"])
-        return total
-
-    return types.float64(coefficients, types.float64), generate
-
-
 @jit.inline
 def exp(x: float) -> float:
     """Exactly 0 below -708, and infinite above 709."""
@@ -42,7 +26,7 @@ def exp(x: float) -> float:
     rest = multiply_add(exponent, -_LOG2_LOW, multiply_add(exponent, -_LOG2_HIGH, x))
     # Adding 2^52 leaves the biased exponent in the lowest bits.
     biased = np.float64(multiply_add(exponent, 1.0, 2.0**52 + 1023)).view(np.int64)
-    value = _polynomial(_EXP_SERIES, rest) * np.int64(biased << 52).view(np.float64)
+    value = polynomial(_EXP_SERIES, rest) * np.int64(biased << 52).view(np.float64)
     return 0.0 if x < -708.0 else np.inf if x > 709.0 else value
 
 
@@ -53,7 +37,7 @@ def log(x: float) -> float:
     exponent = (bits - _SQRT_HALF_BITS) >> 52
     mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    value = multiply_add(float(exponent), math.log(2), ratio * _polynomial(_ATANH_SERIES, ratio * ratio))
+    value = multiply_add(float(exponent), math.log(2), ratio * polynomial(_ATANH_SERIES, ratio * ratio))
     return -np.inf if x < 2.3e-308 else value if x < np.inf else x
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.blas import fortran_routine
+from nbopt._compiler.fortran import fortran_routine
 from nbopt._compiler.jit import jit
 from nbopt._types import Array, Floats, Indices
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.code_size import variable
+from nbopt._compiler.intrinsics import variable
 from nbopt._compiler.jit import jit
 from nbopt._compiler.opaque import opened
 from nbopt._impl.csdpp.costs_kernels import weigh

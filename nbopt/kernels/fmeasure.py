@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.code_size import variable
+from nbopt._compiler.intrinsics import variable
 from nbopt._compiler.jit import jit
 from nbopt._impl.fmeasure.decisions_kernels import Goal, decode_each, new_workspace, sort_window
 from nbopt._impl.fmeasure.integral_kernels import LARGEST_BETA, blocked_sum, expected_f_of_sorted

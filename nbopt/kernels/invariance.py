@@ -1,13 +1,12 @@
 """The box program for nopython code. :mod:`nbopt.invariance` builds it from a model."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 
 from nbopt._compiler.blas import add_combination
-from nbopt._compiler.code_size import stay_rolled, variable
+from nbopt._compiler.intrinsics import as_read_only, stay_rolled, variable
 from nbopt._compiler.jit import jit
 from nbopt._impl.invariance.simplex_kernels import PAUSED, STATUS, Program, Progress, advance
 from nbopt._types import BAD_INPUT, Array, Floats
@@ -21,17 +20,6 @@ class Box(NamedTuple):
     prices: Floats
     multipliers: Floats
     status: int
-
-
-@intrinsic
-def _read_only(context: Any, array: Any) -> Any:
-    """The array as Python's callers type it, so that the solver is compiled once for both."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        context.nrt.incref(builder, array, values[0])
-        return values[0]
-
-    return array.copy(readonly=True)(array), generate
 
 
 @jit
@@ -89,7 +77,7 @@ def largest_box(A: Array, b: Array, upper: Array) -> Box:
             return Box(x[0], math.nan, prices, y[0], BAD_INPUT)
         bounds[0, j], cost[0, j] = upper[j], 1.0
     stack = np.ascontiguousarray(np.asarray(A, np.float64)).reshape(1, m, n)
-    program = Program(_read_only(stack), _read_only(limits), _read_only(bounds), _read_only(cost))
+    program = Program(as_read_only(stack), as_read_only(limits), as_read_only(bounds), as_read_only(cost))
     counters, members = np.zeros((1, 3), np.int64), np.empty((1, 2, min(m, n) + 1), np.int64)
     counters[0, STATUS] = PAUSED
     advance(variable(0), program, Progress(x, y, members, counters), math.inf)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from nbopt._compiler.field_blas import PLAIN, THIN, product, svd
+from nbopt._compiler.blas import PLAIN, product
 from nbopt._compiler.jit import jit
+from nbopt._compiler.lapack import THIN, svd
 from nbopt._impl.subspace.step_kernels import (
     MOST_REWEIGHTINGS,
     element,

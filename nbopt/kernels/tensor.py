@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from nbopt._compiler.field_blas import THIN, svd
 from nbopt._compiler.jit import jit
+from nbopt._compiler.lapack import THIN, svd
 from nbopt._impl.tensor.start_kernels import N_FINALISTS, ROUND_SWEEPS, random_starts, starts_block
 from nbopt._impl.tensor.sweeps_kernels import lay_out, sweep_block
 from nbopt._numeric.fields_kernels import scaled_copy

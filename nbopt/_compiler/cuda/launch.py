@@ -4,17 +4,18 @@ No kernel uses warp shuffles, grid barriers or floating-point atomics. So every 
 and the simulator can run every kernel's source.
 """
 
-import contextlib
 import hashlib
 import threading
 from collections.abc import Callable
 from functools import cache, cached_property, partial
+from importlib import metadata
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import config, cuda
 
+from nbopt._compiler.cache import keep_on_disk
 from nbopt._compiler.cuda import geometry
 from nbopt._compiler.digest import source_digest
 
@@ -78,13 +79,16 @@ class Kernel:
         # Numba's disk cache never finds a closure again, so the body is a global of a plain function.
         entry = FunctionType(_entry.__code__, {"__name__": __name__, "body": device(self.body)})
         digest = source_digest(frozenset({self.body.__module__}))
-        tag = hashlib.sha256(repr((self.variant, digest)).encode()).hexdigest()[:12]
+        tag = hashlib.sha256(
+            repr((self.variant, digest, metadata.version("numba-cuda"))).encode()
+        ).hexdigest()[:12]
         entry.__qualname__ = f"{self.body.__name__}_{tag}"
         if geometry.SIMULATED:
             return cuda.jit(entry)
         dispatcher = cuda.jit(entry, launch_bounds=self.launch_bounds)
-        with contextlib.suppress(RuntimeError):  # nowhere to write
-            dispatcher.enable_caching()
+        from numba.cuda.dispatcher import CUDACache
+
+        keep_on_disk(dispatcher, CUDACache)
         return dispatcher
 
     def on_blocks(self, n_blocks: int, *arguments: Any, threads: int | None = None) -> None:

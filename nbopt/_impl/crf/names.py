@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from nbopt._compiler import cpython
 from nbopt._impl.crf.names_kernels import (
     DICT,
     LIST,
@@ -86,6 +87,8 @@ class Vocabulary:
 
 
 def _spelled(positions: list[Any]) -> tuple[Indices, Names, Floats]:
+    if not cpython.CAN_READ_OBJECTS:
+        return np.full(len(positions), REFUSED), _packed([]), np.empty(0)
     sizes, room = np.empty(len(positions), np.int64), 32 * len(positions) + 64
     while True:
         names, values = Names(np.empty(room + 1, np.int64), np.empty(4 * room, np.uint64)), np.empty(room)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.code_size import stay_rolled, variable
+from nbopt._compiler.intrinsics import stay_rolled, variable
 from nbopt._compiler.jit import jit
 from nbopt._impl.csdpp.product_kernels import (
     STRIP,

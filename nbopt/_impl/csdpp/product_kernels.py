@@ -7,7 +7,7 @@ Matrices are C-ordered, with a width that is a multiple of `TILE`.
 
 import numpy as np
 
-from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import LANES, lane_sum, load, multiply_add, spread, store, times
 from nbopt._types import Floats, Indices

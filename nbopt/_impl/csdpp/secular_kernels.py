@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.blas import fortran_routine
-from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.fortran import fortran_routine
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._types import Floats, Indices
 

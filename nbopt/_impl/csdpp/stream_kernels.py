@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.code_size import stay_rolled, variable
+from nbopt._compiler.intrinsics import stay_rolled, variable
 from nbopt._compiler.jit import jit
 from nbopt._compiler.references import borrowed
 from nbopt._impl.csdpp.costs_kernels import weigh

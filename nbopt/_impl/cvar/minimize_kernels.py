@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._compiler import blas
+from nbopt._compiler import blas, lapack
 from nbopt._compiler.jit import jit
 from nbopt._impl.cvar.design_kernels import PANEL
 from nbopt._impl.cvar.sgd_kernels import Chart, Plan, State, choose_batch, place, project, restart
 from nbopt._numeric.selection import upper_tail
 from nbopt._numeric.vectors import all_finite, copy, dot, fill
-from nbopt._types import Array, Floats
+from nbopt._types import Array, Floats, record_dtype
 
 # Beyond this many weights, a step in rotated coordinates costs more than the rows of its batch.
 MOST_ROTATED = 256
-RECORD = np.dtype([(name, np.float64) for name in ("cvar", "tau", "spread", "caution")])
+RECORD = record_dtype([(name, np.float64) for name in ("cvar", "tau", "spread", "caution")])
 
 
 class Search(NamedTuple):
@@ -184,7 +184,7 @@ def _whitening(moments: Floats, scales: Floats, damping: float, orthogonal: bool
     for i in range(size):
         for j in range(size):
             axes[i, j] = moments[i, j] * scales[i] * scales[j]
-    values = blas.eigh(axes)
+    values = lapack.eigh(axes)
     for k in range(size):
         # No gradient was seen along a null direction, so nothing says that a long step is safe.
         root = np.sqrt(values[k] + damping) if values[k] > 1e-14 * size else 1.0
@@ -196,7 +196,7 @@ def _whitening(moments: Floats, scales: Floats, damping: float, orthogonal: bool
     # A ball needs axes at right angles, and any rotation of whitening axes still whitens.
     rotation, turned = np.empty((size, size)), np.empty((size, size))
     blas.multiply_by_transpose(axes, axes, rotation)
-    blas.eigh(rotation)
+    lapack.eigh(rotation)
     blas.multiply(rotation, axes, turned)
     blas.multiply(rotation, inverse, axes)
     return turned, axes

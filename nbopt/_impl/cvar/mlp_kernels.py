@@ -17,10 +17,10 @@ from nbopt._impl.cvar.row_kernels import Rows
 from nbopt._impl.cvar.smooth_kernels import Loss
 from nbopt._numeric.random_streams import shuffle
 from nbopt._numeric.vectors import block_range, copy
-from nbopt._types import Array, Floats, Indices
+from nbopt._types import Array, Floats, Indices, record_dtype
 
 RELU, TANH, SOFTSIGN = range(3)
-CLOCK = np.dtype([("cursor", np.int64), ("tau", np.float64), ("spread", np.float64)])
+CLOCK = record_dtype([("cursor", np.int64), ("tau", np.float64), ("spread", np.float64)])
 
 
 class Network(NamedTuple):

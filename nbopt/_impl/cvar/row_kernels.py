@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._types import Array, Floats
 

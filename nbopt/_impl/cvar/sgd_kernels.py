@@ -15,11 +15,11 @@ from nbopt._compiler.references import borrowed
 from nbopt._impl.cvar.loss_kernels import tail_weight
 from nbopt._numeric.random_streams import new_stream, shuffle
 from nbopt._numeric.vectors import copy, dot, fill
-from nbopt._types import Array, Floats, Indices
+from nbopt._types import Array, Floats, Indices, record_dtype
 
 project = jit.optional_method("project")
 
-CLOCK = np.dtype(
+CLOCK = record_dtype(
     [(name, np.int64) for name in ("run", "row", "run_end", "filled")]
     + [
         (name, np.float64)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from nbopt._compiler.blas import multiply, multiply_vector
-from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import (
     LANES,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nbopt._compiler.blas import add_combination
-from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._numeric.vectors import dot
 from nbopt._types import Floats, Indices

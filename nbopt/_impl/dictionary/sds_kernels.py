@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import aligned_zeros, padded
 from nbopt._impl.dictionary.omp_kernels import DEPENDENT, captured_among, new_pursuit

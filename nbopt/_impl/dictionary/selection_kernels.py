@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import (
     LANES,

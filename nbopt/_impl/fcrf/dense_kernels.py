@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from nbopt._compiler.blas import fortran_routine
+from nbopt._compiler.fortran import fortran_routine
 from nbopt._compiler.jit import jit
 from nbopt._compiler.references import borrowed
 from nbopt._impl.crf.kernel_types import Chains

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._impl.fmeasure.integral_kernels import (
     Quadrature,
@@ -21,14 +21,14 @@ from nbopt._impl.fmeasure.integral_kernels import (
 )
 from nbopt._numeric.random_streams import mix
 from nbopt._numeric.vectors import block_range, copy
-from nbopt._types import Array, Floats, Indices
+from nbopt._types import Array, Floats, Indices, record_dtype
 
 # A larger set must beat a smaller one by more than rounding.
 TIE = 1 + 1e-14
 _SAFELY = 1 - 1e-9
 _SHORT = 16
 # Items `start` to `stop` lie between `low` and `high`. `before` and `after` are c(start) and c(stop).
-_SEGMENT = np.dtype(
+_SEGMENT = record_dtype(
     [("start", np.int64), ("stop", np.int64)]
     + [(name, np.float64) for name in ("low", "high", "before", "after")]
 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._impl.fmeasure.decisions_kernels import TIE, Goal, mark_largest
 from nbopt._impl.fmeasure.integral_kernels import blocked_sum

@@ -51,7 +51,7 @@ def arrange(
             role, roles[found[i]] = roles[found[i]], 0
             n_tails_only += role == _TAIL
             n_heads_only += role == _HEAD
-            keys[i] = found[i] + n_vertices * ((role == _HEAD) - (role == _TAIL))
+            keys[i] = found[i] + n_vertices * (int(role == _HEAD) - int(role == _TAIL))
         if kinds[e] != ORACLE:
             sort_pairs(keys, found, size)
         for i in range(size):

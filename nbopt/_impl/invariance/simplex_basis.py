@@ -6,8 +6,8 @@ column, and a `shrink` for each of the two that only stood for a bound.
 
 from typing import NamedTuple
 
-from nbopt._compiler.blas import fortran_routine
-from nbopt._compiler.code_size import stay_rolled
+from nbopt._compiler.fortran import fortran_routine
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._types import Array, Floats, Indices
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._compiler.blas import multiply_vector
-from nbopt._compiler.code_size import stay_rolled, variable
+from nbopt._compiler.intrinsics import stay_rolled, variable
 from nbopt._compiler.jit import jit
 from nbopt._impl.invariance.simplex_basis import Basis, grow, invert, shrink
 from nbopt._numeric.random_streams import uniform

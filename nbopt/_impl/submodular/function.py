@@ -26,6 +26,8 @@ class PythonFunction(NamedTuple):
     f: Callable[[Indices], Any]
     n: int
 
+    runs_as_python = True  # type: ignore[misc]
+
     def size(self) -> int:
         return self.n
 

@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
-from nbopt._compiler.field_blas import ADJOINT, FULL, PLAIN, THIN, VALUES, product, solve_transposed, svd
+from nbopt._compiler.blas import ADJOINT, PLAIN, product
 from nbopt._compiler.jit import jit
+from nbopt._compiler.lapack import FULL, THIN, VALUES, solve_transposed, svd
 from nbopt._numeric.fields_kernels import normalise, square
 from nbopt._types import Array, Floats, Indices
 

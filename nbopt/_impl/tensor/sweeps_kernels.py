@@ -13,20 +13,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.field_blas import PLAIN, TRANSPOSED, single_product, strided_product
+from nbopt._compiler.blas import PLAIN, TRANSPOSED, single_product, strided_product
 from nbopt._compiler.jit import jit
-from nbopt._compiler.packs import (
-    add_product,
+from nbopt._compiler.simd import (
+    LANES,
     add_square,
     any_zero,
     inverse_root,
     load,
+    multiply_add,
     repeat,
     scaled_conjugate,
     store,
     zeros,
 )
-from nbopt._compiler.simd import LANES
 from nbopt._numeric.random_streams import new_stream, uniform
 from nbopt._numeric.vectors import block_range
 from nbopt._types import Array, Floats, Indices
@@ -105,10 +105,10 @@ def _contract_in_registers(
                 sum0 = sum1 = sum2 = sum3 = zeros(work)
                 for j in range(n):
                     weight, at = load(work, (vector + j) * lanes + lane), (slab * n + j) * step
-                    sum0 = add_product(sum0, repeat(x, at + i0 * stride), weight)
-                    sum1 = add_product(sum1, repeat(x, at + i1 * stride), weight)
-                    sum2 = add_product(sum2, repeat(x, at + i2 * stride), weight)
-                    sum3 = add_product(sum3, repeat(x, at + i3 * stride), weight)
+                    sum0 = multiply_add(repeat(x, at + i0 * stride), weight, sum0)
+                    sum1 = multiply_add(repeat(x, at + i1 * stride), weight, sum1)
+                    sum2 = multiply_add(repeat(x, at + i2 * stride), weight, sum2)
+                    sum3 = multiply_add(repeat(x, at + i3 * stride), weight, sum3)
                 at = (out + slab * n_out) * lanes + lane
                 store(work, at + i0 * lanes, sum0)
                 store(work, at + i1 * lanes, sum1)
@@ -163,8 +163,8 @@ def _times_vector(work: Array, matrix: int, m: int, n: int, vector: int, out: in
             sum0 = sum1 = zeros(work)
             for j in range(n):
                 weight = load(work, (vector + j) * lanes + lane)
-                sum0 = add_product(sum0, load(work, (matrix + i0 * n + j) * lanes + lane), weight)
-                sum1 = add_product(sum1, load(work, (matrix + i1 * n + j) * lanes + lane), weight)
+                sum0 = multiply_add(load(work, (matrix + i0 * n + j) * lanes + lane), weight, sum0)
+                sum1 = multiply_add(load(work, (matrix + i1 * n + j) * lanes + lane), weight, sum1)
             store(work, (out + i0) * lanes + lane, sum0)
             store(work, (out + i1) * lanes + lane, sum1)
 
@@ -178,7 +178,7 @@ def _vector_times(work: Array, matrix: int, m: int, n: int, vector: int, out: in
                 total = load(work, (out + j) * lanes + lane) if top else zeros(work)
                 for i in range(top, min(top + 8, m)):
                     entry = load(work, (matrix + i * n + j) * lanes + lane)
-                    total = add_product(total, entry, load(work, (vector + i) * lanes + lane))
+                    total = multiply_add(entry, load(work, (vector + i) * lanes + lane), total)
                 store(work, (out + j) * lanes + lane, total)
 
 
@@ -188,7 +188,7 @@ def _kronecker(work: Array, a: int, m: int, b: int, n: int, out: int, lanes: int
         for j in range(n):
             for lane in range(0, lanes, LANES):
                 left, right = load(work, (a + i) * lanes + lane), load(work, (b + j) * lanes + lane)
-                store(work, (out + i * n + j) * lanes + lane, add_product(zeros(work), left, right))
+                store(work, (out + i * n + j) * lanes + lane, multiply_add(left, right, zeros(work)))
 
 
 @jit.helper
