@@ -15,6 +15,7 @@ from typing import Any
 
 from nbopt._core import checks
 from nbopt._core.estimator import store_parameters
+from nbopt._core.exports import publish
 from nbopt._core.random import RandomState
 from nbopt._core.storable import storable
 from nbopt._impl.csdpp.base import OnlineModel
@@ -31,7 +32,7 @@ __all__ = ["CSDPP", "OnlineBinaryRelevance"]
 _VARIANTS = {"pbc": CORRECTION, "pbt": TRANSFORM, "naive": NAIVE}
 
 
-@storable("csdpp.CSDPP")
+@storable("csdpp.CSDPP", "_label_names", "_settings")
 class CSDPP(OnlineModel):
     """Cost-sensitive dynamic principal projection: online ridge on a few learned directions of the labels.
 
@@ -141,7 +142,7 @@ class CSDPP(OnlineModel):
         return self._settings.n_components
 
 
-@storable("csdpp.OnlineBinaryRelevance")
+@storable("csdpp.OnlineBinaryRelevance", "_label_names", "_settings")
 class OnlineBinaryRelevance(OnlineModel):
     """Online ridge regression for each label, with the cost weights of :class:`CSDPP` and no projection.
 
@@ -228,3 +229,6 @@ class OnlineBinaryRelevance(OnlineModel):
                 f"cost={self.cost!r}. Use decoder='sign'"
             )
         return Cost(ERRORS), ByExpectedF(beta, zero_division)
+
+
+publish(globals())

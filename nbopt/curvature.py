@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from nbopt._core import checks
 from nbopt._core.errors import warn_unconverged
+from nbopt._core.exports import publish
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
@@ -175,7 +176,10 @@ def maximize(
         checks.integer(max_iter, "max_iter", at_least=1),
         draw_seed(random_state),
     )
-    try_methods(given, 1)
+    if not given.is_built_in and settings.method in ("auto", "greedy"):
+        limits = limits._replace(strict=not limits.allows_all)
+    if given.is_users_class:
+        try_methods(given, limits.trial_levels())
     with threads_for(given, n_jobs), progress_bar(progress, None, "steps") as advance:
         choice, upper_bound, guarantee, curvature_bound = select(given, limits, settings, advance)
     if not choice.converged:
@@ -186,3 +190,6 @@ def maximize(
     return Selection(
         choice.items, gains, choice.value, upper_bound, guarantee, curvature_bound, choice.converged
     )
+
+
+publish(globals())

@@ -19,7 +19,9 @@ from sklearn.base import clone
 
 from nbopt._core import checks
 from nbopt._core.errors import warn, warn_unconverged
+from nbopt._core.exports import publish
 from nbopt._core.labels import Axis
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
@@ -375,7 +377,7 @@ def min_cvar_portfolio(
     table, tail = checks.real_array(returns, "returns", shape=(None, None)), check_tail(tail)
     (n_scenarios, n_assets), assets = table.shape, Axis.of(returns, 1)
     n_variables = n_assets * (1 if max_turnover is None else 2)
-    checks.require_memory(
+    require_memory(
         120 * n_variables**2 + 24 * table.size,
         f"A portfolio of {n_assets} assets",
         "Are the returns transposed?",
@@ -548,3 +550,6 @@ def minimize(
         )
     edge, mean = tail_along(losses, tail, None, 0, None)
     return Minimum(Axis.of(w0, 0).label(w, "w"), mean, edge, n_epochs, converged)
+
+
+publish(globals())

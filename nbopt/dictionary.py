@@ -25,8 +25,10 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, store_parameters
+from nbopt._core.exports import publish
 from nbopt._core.labels import Axis, label_table
 from nbopt._core.lazy import is_lazy
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed, new_generator
 from nbopt._core.storable import storable
@@ -190,7 +192,7 @@ class DictionarySelection(Selector):
         return self.constraint
 
 
-@storable("dictionary.OnlineDictionarySelection")
+@storable("dictionary.OnlineDictionarySelection", "_stream")
 class OnlineDictionarySelection(Selector):
     """Choose a dictionary from a stream of signals, with a learner for each of its places.
 
@@ -455,7 +457,10 @@ def patch_candidates(size: int = 8, *, bases: Any = ("dct", "haar", "db2"), cons
     for name in names:
         if checks.option(name, "bases", ["dct", *FILTERS]) != "dct" and size % 2:
             raise ValueError(f"Wavelets need an even size; got {size}. Pass bases='dct'")
-    checks.require_memory(16 * len(names) * size**4, f"A set of candidates of size {size}", "Lower size.")
+    require_memory(16 * len(names) * size**4, f"A set of candidates of size {size}", "Lower size.")
     lines = [line_basis(name, size) for name in names]
     atoms = np.vstack([np.kron(line, line) for line in lines])
     return atoms if constant else atoms[np.ptp(atoms, axis=1) > 1e-12]
+
+
+publish(globals())

@@ -17,6 +17,7 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, store_parameters
+from nbopt._core.exports import publish
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
 from nbopt._impl.crf.base import SequenceModel
@@ -243,3 +244,6 @@ class FactorialCRF(SequenceModel):
         names += [("joint transition", pair) for pair in self.joint_transitions_]
         for (kind, labels), weight in zip(names, self.structure_weights_.tolist(), strict=True):
             yield kind, None, labels, weight
+
+
+publish(globals())

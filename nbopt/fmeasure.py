@@ -18,12 +18,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._core import checks
-from nbopt._core.foreign import is_pandas, is_xarray
+from nbopt._core.exports import publish
+from nbopt._core.foreign import tensor_values
 from nbopt._core.indicators import indicators
 from nbopt._core.labels import Axis, label_like, label_table
 from nbopt._core.lazy import is_lazy
-from nbopt._core.progress import checkpoint
 from nbopt._core.results import Result, over
 from nbopt._core.threads import check_n_jobs, run_tasks, use_threads
 from nbopt._impl.fmeasure import decisions, joint, thresholds
@@ -183,7 +184,7 @@ def decode(
         check_n_jobs(n_jobs)
         labels, f = decisions.decode_lazily(p, average, goal)
         return Decision(label_like(p, labels, "labels"), Axis.of(p, 0).label(f, "expected_f"))
-    table = p if sparse.issparse(p) else decisions.probabilities(p, "p")
+    table = p if sparse.issparse(p) else decisions.probabilities(tensor_values(p), "p")
     if table.ndim not in (1, 2):
         raise ValueError(f"p must be a vector or a matrix; got shape {table.shape}")
     shape, average = table.shape, "micro" if table.ndim == 1 else average
@@ -316,7 +317,7 @@ def best_threshold(
     goal = decisions.check_goal(beta, zero_division)
     if decisions.is_list_of_tables(scores):  # a constant column has no order, whichever class it stands for
         scores = decisions.positive_columns(scores, [[0]] * len(scores), "scores")
-    table, dtype = thresholds.read_scores(scores)
+    table, dtype = thresholds.read_scores(tensor_values(scores))
     positive = thresholds.read_truth(y, pos_label)
     if positive.shape != table.shape:
         hint = ". Pass predict_proba(X)[:, 1]" if table.shape == (*positive.shape, 2) else ""
@@ -337,5 +338,8 @@ def best_threshold(
         found = np.array(list(run_tasks(cut, range(table.shape[1] if table.ndim == 2 else 1))))
     if table.ndim == 1:
         return Threshold(*found[0].tolist())
-    columns = Axis.of(y if is_pandas(y) or is_xarray(y) else scores, 1)
+    columns = Axis.of(y if Axis.of(y, 1).library else scores, 1)
     return Threshold(columns.label(found[:, 0], "threshold"), columns.label(found[:, 1], "f"))
+
+
+publish(globals())

@@ -17,6 +17,8 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.errors import InfeasibleError
+from nbopt._core.exports import publish
+from nbopt._core.foreign import tensor_values
 from nbopt._core.labels import Axis, label_like
 from nbopt._core.results import Result, over
 from nbopt._impl.crf.automata import compile_patterns
@@ -24,11 +26,12 @@ from nbopt._impl.crf.chain import require_lattice
 from nbopt._impl.crf.inputs import as_list, cut
 from nbopt._impl.crf.kernel_types import LARGEST_SCORE, Automaton
 from nbopt._impl.crf.labels import label_list, read_labels
+from nbopt._impl.crf.log_space_kernels import forward, forward_backward
+from nbopt._impl.crf.viterbi_kernels import best_path
 from nbopt._impl.hocrf.estimator import CRF
 from nbopt._impl.hocrf.semi_markov import SemiMarkovCRF
 from nbopt._impl.hocrf.spans import OUTSIDE, spans_of, uses_tags
 from nbopt._types import Floats
-from nbopt.kernels import hocrf as kernels
 
 __all__ = [
     "CRF",
@@ -148,7 +151,8 @@ def log_partition(scores: Any, patterns: Any) -> float:
     >>> round(log_partition([[0, -800], [0, 0]], {(0, 0): -900, (0, 1): -900}), 3)
     -799.307
     """
-    total = kernels.log_partition(*_read(scores, patterns))
+    table, compiled = _read(scores, patterns)
+    total = forward(compiled, table, np.empty((1, len(compiled.label))), np.empty(len(compiled.label)), True)
     if total == -np.inf:
         raise InfeasibleError(_NO_LABELLING)
     return total
@@ -180,8 +184,8 @@ def marginals(scores: Any, patterns: Any) -> Any:
     """
     table, compiled = _read(scores, patterns)
     require_lattice(len(table), len(compiled.label))
-    found = kernels.marginals(table, compiled)
-    if np.isnan(found[:1]).any():
+    found = np.empty(table.shape)
+    if forward_backward(compiled, table, found, np.zeros(len(compiled.target)), True) == -np.inf:
         raise InfeasibleError(_NO_LABELLING)
     return label_like(scores, found, "marginals")
 
@@ -209,12 +213,13 @@ def viterbi(scores: Any, patterns: Any) -> Labelling:
     >>> found.labels, found.score
     (array([0, 1, 0]), 3.5)
     """
-    table, compiled = _read(scores, patterns)
+    table, compiled = _read(tensor_values(scores), patterns)
     require_lattice(len(table), len(compiled.label))
-    found = kernels.viterbi(table, compiled)
-    if found.status:
+    labels = np.empty(len(table), np.int64)
+    score = best_path(compiled, table, np.empty((len(table) + 1, len(compiled.label))), labels, True)
+    if score == -np.inf:
         raise InfeasibleError(_NO_LABELLING)
-    return Labelling(Axis.of(scores, 0).label(found.labels, "labels"), found.score)
+    return Labelling(Axis.of(scores, 0).label(labels, "labels"), score)
 
 
 def span_f1(y_true: Any, y_pred: Any, *, scheme: str = "auto") -> float:
@@ -268,3 +273,6 @@ def span_f1(y_true: Any, y_pred: Any, *, scheme: str = "auto") -> float:
         for labels in given
     )
     return 2 * len(true & predicted) / max(len(true) + len(predicted), 1)
+
+
+publish(globals())

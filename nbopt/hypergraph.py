@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from nbopt._core.display import html_table
+from nbopt._core.exports import publish
 from nbopt._core.foreign import is_from
 from nbopt._core.results import Result
 from nbopt._impl.hypergraph import ids, reading
@@ -294,3 +295,6 @@ def as_hypergraph(H: Any, name: str = "H") -> Hypergraph:
         f"{name} must be a Hypergraph, an xgi hypergraph or a networkx graph; got {type(H).__name__}. "
         "For a list of edges, use Hypergraph.from_edges"
     )
+
+
+publish(globals())

@@ -21,6 +21,7 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.errors import InfeasibleError
+from nbopt._core.exports import publish
 from nbopt._core.labels import Axis
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed, new_generator
@@ -400,3 +401,6 @@ def masking_curve(
         with progress_bar(progress, len(ranks) * (len(counts) - 1), "predictions") as advance:
             changed = changed_shares(classifier, inputs.rows, ranks, fills, counts, generator, advance)
     return MaskingCurve(counts / d, changed, float(changed.mean()))
+
+
+publish(globals())

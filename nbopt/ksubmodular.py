@@ -14,6 +14,7 @@ from typing import Any
 
 from nbopt._core import checks
 from nbopt._core.errors import warn_unconverged
+from nbopt._core.exports import publish
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
@@ -122,3 +123,6 @@ def maximize(
     share = ratio(n_labels, monotone) if method != "greedy" else 1 / 2 if monotone else 1 / 3
     guarantee = share if offline.is_k_submodular(given, n_labels, monotone) else None
     return Labelling(given.items.label(best.x, "x"), best.value, guarantee, best.converged)
+
+
+publish(globals())

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from nbopt._core.errors import InfeasibleError
+from nbopt._core.exports import publish
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState
 from nbopt._core.results import Result, over
@@ -307,3 +308,6 @@ def _solution(
         warn_short(f"With a gap of {gap:.2g} beside an energy of {energy:.2g}, method={method!r}")
     flows, currents = system.labelled(dual)
     return Solution(system.H._series(x, "x"), energy, flows, currents, gap, converged, n_iter, method)
+
+
+publish(globals())

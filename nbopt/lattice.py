@@ -17,6 +17,7 @@ from typing import Any
 
 from nbopt._core import checks
 from nbopt._core.errors import warn_unconverged
+from nbopt._core.exports import publish
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
@@ -146,3 +147,6 @@ def maximize(
         warn_unconverged(f"The polish was still gaining after {max_iter} sweeps. Raise max_iter or tol.")
     guarantee = None if best.top_is_negative else guarantee_of(method, shape, bounds, eps)
     return Allocation(given.items.label(best.x, "x"), best.value, n_gains, guarantee, method, best.converged)
+
+
+publish(globals())

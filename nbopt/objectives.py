@@ -11,6 +11,7 @@ checked.
 from typing import Any
 
 from nbopt._core import checks
+from nbopt._core.exports import publish
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, new_generator
 from nbopt._core.results import Result
@@ -181,3 +182,6 @@ def check(
                 return Check(False, witness, exhaustive)
             advance(1)
     return Check(True, None, exhaustive)
+
+
+publish(globals())

@@ -11,6 +11,7 @@ import numpy as np
 
 import nbopt
 from nbopt._core import checks
+from nbopt._core.exports import publish
 from nbopt._core.labels import Axis
 from nbopt._types import Floats
 
@@ -451,3 +452,6 @@ def _plane(value: Any, name: str, shape: Any) -> Floats:
             f"{name} must be a vector, or one picture of up to 4 channels; got shape {array.shape}"
         )
     return array.mean(axis=-1 if array.shape[-1] <= array.shape[0] else 0) if array.ndim == 3 else array
+
+
+publish(globals())

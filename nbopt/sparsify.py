@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from nbopt._core import checks
+from nbopt._core.exports import publish
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
@@ -245,3 +246,6 @@ def _on_vertices(sparse: Hypergraph, H: Hypergraph) -> Edges:
     is_tail, is_head = roles_of_pins(edges)
     parts = 3 * edge_of_pins(edges) + is_head + ~is_tail
     return edges._replace(n_vertices=H.n_vertices, pins=pins[np.lexsort((pins, parts))])
+
+
+publish(globals())

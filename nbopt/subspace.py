@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbopt._core import checks
+from nbopt._core.exports import publish
 from nbopt._core.foreign import is_xarray
 from nbopt._core.labels import Axis
 from nbopt._core.random import RandomState
@@ -393,3 +394,6 @@ def refine_eigenvectors(
             raise ValueError(f"vectors has {len(stack)} columns, but they span only {len(space)} dimensions")
         basis = find_basis(space, ranks, settings).basis
     return Axis.of(vectors, 0).label(basis.reshape(len(basis), -1), "vectors", front="vector").T
+
+
+publish(globals())

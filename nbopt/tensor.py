@@ -17,6 +17,8 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.devices import check_device
+from nbopt._core.exports import publish
+from nbopt._core.memory import require_memory
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
@@ -329,6 +331,9 @@ def orthogonal_tensor(
         raise ValueError(f"cannot build a {field} tensor of shape {lengths}: {verdict.reason}")
     dtype = np.dtype(complex if field == "complex" else float)
     entries = min(math.prod(lengths), 2**900) * (6 if rotate else 1)
-    checks.require_memory(dtype.itemsize * entries, f"A tensor of shape {lengths}", "Choose a smaller shape.")
+    require_memory(dtype.itemsize * entries, f"A tensor of shape {lengths}", "Choose a smaller shape.")
     with use_threads(1):
         return build_orthogonal(lengths, dtype, np.random.default_rng(seed) if rotate else None)
+
+
+publish(globals())

@@ -7,7 +7,9 @@ from nbopt._compiler.jit import jit
 from nbopt._types import Array, Floats
 
 _gesv, _syev = fortran_routine("lapack", "?gesv"), fortran_routine("lapack", "dsyev")
-_gesdd, _gesvd = fortran_routine("lapack", "?gesdd"), fortran_routine("lapack", "?gesvd")
+# The complex ones take one more work array.
+_dgesdd, _zgesdd = fortran_routine("lapack", "dgesdd"), fortran_routine("lapack", "zgesdd")
+_dgesvd, _zgesvd = fortran_routine("lapack", "dgesvd"), fortran_routine("lapack", "zgesvd")
 
 # How much of U and V to compute, as Fortran's option letters.
 FULL, THIN, VALUES = (np.int64(ord(letter)) for letter in "ASN")
@@ -44,13 +46,13 @@ def svd(matrix: Array, extent: np.int64) -> tuple[Array, Floats, Array]:
     work = np.empty(size, matrix.dtype)
     reals = np.empty(k * (3 * k + 2 * (m + n) + 7) if np.iscomplexobj(a) else 0)
     if np.iscomplexobj(a):
-        _gesdd((extent, n, m, a, n, sigma, vh, n, u, width, work, size, reals, integers, info))
+        _zgesdd((extent, n, m, a, n, sigma, vh, n, u, width, work, size, reals, integers, info))
     else:
-        _gesdd((extent, n, m, a, n, sigma, vh, n, u, width, work, size, integers, info))
+        _dgesdd((extent, n, m, a, n, sigma, vh, n, u, width, work, size, integers, info))
     if info[0] != 0:  # divide and conquer can fail on finite matrices, where QR iteration does not
         a = matrix.copy()
         if np.iscomplexobj(a):
-            _gesvd((extent, extent, n, m, a, n, sigma, vh, n, u, width, work, size, reals, info))
+            _zgesvd((extent, extent, n, m, a, n, sigma, vh, n, u, width, work, size, reals, info))
         else:
-            _gesvd((extent, extent, n, m, a, n, sigma, vh, n, u, width, work, size, info))
+            _dgesvd((extent, extent, n, m, a, n, sigma, vh, n, u, width, work, size, info))
     return u, sigma, vh

@@ -1,7 +1,7 @@
 """Input checks. Each returns the value in the one form that kernels take, or names what is wrong."""
 
 import math
-import os
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from nbopt._core.foreign import is_from, is_on_gpu, is_sparse, tensor_values
+from nbopt._core.frames import as_pandas
 from nbopt._core.lazy import require_in_memory
+from nbopt._core.memory import require_memory
 from nbopt._types import Array, Floats, Indices
 
 
@@ -121,8 +123,10 @@ def numeric_array(value: Any, name: str) -> Array:
     """Return an array of real or complex numbers, in whatever dtype and order it came."""
     if is_sparse(value[0] if isinstance(value, list | tuple) and value else value):
         raise TypeError(f"{name} must be dense; convert it with .toarray()")
-    value = tensor_values(value)
+    require_no_gradient(value, name)
+    value = as_pandas(tensor_values(value))
     require_plain(value, name)
+    require_no_times(value, name)
     try:
         array = np.asarray(value)
         if array.dtype == object:  # nullable pandas columns, fractions, None
@@ -133,6 +137,24 @@ def numeric_array(value: Any, name: str) -> Array:
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must hold numbers; got dtype {array.dtype}")
     return array
+
+
+def require_no_gradient(value: Any, name: str) -> None:
+    """A number made from such a tensor would enter a loss, and train nothing.
+
+    A function whose result is a decision or a model calls `tensor_values` first, and so accepts it.
+    """
+    if is_from(value, "torch", "Tensor") and value.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise TypeError(
+            f"{name} requires a gradient, but this function returns plain numbers, through which none flows. "
+            f"Pass {name}.detach() if you want only the value."
+        )
+
+
+def require_no_times(value: Any, name: str) -> None:
+    """NumPy and scikit-learn would count a frame's dates and durations in ticks."""
+    if is_from(value, "pandas", "DataFrame") and any(dtype.kind in "mM" for dtype in value.dtypes):
+        require_numeric_columns(value, name, TypeError)
 
 
 def require_numeric_columns(value: Any, name: str, kind: type[Exception]) -> None:
@@ -210,17 +232,3 @@ def shares(weights: Floats) -> Floats:
     scaled = weights / weights.max()
     scaled /= scaled.sum()
     return scaled
-
-
-def memory_size() -> float:
-    """The machine's memory in bytes, or infinity where the system does not say."""
-    if not hasattr(os, "sysconf"):
-        return math.inf
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-def require_memory(n_bytes: float, what: str, way_out: str) -> None:
-    """Refuse work that cannot fit in memory, before any of it is allocated."""
-    if n_bytes > memory_size():
-        need, have = n_bytes / 1e9, memory_size() / 1e9
-        raise ValueError(f"{what} needs {need:,.1f} GB of memory; this machine has {have:,.1f} GB. {way_out}")

@@ -18,7 +18,7 @@ def require_cuda() -> None:
 
 def device_array(value: Any, name: str) -> Any:
     """Return a view of an array that is on a GPU, bare or inside an xarray. For anything else, ``None``."""
-    array = tensor_values(value.variable._data if is_xarray(value) else value)
+    array = tensor_values(value.data if is_xarray(value) else value)
     if not is_on_gpu(array):
         return None
     require_cuda()

@@ -35,7 +35,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning that points at the user's line, however deep in nbopt it arises."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("nbopt."):
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "nbopt":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -13,12 +13,14 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from nbopt._core.checks import (
     read_only,
     require_finite,
-    require_memory,
+    require_no_times,
     require_numeric_columns,
     require_plain,
 )
 from nbopt._core.foreign import tensor_values
+from nbopt._core.frames import as_pandas
 from nbopt._core.indicators import canonical_csr
+from nbopt._core.memory import require_memory
 from nbopt._types import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -53,8 +55,9 @@ def check_table(estimator: Any, X: Any, *, reset: bool, for_gpu: bool = False) -
     With `reset` the estimator records the columns; without, they must be the recorded ones. A dense table
     that is bound `for_gpu` may stay float32, and its entries are checked there.
     """
-    X = tensor_values(X)
+    X = as_pandas(tensor_values(X))
     require_plain(X, "X")
+    require_no_times(X, "X")
     if for_gpu:
         with _naming("X", X):
             return validate_data(
@@ -76,6 +79,7 @@ def require_targets(estimator: Any, y: Any) -> None:
 
 def check_targets(y: Any, n_rows: int) -> Array:
     """Return y as a vector with an entry for each row."""
+    y = as_pandas(tensor_values(y))
     require_plain(y, "y")
     with _naming("y", y):
         y = column_or_1d(y, warn=True)
@@ -85,6 +89,7 @@ def check_targets(y: Any, n_rows: int) -> Array:
 
 
 def column_names(Y: Any) -> list[str] | None:
+    Y = as_pandas(Y)
     return [str(name) for name in Y.columns] if hasattr(Y, "columns") else None
 
 

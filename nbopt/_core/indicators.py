@@ -7,14 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from nbopt._core import checks
+from nbopt._core.foreign import tensor_values
+from nbopt._core.memory import require_memory
 from nbopt._types import Array
 
 
 def indicators(value: Any, name: str) -> Any:
     """Return a boolean array, or for sparse input a canonical CSR array that stores only true entries."""
     if not sparse.issparse(value):
-        array = checks.numeric_array(value, name)
-        checks.require_memory(2 * array.size, name, "Pass a part of it at a time, or a sparse matrix.")
+        array = checks.numeric_array(tensor_values(value), name)
+        require_memory(2 * array.size, name, "Pass a part of it at a time, or a sparse matrix.")
         return array if array.dtype == bool else _positives(array, array.size, name)
     if value.ndim == 1:
         return indicators(value.toarray(), name)
@@ -29,7 +31,7 @@ def dense_indicators(value: Any, name: str) -> Array:
     found = indicators(value, name)
     if not sparse.issparse(found):
         return found
-    checks.require_memory(math.prod(found.shape), f"A dense copy of {name}", "Pass a part of it at a time.")
+    require_memory(math.prod(found.shape), f"A dense copy of {name}", "Pass a part of it at a time.")
     return found.toarray()
 
 

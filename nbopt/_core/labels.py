@@ -1,4 +1,7 @@
-"""Labels of pandas and xarray input: matching other arguments to them, and putting them on results."""
+"""Labels of data frames and xarray input: matching other arguments to them, and putting them on results.
+
+Results for the frames of other libraries are pandas's, since those have no index.
+"""
 
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
@@ -6,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbopt._core.foreign import is_pandas, is_xarray
+from nbopt._core.frames import as_pandas, other_frame
 from nbopt._core.lazy import is_lazy
 from nbopt._types import Array
 
@@ -23,7 +27,12 @@ class Axis(NamedTuple):
             return cls("pandas", value.axes[axis].name, value.axes[axis])
         if is_xarray(value):
             return cls("xarray", value.dims[axis], value.indexes.get(value.dims[axis]))
-        return cls()
+        if (view := other_frame(value)) is None:
+            return cls()
+        import pandas
+
+        # Only the columns have labels, so rows go by position.
+        return cls("pandas", None, pandas.Index(view.columns) if axis % len(view.shape) else None)
 
     def label(self, values: Array, name: str, *, front: str | None = None) -> Any:
         """Label `values`, whose last axis is this one. `front` names one more axis before it."""
@@ -48,14 +57,14 @@ class Axis(NamedTuple):
                 raise TypeError(f"{name} is a mapping, but the data has no labels; pass a sequence")
             self._require_all(value, name)
             return [value[label] for label in self.index]
-        other = Axis.of(value, axis).index if getattr(value, "ndim", 0) else None
+        other = Axis.of(value, axis).index if getattr(value, "shape", ()) else None
         if self.index is None or other is None or other.equals(self.index):
             return value
         if not other.is_unique:
             raise ValueError(f"{name} has repeated labels, so it cannot be matched to the data")
         self._require_all(other, name)
         return np.take(
-            value.data if is_lazy(value) else value.to_numpy(), other.get_indexer(self.index), axis
+            value.data if is_lazy(value) else as_pandas(value).to_numpy(), other.get_indexer(self.index), axis
         )
 
     def _require_all(self, labels: Any, name: str) -> None:
@@ -70,6 +79,7 @@ def label_like(given: Any, values: Any, name: str) -> Any:
     """Give `values` the labels of an input of the same shape."""
     if is_xarray(given):
         return type(given)(values, given.coords, given.dims, name=name)
+    given = as_pandas(given)
     return type(given)(values, *given.axes) if is_pandas(given) else values
 
 

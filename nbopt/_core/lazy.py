@@ -25,6 +25,13 @@ def is_frame(value: Any) -> bool:
     return hasattr(type(value), "to_dask_array")
 
 
+def empty_like(frame: Any) -> Any:
+    """A pandas object without rows that has the columns and dtypes of Dask's data frame or series."""
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(frame)
+
+
 def require_in_memory(value: Any, name: str, needer: str = "this function") -> None:
     """Refuse a Dask collection, or a list that starts with one, which NumPy would compute unasked."""
     if isinstance(value, list | tuple) and value and is_lazy(value[0]):

@@ -141,3 +141,6 @@ def try_method(instance: Any, method: str, *args: Any) -> Any:
     if not type(instance).__module__.startswith("nbopt."):
         require_compilable(function, title, (instance, *args))
     return value
+
+
+objective.__module__ = "nbopt"

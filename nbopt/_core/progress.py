@@ -1,28 +1,16 @@
 """Long work in short slices, so that a bar can move and Ctrl-C is heard."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import TypeAlias
 
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._core.checks import flag
 
 Advance: TypeAlias = Callable[[int], object]
 
 SLICE_SECONDS = 0.1
-
-# Ctrl-C reaches only the main thread, which passes it on to worker threads through this event.
-stop_signal: ContextVar[threading.Event | None] = ContextVar("stop_signal", default=None)
-
-
-def checkpoint() -> None:
-    """End a worker thread's task if its caller has been interrupted."""
-    stop = stop_signal.get()
-    if stop is not None and stop.is_set():
-        raise CancelledError
 
 
 def slices(total: int, *, first: int = 1) -> Iterator[tuple[int, int]]:

@@ -18,9 +18,10 @@ from typing import Any, TypeVar
 import numba
 import threadpoolctl
 
+from nbopt._compiler.interrupts import checkpoint, stop_signal
 from nbopt._compiler.parallel import parallel_twin
 from nbopt._core.checks import integer
-from nbopt._core.progress import SLICE_SECONDS, Advance, checkpoint, silent, slices, stop_signal
+from nbopt._core.progress import SLICE_SECONDS, Advance, silent, slices
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,18 +29,18 @@ R = TypeVar("R")
 # Arithmetic operations below which threads cost more than they save: about a third of a millisecond.
 SMALL_WORK = 4e6
 
-# None is Numba's current count, which is looked up late because asking starts Numba's pool.
-_requested: ContextVar[int | None] = ContextVar("n_jobs", default=1)
+# A negative count is taken from Numba's current one, late, because asking for that starts Numba's pool.
+_requested: ContextVar[int] = ContextVar("n_jobs", default=1)
 # Some of Numba's threading layers abort when two Python threads use them, or after a fork.
 _pool = threading.Lock()
 
 
-def check_n_jobs(n_jobs: Any) -> int | None:
-    """Return a count of threads, or ``None`` for Numba's."""
-    count = None if n_jobs is None else integer(n_jobs, "n_jobs", at_least=-1)
+def check_n_jobs(n_jobs: Any) -> int:
+    """Return a count of threads. As in joblib, -1 is all of them, -2 all but one, and so on."""
+    count = -1 if n_jobs is None else integer(n_jobs, "n_jobs", at_least=-(2**62))
     if count == 0:
-        raise ValueError("n_jobs must be None, -1 or a positive integer; got 0")
-    return None if count == -1 else count
+        raise ValueError("n_jobs must be None, a positive integer, or -1 for all threads; got 0")
+    return count
 
 
 @contextmanager
@@ -113,7 +114,8 @@ def _claim_threads(most: int) -> Iterator[int]:
         yield 1
         return
     try:
-        yield min(most, numba.config.NUMBA_NUM_THREADS, requested or numba.get_num_threads())
+        count = requested if requested > 0 else max(numba.get_num_threads() + 1 + requested, 1)
+        yield min(most, numba.config.NUMBA_NUM_THREADS, count)
     finally:
         _pool.release()
 

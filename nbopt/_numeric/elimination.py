@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nbopt._core.progress import checkpoint, slices
+from nbopt._compiler.interrupts import checkpoint
+from nbopt._core.progress import slices
 from nbopt._numeric import elimination_kernels as kernels
 from nbopt._numeric.random_streams import new_stream
 from nbopt._types import Array, Floats

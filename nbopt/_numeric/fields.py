@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._types import Array
 
 FIELDS = ("real", "complex")
@@ -15,7 +16,7 @@ def field_array(value: Any, name: str, field: str | None) -> Array:
     array = checks.numeric_array(value, name)
     widest = field_of(array, name, None if field == "real" else field)
     dtype = np.dtype(np.complex128 if widest == "complex" else np.float64)
-    checks.require_memory(dtype.itemsize * array.size, f"{name} as {dtype}", "Pass a smaller array.")
+    require_memory(dtype.itemsize * array.size, f"{name} as {dtype}", "Pass a smaller array.")
     array = np.require(array, dtype, ["C", "A"])
     checks.require_finite(array, name)
     if field == "real" and dtype.kind == "c":

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._core.progress import checkpoint
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._numeric.lbfgs_kernels import Memory, find_direction, remember, steepest_slope, take_step
 from nbopt._types import Floats
 

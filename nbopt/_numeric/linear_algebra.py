@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
-from nbopt._core.progress import checkpoint
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._types import Floats
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from nbopt._core.checks import require_memory
-from nbopt._core.progress import checkpoint, slices
+from nbopt._compiler.interrupts import checkpoint
+from nbopt._core.memory import require_memory
+from nbopt._core.progress import slices
 from nbopt._numeric import schur_kernels as kernels
 from nbopt._numeric.csr import starts_of
 from nbopt._types import Array, Floats, Indices

@@ -1,5 +1,6 @@
 """Files. Models are written by :func:`nbopt.save` and read by :func:`nbopt.load`."""
 
+from nbopt._core.exports import publish
 from nbopt.io._arff import MultiLabelData, read_arff
 from nbopt.io._conll import read_conll
 from nbopt.io._hypergraphs import read_hypergraph, write_hypergraph
@@ -11,3 +12,6 @@ __all__ = [
     "read_hypergraph",
     "write_hypergraph",
 ]
+
+
+publish(globals())

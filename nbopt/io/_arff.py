@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from nbopt._core.checks import require_memory
+from nbopt._core.memory import require_memory
 from nbopt._core.results import Result
 from nbopt._types import Array, Floats
 from nbopt.io._arff_labels import label_columns

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nbopt._core.checks import require_memory
+from nbopt._core.memory import require_memory
 from nbopt._types import Floats
 from nbopt.io._text import read_lines
 

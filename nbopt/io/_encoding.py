@@ -6,19 +6,27 @@ object with one tag, such as ``{"tuple": [...]}`` or ``{"array": 3}``.
 
 import math
 from collections.abc import Callable
-from dataclasses import is_dataclass
-from importlib import import_module
-from inspect import signature
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from scipy import sparse
 
-import nbopt
-from nbopt._core.storable import CLASSES, NAMES
+from nbopt._core.storable import BY_CLASS, Record
 from nbopt._types import Array
+from nbopt.io import _labelled
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+# A tag's type, and the functions to and from its text.
+_AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    **{kind.__name__: (kind, kind.isoformat, kind.fromisoformat) for kind in (date, datetime, time)},
+    **{kind.__name__.lower(): (kind, str, kind) for kind in (complex, Decimal, Fraction, UUID)},
+}
+_TEXT_TAGS = {kind: tag for tag, (kind, _, _) in _AS_TEXT.items()}
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
@@ -39,9 +47,17 @@ def encode(value: Any, arrays: list[Array], where: str) -> Any:
         return {kind.__name__: [part(item) for item in value]}
     if isinstance(value, dict):
         return {"dict": [[part(key), part(item, f"[{key!r}]")] for key, item in value.items()]}
-    if kind in NAMES:
-        attributes = value._asdict() if hasattr(value, "_asdict") else vars(value)
-        return {"object": [NAMES[kind], {name: part(item, f".{name}") for name, item in attributes.items()}]}
+    if kind in BY_CLASS:
+        fields = BY_CLASS[kind].fields_of(value)
+        return {
+            "object": [BY_CLASS[kind].name, {name: part(item, f".{name}") for name, item in fields.items()}]
+        }
+    if kind in _TEXT_TAGS:
+        return {_TEXT_TAGS[kind]: _AS_TEXT[_TEXT_TAGS[kind]][1](value)}
+    if kind is range:
+        return {"range": [value.start, value.stop, value.step]}
+    if kind is timedelta:
+        return {"timedelta": [value.days, value.seconds, value.microseconds]}
     if isinstance(value, np.generic):
         return {"scalar": part(np.asarray(value))}
     if isinstance(value, np.ndarray):
@@ -49,12 +65,15 @@ def encode(value: Any, arrays: list[Array], where: str) -> Any:
             return {"object_array": [value.shape, part(value.ravel().tolist())]}
         arrays.append(value)
         return {"array": len(arrays) - 1}
-    if isinstance(value, sparse.csr_array):
+    if sparse.issparse(value):
+        value = sparse.csr_array(value)
         return {"csr": [value.shape, part([value.data, value.indices, value.indptr])]}
     if isinstance(value, np.random.Generator):
         return {"generator": part(value.bit_generator.state)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": part(value.get_state(legacy=False))}
+    if labelled := _labelled.take_apart(value):
+        return {labelled[0]: part(labelled[1])}
     raise TypeError(
         f"{where} is a {kind.__qualname__}, which is not nbopt's, and a model file holds no foreign "
         "code. Use pickle or joblib for this model."
@@ -62,7 +81,7 @@ def encode(value: Any, arrays: list[Array], where: str) -> Any:
 
 
 def decode(value: Any, read_array: Callable[[int], Array]) -> Any:
-    """Invert `encode`."""
+    """Invert `encode`, but leave each object as a `Record`."""
 
     def part(item: Any) -> Any:
         return decode(item, read_array)
@@ -72,10 +91,14 @@ def decode(value: Any, read_array: Callable[[int], Array]) -> Any:
             return [part(item) for item in value]
         case {"float": text}:
             return float(text)
+        case {"range": limits}:
+            return range(*limits)
+        case {"timedelta": lengths}:
+            return timedelta(*lengths)
         case {"dict": pairs}:
             return dict(part(pairs))
         case {"object": [name, attributes]}:
-            return _rebuild(name, {key: part(item) for key, item in attributes.items()})
+            return Record(name, {key: part(item) for key, item in attributes.items()})
         case {"scalar": array}:
             return part(array)[()]
         case {"object_array": [shape, items]}:
@@ -92,23 +115,12 @@ def decode(value: Any, read_array: Callable[[int], Array]) -> Any:
             return generator
         case dict():
             ((tag, items),) = value.items()
+            if tag in _AS_TEXT:
+                return _AS_TEXT[tag][2](items)
+            if tag in _labelled.TAGS:
+                return _labelled.put_together(tag, part(items))
             return _COLLECTIONS[tag](part(items))
     return value
-
-
-def _rebuild(name: str, attributes: dict[str, Any]) -> Any:
-    module = name.partition(".")[0]
-    if module in nbopt.__all__:
-        import_module(f"nbopt.{module}")
-    if name not in CLASSES:
-        raise ValueError(f"it holds a {name}, which nbopt {nbopt.__version__} does not have")
-    cls: Any = CLASSES[name]
-    if issubclass(cls, tuple) or is_dataclass(cls):
-        return cls(**attributes)
-    # Through __init__, so that a parameter added since the file was written gets its default.
-    model = cls(**{key: attributes[key] for key in signature(cls).parameters if key in attributes})
-    vars(model).update(attributes)
-    return model
 
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:

@@ -11,12 +11,12 @@ from typing import Any
 from numpy.lib import format as npy
 
 import nbopt
-from nbopt._core.storable import NAMES
+from nbopt._core.storable import BY_CLASS, FORMAT_VERSION
 from nbopt._types import Array
 from nbopt.io._atomic import replacing
 from nbopt.io._encoding import decode, encode
+from nbopt.io._records import restore
 
-FORMAT_VERSION = 1
 _DOCUMENT = "nbopt.json"
 
 
@@ -48,7 +48,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     nbopt.load(f"{folder}/line.nbopt").predict([[3]]).round(3)
     array([7.])
     """
-    if type(model) not in NAMES:
+    if type(model) not in BY_CLASS:
         raise TypeError(f"model must be one of nbopt's models; got {type(model).__qualname__}")
     arrays: list[Array] = []
     document = {
@@ -98,7 +98,8 @@ def load(path: str | os.PathLike[str]) -> Any:
                 document = json.loads(archive.read(_DOCUMENT))
                 version = document["format_version"]
                 if version <= FORMAT_VERSION:
-                    return decode(document["model"], lambda index: _read_array(archive, index))
+                    stored = decode(document["model"], lambda index: _read_array(archive, index))
+                    return restore(stored, version)
         except Exception as error:  # damage surfaces as almost any exception of zipfile, json or NumPy
             raise ValueError(f"{path} is cut off, damaged or not an nbopt model: {error!s:.300}") from error
     raise ValueError(
@@ -115,3 +116,6 @@ def _read_array(archive: zipfile.ZipFile, index: int) -> Array:
     if math.prod(shape) * dtype.itemsize > len(content):  # NumPy would allocate it before finding that out
         raise ValueError(f"{index}.npy is too short for its shape {shape}")
     return npy.read_array(io.BytesIO(content), allow_pickle=False)
+
+
+save.__module__ = load.__module__ = "nbopt"

@@ -56,7 +56,7 @@ def log_partition(scores: Array, automaton: Automaton) -> float:
     n_states, n_labels = automaton.node.shape
     if not usable(scores, n_labels):
         return np.nan
-    return forward(automaton, scores, np.empty((1, n_states)), np.empty(n_states))
+    return forward(automaton, scores, np.empty((1, n_states)), np.empty(n_states), np.bool_(False))
 
 
 @jit
@@ -88,7 +88,7 @@ def marginals(scores: Array, automaton: Automaton) -> Floats:
     out = np.empty(scores.shape)
     fill(out.ravel(), np.nan)
     if usable(scores, automaton.node.shape[1]):
-        forward_backward(automaton, scores, out, np.zeros(len(automaton.target)))
+        forward_backward(automaton, scores, out, np.zeros(len(automaton.target)), np.bool_(False))
     return out
 
 
@@ -131,5 +131,5 @@ def viterbi(scores: Array, automaton: Automaton) -> Labelling:
     fill(labels, -1)
     if not usable(scores, n_labels):
         return Labelling(labels, np.nan, BAD_INPUT)
-    score = best_path(automaton, scores, np.empty((len(scores) + 1, n_states)), labels)
+    score = best_path(automaton, scores, np.empty((len(scores) + 1, n_states)), labels, np.bool_(False))
     return Labelling(labels, score, DONE if score > -np.inf else INFEASIBLE)

@@ -54,7 +54,7 @@ FORMS = {
     "xarray": xr.DataArray,
 }
 BAD_SHARED_OPTIONS = {
-    "n_jobs": [0, -2, 1.5],
+    "n_jobs": [0, 1.5],
     "random_state": [-1, "seed", 0.5],
     "progress": ["yes"],
     "tol": [-1, np.nan],
@@ -234,7 +234,7 @@ def test_a_seed_repeats_and_global_state_is_left_alone(case):
 def test_the_thread_count_changes_no_bit(case):
     arrays = case.large() if case.large else None
     expected = case.run(arrays, n_jobs=1)
-    for n_jobs in (None, 2, 64):
+    for n_jobs in (None, 2, -2, 64):
         assert_array_equal(case.run(arrays, n_jobs=n_jobs), expected)
 
 

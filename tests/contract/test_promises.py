@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import nbopt
-from nbopt._core.storable import NAMES
+from nbopt._core.storable import BY_CLASS
 from tests.contract.members import PUBLIC
 
 PINNED = Path(__file__).with_name("interface.txt")
@@ -55,5 +55,7 @@ def test_a_stored_model_is_read_whole(path, tmp_path):
 
 
 def test_every_kind_of_model_has_a_stored_file():
-    kinds = {member for member in PUBLIC.values() if member in NAMES and not dataclasses.is_dataclass(member)}
+    kinds = {
+        member for member in PUBLIC.values() if member in BY_CLASS and not dataclasses.is_dataclass(member)
+    }
     assert kinds - {type(nbopt.load(path)) for path in STORED} == set()

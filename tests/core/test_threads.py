@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from nbopt._core.progress import checkpoint, slices
+from nbopt._compiler.interrupts import checkpoint
+from nbopt._core.progress import slices
 from nbopt._core.threads import run_tasks, use_threads
 from nbopt.cvar import CVaRRegressor, path
 from tests.cvar import tables

@@ -11,8 +11,9 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.dask.chunks import Chunks, in_chunk
+from nbopt._core.dask.shuffles import require_fixed_order
 from nbopt._core.foreign import is_xarray
-from nbopt._core.lazy import is_frame, is_lazy, require_in_memory
+from nbopt._core.lazy import empty_like, is_frame, is_lazy, require_in_memory
 from nbopt._types import Array
 
 
@@ -21,7 +22,8 @@ def as_array(value: Any, name: str) -> Any:
     if not is_lazy(value):
         return da.from_array(np.asarray(value), chunks=-1, name=False)
     if is_frame(value):
-        return value.map_partitions(_values, meta=_values(value._meta))
+        checks.require_no_times(empty_like(value), name)
+        return value.map_partitions(_values, meta=_values(empty_like(value)))
     array = value.data if is_xarray(value) else value
     if not isinstance(array, da.Array):
         require_in_memory(value, name, "unless it is an array or a data frame, this function")
@@ -36,7 +38,8 @@ def _values(partition: Any) -> Array:
 
 
 def as_table(value: Any, name: str) -> Any:
-    """Return a matrix whose chunks hold whole rows."""
+    """Return a matrix whose chunks hold whole rows, in a fixed order."""
+    require_fixed_order(value, name)
     array = as_array(value, name)
     if array.ndim != 2 or not array.shape[1] > 0:
         raise ValueError(f"{name} must be a matrix with a known number of columns; got shape {array.shape}")
@@ -144,6 +147,6 @@ def read_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     from sklearn.utils.validation import validate_data
 
     array = as_table(X, "X")
-    header = X._meta if is_frame(X) else np.empty((0, array.shape[1]))
+    header = empty_like(X) if is_frame(X) else np.empty((0, array.shape[1]))
     validate_data(estimator, header, reset=reset, skip_check_array=True)
     return array

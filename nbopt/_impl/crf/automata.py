@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nbopt._compiler.simd import aligned_zeros, padded
-from nbopt._core.checks import require_memory
+from nbopt._core.memory import require_memory
 from nbopt._impl.crf.kernel_types import WEIGHT_RANGE, Automaton
 from nbopt._impl.crf.labels import Pattern, numbering
 from nbopt._types import Array, Floats, Indices

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from nbopt._core import checks
 from nbopt._core.errors import warn_unconverged
 from nbopt._core.lazy import require_in_memory
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._core.threads import use_threads
 from nbopt._impl.crf.graph import Expectation, Graph, Sequences
@@ -140,7 +141,7 @@ class SequenceModel(NamedWeights, BaseEstimator):
     ) -> lbfgs.Minimum:
         """`by_size` has each layer's `Tally.inverse_curvatures`."""
         n_bytes = 8 * likelihood.size * (2 * settings.n_memories + 9)
-        checks.require_memory(n_bytes, f"Training {likelihood.size:,} weights", "Raise min_freq.")
+        require_memory(n_bytes, f"Training {likelihood.size:,} weights", "Raise min_freq.")
         with progress_bar(self.progress, None, "iterations") as advance:
 
             def report(iteration: int, loss: float) -> None:

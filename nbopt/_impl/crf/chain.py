@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nbopt._compiler.simd import LANES
-from nbopt._core.checks import require_memory
+from nbopt._core.memory import require_memory
 from nbopt._impl.crf.automata import Skeleton
 from nbopt._impl.crf.graph import Expectation, Graph, Sequences, bar
 from nbopt._impl.crf.kernel_types import Automaton
@@ -94,7 +94,7 @@ class ChainGraph(Graph):
         length = len(scores[0])
         own = self.tag_scores(scores[0], Sequences(np.array([0, length])), mask)
         values = np.empty((length + 1, len(tables.label)))
-        best_path(tables, own, values, np.empty(length, np.int64))
+        best_path(tables, own, values, np.empty(length, np.int64), True)
 
         def arcs_into(vertex: tuple[int, int]) -> Arcs | None:
             t, state = vertex

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nbopt._compiler.interrupts import LISTENING_PERIOD
 from nbopt._core.errors import InfeasibleError
 from nbopt._core.threads import SMALL_WORK, run_blocks, run_tasks
 from nbopt._impl.crf.kernel_types import Batches
@@ -53,14 +54,15 @@ class Sequences:
         """Run a kernel on batches of `size`, at `cost` a position. Return the sum of its blocks' counts.
 
         `as_tasks` takes Python's threads. They are slower to start, but also run Python, and spare a large
-        kernel the seconds that its parallel loop takes to compile.
+        kernel the seconds that its parallel loop takes to compile. A very long batch takes them too,
+        since Numba's threads do not hear Ctrl-C.
         """
         if not self.n_rows:
             return np.zeros(n_counts or 0)
         batches = self.batches(size, min(max(2**19 // (n_counts or 1), 8), 64))
         counts = np.zeros((len(batches.blocks) - 1, n_counts or 0))
         args, work = (batches, *args, *([] if n_counts is None else [counts])), cost * self.n_rows
-        if as_tasks:
+        if as_tasks or cost * size * self.longest > 8 * LISTENING_PERIOD:
             each: Any = run_tasks if work >= SMALL_WORK else map
             list(each(lambda block: kernel(block, *args), range(len(counts))))
         else:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from nbopt._core import checks
-from nbopt._core.foreign import is_pandas
+from nbopt._core.foreign import is_pandas, tensor_values
+from nbopt._core.frames import as_pandas
 from nbopt._core.lazy import require_in_memory
 from nbopt._impl.crf.names import Vocabulary, position_entries
 from nbopt._impl.crf.names_kernels import UNKNOWN
@@ -56,11 +57,13 @@ def as_list(value: Any, name: str, of: str) -> list[Any]:
     require_in_memory(value, name)
     if isinstance(value, str | bytes | Mapping | AbstractSet) or not isinstance(value, Iterable):
         raise TypeError(f"{name} must be a list of {of}; got {type(value).__name__}")
+    value = value if type(value) is list else as_pandas(value)
     return list(np.asarray(value, object) if is_pandas(value) else value)
 
 
 def read_sequences(X: Any) -> tuple[list[Any], Indices]:
     """Return the sequences, and the first row of each with the count of rows after them."""
+    X = as_pandas(X)
     if sparse.issparse(X) or (is_pandas(X) and X.ndim == 2):
         raise TypeError("X must be a list of sequences; got one table. Pass [X] if it is a single sequence")
     sequences, offsets = as_list(X, "X", "sequences"), [0]
@@ -73,6 +76,7 @@ def read_sequences(X: Any) -> tuple[list[Any], Indices]:
 
 def _plain(sequence: Any, name: str) -> Any:
     require_in_memory(sequence, name)
+    sequence = as_pandas(tensor_values(sequence))
     if sparse.issparse(sequence):
         return sequence.tocsr()
     if is_pandas(sequence) and sequence.ndim == 2 and all(isinstance(key, str) for key in sequence.columns):

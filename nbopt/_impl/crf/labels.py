@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._core.checks import require_memory
 from nbopt._core.errors import InfeasibleError, warn
 from nbopt._core.foreign import is_pandas
 from nbopt._core.lazy import require_in_memory
+from nbopt._core.memory import require_memory
 from nbopt._impl.crf.inputs import as_list, cut, place_of
 from nbopt._types import Array, Indices
 

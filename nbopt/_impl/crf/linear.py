@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nbopt._compiler.simd import aligned_zeros, padded
-from nbopt._core.checks import require_memory
+from nbopt._core.memory import require_memory
 from nbopt._core.threads import run_blocks
 from nbopt._impl.crf.inputs import Encoded
 from nbopt._impl.crf.linear_kernels import Layout, Listed, add_listed, product_block, split_rows

@@ -6,6 +6,7 @@ lead to it. So it needs no second set of logarithms, and cannot overflow.
 
 import numpy as np
 
+from nbopt._compiler.interrupts import interrupted
 from nbopt._compiler.jit import jit
 from nbopt._impl.crf.kernel_types import Automaton, Batches, members_of
 from nbopt._numeric.exp import exp, log
@@ -128,14 +129,17 @@ def _after(automaton: Automaton, scores: Array, entered: Floats, t: int, out: Fl
     return lower_to_zero(out)
 
 
-@jit.helper
-def forward(automaton: Automaton, scores: Array, entered: Floats, mass: Floats) -> float:
-    """Return log Z, and leave the last states' probabilities in `mass`. `entered` may have just one row."""
-    log_z, work = 0.0, np.empty(len(mass))
+@jit
+def forward(automaton: Automaton, scores: Array, entered: Floats, mass: Floats, listen: bool) -> float:
+    """Return log Z, and leave the last states' probabilities in `mass`. `entered` may have just one row.
+
+    With `listen`, Ctrl-C ends it.
+    """
+    log_z, work, cost = 0.0, np.empty(len(mass)), 4 * automaton.node.size * listen
     for t in range(len(scores) + 1):
         log_z += _after(automaton, scores, entered, t, mass)
-        if log_z == -np.inf:
-            return log_z
+        if log_z == -np.inf or interrupted(t, cost):
+            return -np.inf
         if t < len(scores):
             step_forward(automaton, mass, entered[t % len(entered)], work)
     for q in range(len(mass)):
@@ -143,15 +147,17 @@ def forward(automaton: Automaton, scores: Array, entered: Floats, mass: Floats) 
     return log_z + log(normalise(mass))
 
 
-@jit.helper
-def forward_backward(automaton: Automaton, scores: Array, out: Floats, counts: Floats) -> float:
+@jit
+def forward_backward(automaton: Automaton, scores: Array, out: Floats, counts: Floats, listen: bool) -> float:
     """Return log Z and, unless it is -inf, write the marginals to `out`, which may be `scores`."""
     n_states = len(automaton.label)
     entered = np.empty((len(scores), n_states))
     mass, earlier, before = np.empty(n_states), np.empty(n_states), np.empty(n_states)
-    log_z = forward(automaton, scores, entered, mass)
+    log_z = forward(automaton, scores, entered, mass, listen)
     if log_z > -np.inf:
         for t in range(len(scores) - 1, -1, -1):
+            if interrupted(t, 4 * automaton.node.size * listen):
+                break
             fill(out[t], 0.0)
             for q in range(1, n_states):
                 out[t, automaton.label[q]] += mass[q]
@@ -169,4 +175,4 @@ def logs_block(
     """As the blocks of the scaled recursions, but it never gives up."""
     for i in members_of(batches, block):
         rows = scores[batches.offsets[i] : batches.offsets[i + 1]]
-        log_z[i] = forward_backward(automaton, rows, rows, counts[block])
+        log_z[i] = forward_backward(automaton, rows, rows, counts[block], np.bool_(True))

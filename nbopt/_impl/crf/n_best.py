@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbopt._core.progress import checkpoint
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._impl.crf.kernel_types import Automaton
 from nbopt._types import Floats
 

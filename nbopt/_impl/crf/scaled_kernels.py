@@ -10,6 +10,7 @@ count of each node to its row of `counts`. Sequences that it gives up are not to
 import numpy as np
 
 from nbopt._compiler.blas import multiply, multiply_transposed
+from nbopt._compiler.interrupts import interrupted
 from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import (
     LANES,
@@ -91,6 +92,8 @@ def first_order_block(
 
         least = spread(1.0)
         for t in range(longest):
+            if interrupted(t, len(members) * width * width // 4):
+                return
             first, last = steps[t], steps[t + 1]
             if t:
                 multiply(forward[steps[t - 1] : steps[t - 1] + last - first], forth, forward[first:last])
@@ -113,6 +116,8 @@ def first_order_block(
 
         backward = np.empty((len(members), width))
         for t in range(longest - 1, -1, -1):
+            if interrupted(t, len(members) * width * width // 4):
+                return
             first, last = steps[t], steps[t + 1]
             for i in range(last - first):
                 goes_on, source = i < steps[t + 2] - last, (offsets[members[i]] + t) * width
@@ -180,6 +185,8 @@ def any_order_block(
         for j in range(0, leaves, LANES):
             store(tree, leaves + j, zero if j else spread(1.0))
         for t in range(lengths[0]):
+            if interrupted(t, LANES * len(terms)):
+                return
             for j in range(leaves - LANES, 0, -LANES):
                 store(tree, j, add(load(tree, 2 * j), load(tree, 2 * j + LANES)))
                 store(states, j, zero)
@@ -210,6 +217,8 @@ def any_order_block(
         for j in range(0, leaves, LANES):
             store(tree, leaves + j, zero)
         for t in range(lengths[0] - 1, -1, -1):
+            if interrupted(t, LANES * len(terms)):
+                return
             for lane in range(LANES):
                 sums[lane] = t == lengths[lane] - 1
             for q in range(1, n_states):

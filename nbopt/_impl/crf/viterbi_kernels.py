@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nbopt._compiler.interrupts import interrupted
 from nbopt._compiler.jit import jit
 from nbopt._compiler.references import borrowed
 from nbopt._compiler.simd import LANES, add, larger, load, spread, store
@@ -61,7 +62,7 @@ def first_largest(values: Floats) -> int:
 
 
 @jit
-def best_path(automaton: Automaton, scores: Array, values: Floats, labels: Indices) -> float:
+def best_path(automaton: Automaton, scores: Array, values: Floats, labels: Indices, listen: bool) -> float:
     """Write the best labels and return their score. ``values[t, q]`` is the best way to q in t steps."""
     automaton, scores, values = borrowed((automaton, scores, values))
     n_states = len(automaton.label)
@@ -69,6 +70,8 @@ def best_path(automaton: Automaton, scores: Array, values: Floats, labels: Indic
     fill(values[0], -np.inf)
     values[0, 0] = 0.0
     for t in range(len(scores)):
+        if interrupted(t, automaton.node.size * listen):
+            return -np.inf
         best_step(automaton, values[t], values[t + 1], tree)
         for q in range(1, n_states):
             values[t + 1, q] += scores[t, automaton.label[q]]
@@ -89,4 +92,4 @@ def viterbi_block(
     for i in members_of(batches, block):
         first, last = batches.offsets[i], batches.offsets[i + 1]
         values = np.empty((last - first + 1, len(automaton.label)))
-        best[i] = best_path(automaton, scores[first:last], values, labels[first:last])
+        best[i] = best_path(automaton, scores[first:last], values, labels[first:last], np.bool_(True))

@@ -12,14 +12,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, check_table, column_names, require_columns, require_targets
 from nbopt._core.indicators import dense_indicators, indicators
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar, slices
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.threads import use_threads
 from nbopt._impl.csdpp.costs import checked_cost, require_finite_cost, row_costs
 from nbopt._impl.csdpp.kernel_types import ByExpectedF, BySign, State
-from nbopt._impl.csdpp.ridge_kernels import LARGEST_LEVERAGE, Ridge, pack_dense
+from nbopt._impl.csdpp.ridge_kernels import LARGEST_LEVERAGE, pack_dense
 from nbopt._impl.csdpp.state import Settings, linear_map, new_learner, writable
-from nbopt._impl.csdpp.stream_kernels import learn_rows, new_workspace, score_rows
+from nbopt._impl.csdpp.stream_kernels import Learner, learn_rows, new_workspace, score_rows
 from nbopt._numeric.csr import Csr
 from nbopt._types import Array, Floats
 
@@ -135,7 +136,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
                 "Set them back, or start again with fit"
             )
         _require_moderate_rows(X, settings)
-        checks.require_memory(bytes_per_label * n_rows * n_labels, "The result", "Pass X in parts.")
+        require_memory(bytes_per_label * n_rows * n_labels, "The result", "Pass X in parts.")
         require_finite_cost(cost, truth)
         if reset:
             limit = checks.number(self.memory_limit, "memory_limit", above=0)
@@ -178,7 +179,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         learner, cost, _ = self.state_
         space = new_workspace(learner, learner.basis, X.shape[0])
         with progress_bar(self.progress, X.shape[0], "rows") as advance:
-            for part, rows in _pieces(X, learner.ridge, truth.shape[1]):
+            for part, rows in _pieces(X, learner, truth.shape[1]):
                 labels = truth[part].toarray() if sparse.issparse(truth) else np.array(truth[part], order="C")
                 found = np.empty(labels.shape) if scores is None else scores[part]
                 if learn_rows(learner, cost, rows, labels, space, found) < len(labels):
@@ -210,9 +211,9 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
             ``X @ coef_.T + intercept_``. Higher means likelier.
         """
         learner, X = self._state().learner, self._read_rows(X, reset=False)
-        checks.require_memory(17 * X.shape[0] * len(self.classes_), "The result", "Pass X in parts.")
+        require_memory(17 * X.shape[0] * len(self.classes_), "The result", "Pass X in parts.")
         scores = np.empty((X.shape[0], len(self.classes_)))
-        for part, rows in _pieces(X, learner.ridge, len(self.classes_)):
+        for part, rows in _pieces(X, learner, len(self.classes_)):
             score_rows(learner, rows, scores[part])
         if not np.isfinite(scores).all():
             raise ValueError("X is so large that its scores overflow; scale it")
@@ -319,10 +320,12 @@ def _require_moderate_rows(X: Any, settings: Settings) -> None:
         )
 
 
-def _pieces(X: Any, ridge: Ridge, n_labels: int) -> Iterator[tuple[slice, Csr]]:
+def _pieces(X: Any, learner: Learner, n_labels: int) -> Iterator[tuple[slice, Csr]]:
     """Yield the rows as the kernels take them, in parts that are short in time and in memory."""
     most = max(_SLICE_ENTRIES // (X.shape[1] + n_labels), 64)
-    for first, last in slices(X.shape[0], first=min(max(10**8 // ridge.table.size, 1), most)):
+    ridge, basis = learner.ridge, learner.basis
+    row_cost = ridge.table.size + (0 if basis is None else len(basis.spectrum) * basis.directions.size)
+    for first, last in slices(X.shape[0], first=min(max(10**8 // row_cost, 1), most)):
         for start in range(first, last, most):
             part = slice(start, min(start + most, last))
             if not sparse.issparse(X):

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._core import checks
 from nbopt._core.objective import prepare, try_method
-from nbopt._core.progress import checkpoint
 from nbopt._impl.csdpp.costs_kernels import ACCURACY, F1, HAMMING, RANK, Cost, costs_of, first_bad_counts
 from nbopt._types import Array, Floats
 

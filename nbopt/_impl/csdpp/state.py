@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbopt._compiler.simd import aligned_zeros
-from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._core.storable import storable
 from nbopt._impl.csdpp.costs_kernels import Cost
 from nbopt._impl.csdpp.kernel_types import ByExpectedF, BySign, State
@@ -16,7 +16,7 @@ from nbopt._impl.csdpp.stream_kernels import Learner
 from nbopt._types import Floats
 
 
-@storable("csdpp.Settings")
+@storable("csdpp.Settings", "l2", "fit_intercept", "n_components", "variant", "step_size")
 class Settings(NamedTuple):
     """What cannot change in the course of a stream. `n_components` is the label count for no projection."""
 
@@ -27,8 +27,15 @@ class Settings(NamedTuple):
     step_size: float = 0.0
 
 
-for _part in (Basis, ByExpectedF, BySign, Cost, Learner, Ridge, State):
-    storable(f"csdpp.{_part.__name__}")(_part)
+storable("csdpp.Basis", "directions", "spectrum", "dropped", "stream", "rate", "variant", "code_weights")(
+    Basis
+)
+storable("csdpp.ByExpectedF", "beta", "zero_division")(ByExpectedF)
+storable("csdpp.BySign", "level")(BySign)
+storable("csdpp.Cost", "kind")(Cost)
+storable("csdpp.Learner", "ridge", "basis", "order", "n_rows")(Learner)
+storable("csdpp.Ridge", "table", "waiting", "gains", "n_features", "fit_intercept", "l2")(Ridge)
+storable("csdpp.State", "learner", "cost", "decoder")(State)
 
 
 def _whole(length: int, unit: int) -> int:
@@ -74,7 +81,7 @@ def _require_memory(n_bytes: int, n_features: int, n_labels: int, limit: float) 
         "Memory and time grow with the square of the feature count, so reduce the features first, such as "
         "with HashingVectorizer(n_features=4096), SparseRandomProjection or TruncatedSVD."
     )
-    checks.require_memory(n_bytes, what, way_out)
+    require_memory(n_bytes, what, way_out)
     if n_bytes > limit * 1e9:
         raise ValueError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB of memory, which is above memory_limit={limit:g}. "

@@ -27,18 +27,28 @@ class Traits(NamedTuple):
 
 
 def traits_of(given: Given, run: Greedy) -> Traits:
-    """Go by what is declared, what greedy saw, and a quick check on sets up to twice as large."""
-    declared, queue = given.properties, run.queue
+    """Go by what is declared, what greedy saw, and a quick check.
+
+    The bounds need monotonicity on sets twice as large as the chosen one, which strict limits keep from view.
+    """
+    declared, queue, limits = given.properties, run.queue, run.limits
     submodular, monotone = bool(declared & (SUBMODULAR | {"k-submodular"})), "monotone" in declared
     noise = _TOLERANCE * max(np.abs(queue.first_gains).max(), abs(run.choice.value))
     if submodular:
-        exact = monotone or (can_undo(given, 1) and last_gains(given.objective).min() >= -noise)
+        exact = monotone or (
+            not limits.strict and can_undo(given, 1) and last_gains(given.objective).min() >= -noise
+        )
         return Traits(True, bool(exact))
     if given.is_built_in:
         return Traits(False, monotone)
-    witness = glance(given.objective, np.ones(given.size, np.int64), longest=2 * len(run.choice.items) + 1)
-    found = witness("submodular")
-    if found or max(queue.record[0]["growth"], _growth_along_all(given)) > noise:
+    if limits.strict:
+        witness = glance(given.objective, limits.fits_alone().astype(np.int64), restrict=limits.packed)
+    else:
+        longest = 2 * len(run.choice.items) + 1
+        bounds = np.ones(given.size, np.int64)
+        witness = glance(given.objective, bounds, restrict=lambda movers, beside: movers[:longest])
+    found, growth = witness("submodular"), 0.0 if limits.strict else _growth_along_all(given)
+    if found or max(queue.record[0]["growth"], growth) > noise:
         reason = found.reason if found else "an item gained more after others had been chosen"
         warn(f"objective is not submodular, so there is no guarantee and no bound: {reason}")
         return Traits(False, monotone)

@@ -12,7 +12,7 @@ from nbopt._core.foreign import is_pandas
 from nbopt._impl.curvature.limits_kernels import Room
 from nbopt._impl.submodular.objectives.matrices import nonnegative_vector
 from nbopt._impl.submodular.protocol import Given
-from nbopt._types import Floats, Indices
+from nbopt._types import Array, Floats, Indices
 
 # Costs of 0.1 and 0.2 fit a budget of 0.3.
 _ROUNDING = 1e-13
@@ -25,6 +25,7 @@ class Limits(NamedTuple):
     budget: float
     initial: Indices
     least: float  # what an item must exceed in gain
+    strict: bool = False  # whether even a check or a bound must keep the objective within them
 
     @classmethod
     def read(
@@ -71,6 +72,11 @@ class Limits(NamedTuple):
         return self.budget < math.inf
 
     @property
+    def allows_all(self) -> bool:
+        room = self.room(np.arange(len(self.costs)))
+        return bool(room.places.min() >= 0 and room.money[0] >= 0)
+
+    @property
     def has_quotas(self) -> bool:
         """Whether some quota can be met before the count is."""
         return bool((self.places[:-1] < np.minimum(np.bincount(self.groups), self.places[-1])).any())
@@ -90,9 +96,42 @@ class Limits(NamedTuple):
     def candidates(self) -> Indices:
         """The items that fit beside the initial ones."""
         room = self.room(self.initial)
-        fits = (room.places[self.groups] > 0) & (self.costs <= room.money[0])
+        fits = (room.places[self.groups] > 0) & (self.costs <= room.money[0]) & (not room.is_full())
         fits[self.initial] = False
         return np.flatnonzero(fits)
+
+    def fits_alone(self) -> Array:
+        return (self.places[self.groups] > 0) & (self.costs <= self.budget) & (self.places[-1] > 0)
+
+    def packed(self, items: Indices, *, beside: Indices | None = None) -> Indices:
+        """Take the items in turn where they fit, and leave room for any one of those `beside`."""
+        room = self.room(items[:0])
+        if beside is not None and len(beside):
+            room.places[[*np.unique(self.groups[beside]), -1]] -= 1
+            room.money[0] -= self.costs[beside].max()
+        taken = []
+        for e in items:
+            if room.is_full():
+                break
+            if room.fits(e):
+                room.take(e, 1)
+                taken.append(e)
+        return np.array(taken, np.int64)
+
+    def trial_levels(self) -> Indices:
+        """A set within the limits, as 0 and 1, on which to try a user's methods."""
+        allowed, levels = np.flatnonzero(self.fits_alone()), np.zeros(len(self.costs), np.int64)
+        places = np.unique(np.linspace(0, len(allowed) - 1, min(len(allowed), 8)).astype(int))
+        levels[self.packed(allowed[np.roll(places, 1)])] = 1
+        return levels
+
+    def longest_prefixes(self, chosen: Indices, items: Indices) -> Indices:
+        """For each of the `items`, how many of the first `chosen` it fits beside."""
+        by_money = np.searchsorted(np.cumsum(self.costs[chosen]), self.budget - self.costs[items], "right")
+        filled = self.room(chosen).places[:-1] <= 0
+        by_group = np.where(filled, 0, len(chosen))
+        np.maximum.at(by_group, self.groups[chosen], np.arange(len(chosen)))  # all but the group's last
+        return np.minimum(by_money, by_group[self.groups[items]]).clip(max=self.places[-1] - 1)
 
     def most(self, gains: Floats) -> tuple[float, Indices]:
         """Bound the sum of `gains` over what can join the initial items, and list those that decide it."""

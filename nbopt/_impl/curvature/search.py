@@ -65,6 +65,22 @@ def ordered(objective: Any, limits: Limits, items: Indices) -> Choice:
     return Choice(queue.picks, queue.gains[queue.picks])
 
 
+def gain_bounds(point: Point, limits: Limits, chosen: Indices, items: Indices) -> Floats:
+    """At least what each of the `items` would gain at `point`, which holds the `chosen`.
+
+    Under strict limits it is the gain beside as many of the chosen as the item fits with. By submodularity
+    that is no less.
+    """
+    if not limits.strict:
+        return point.gains(items)
+    lengths = limits.longest_prefixes(chosen, items)
+    chosen = chosen[: lengths.max(initial=0)]
+    order = np.argsort(np.r_[lengths, np.arange(len(chosen))], kind="stable")
+    gains = np.empty(len(order))
+    gains[order] = Point(point.objective).walk(np.r_[items, chosen][order], 1, order >= len(items))
+    return gains[: len(items)]
+
+
 class Greedy:
     """A greedy run from the initial items."""
 
@@ -77,9 +93,12 @@ class Greedy:
         self.queue = queue = extend(
             self.point, room, limits.candidates(), by_cost=by_cost, least=limits.least, advance=advance
         )
-        self.choice = Choice(queue.picks, queue.gains[queue.picks])
+        self.choice, self.order = (
+            Choice(queue.picks, queue.gains[queue.picks]),
+            np.r_[limits.initial, queue.picks],
+        )
         if by_cost or len(limits.initial):
-            self.choice = ordered(objective, limits, np.r_[limits.initial, queue.picks])
+            self.choice = ordered(objective, limits, self.order)
 
     def first_bound(self) -> float:
         """No set is worth more than its items one by one. This needs no monotonicity."""
@@ -98,23 +117,28 @@ class Greedy:
             if len(suspects) > size:
                 largest = suspects[np.argpartition(-gains[suspects], size)[:size]]
                 suspects = np.union1d(largest, deciding[stale[deciding]])
-            gains[suspects], stale[suspects], size = self.point.gains(suspects), False, 2 * size
+            gains[suspects], stale[suspects], size = (
+                gain_bounds(self.point, self.limits, self.order, suspects),
+                False,
+                2 * size,
+            )
 
 
 def improved(
     objective: Any, limits: Limits, start: Indices, tol: float, max_iter: int, advance: Advance
 ) -> Choice:
     """Swap until no swap gains `tol` of the median gain. Money that a swap frees is spent."""
-    point, room, candidates = Point(objective), limits.room(start), limits.candidates()
+    point, candidates = Point(objective), limits.candidates()
     sizes = np.abs(point.move(start))
     least = max(tol * np.median(sizes), 1e-14 * sizes.sum()) if len(start) else 0.0
     for n_sweeps in count(1):
-        inside = point.x[candidates] > 0
+        inside, room = point.x[candidates] > 0, limits.room(np.flatnonzero(point.x))
         n_changes = _sweep(point, room, candidates[inside], candidates[~inside], least)
         if point.tally[BAD_ITEM]:  # removals have let the state drift to where the objective is not defined
             return ordered(objective, limits, np.flatnonzero(point.x))
         if n_changes and limits.has_budget:
-            extend(point, room, candidates[point.x[candidates] == 0], by_cost=True, least=least)
+            fits = (room.places[room.groups] > 0) & (room.costs <= room.money[0]) & (point.x == 0)
+            extend(point, room, candidates[fits[candidates]], by_cost=True, least=least)
         advance(n_changes)
         if not n_changes or n_sweeps == max_iter:
             break

@@ -9,7 +9,7 @@ from nbopt._core.threads import run_tasks
 from nbopt._impl.curvature.assumptions import checked_split, traits_of
 from nbopt._impl.curvature.limits import Limits
 from nbopt._impl.curvature.published import Published
-from nbopt._impl.curvature.search import Choice, Greedy, improved, ordered
+from nbopt._impl.curvature.search import Choice, Greedy, gain_bounds, improved, ordered
 from nbopt._impl.submodular.point import Point
 from nbopt._impl.submodular.protocol import Given
 from nbopt._impl.submodular.trials import can_undo, cannot_undo, may_undo
@@ -62,7 +62,10 @@ def select(given: Given, limits: Limits, settings: Settings, advance: Advance) -
         rounded, starts = ordered(objective, limits, roundings[0]), starts + roundings
         choices = [rounded] if method == "curvature" and not settings.polish else [*choices, rounded]
 
-    if method != "greedy" and settings.polish and may_undo(given, 1, "swaps are", 'method="greedy"'):
+    swaps = method != "greedy" and settings.polish
+    if swaps and (
+        given.is_built_in or may_undo(given, limits.trial_levels(), "swaps are", 'method="greedy"')
+    ):
         distinct = list({np.sort(start).tobytes(): start for start in starts}.values())
 
         def swapped(start: Indices) -> Choice:
@@ -91,5 +94,6 @@ def _obstacle(given: Given, limits: Limits, guarantee: float | None) -> str:
 def _bound_at(given: Given, limits: Limits, choice: Choice) -> float:
     point, candidates, gains = Point(given.objective), limits.candidates(), np.zeros(given.size)
     point.move(choice.items)
-    gains[candidates] = point.gains(candidates)
+    outside = candidates[point.x[candidates] == 0]
+    gains[outside] = gain_bounds(point, limits, choice.items, outside)
     return choice.value + limits.most(gains)[0]

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._impl.submodular.objectives.coverage import Coverage
 from nbopt._impl.submodular.objectives.facility_location import (
     FacilityLocation,
@@ -101,9 +101,7 @@ def _by_clients(objective: FacilityLocation | SparseFacilityLocation) -> Split:
     n, service = objective.size(), full_point(objective).state
     rest: FacilityLocation | SparseFacilityLocation
     if isinstance(objective, FacilityLocation):
-        checks.require_memory(
-            17 * objective.similarity.size, "The published method", "Use sparse similarities."
-        )
+        require_memory(17 * objective.similarity.size, "The published method", "Use sparse similarities.")
         least = np.minimum(objective.similarity.min(axis=0), service.second)
         capped = np.minimum(objective.similarity, service.second)
         rest = from_dense(np.subtract(capped, least, out=capped))

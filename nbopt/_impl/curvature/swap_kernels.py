@@ -24,7 +24,8 @@ class Sweep(NamedTuple):
 
 
 @jit.inline
-def _flip(objective: Any, state: Any, x: Indices, e: int) -> None:
+def _flip(objective: Any, state: Any, x: Indices, room: Room, e: int) -> None:
+    room.take(e, 1 - 2 * x[e])
     objective.move(state, e, x[e], 1 - x[e])
     x[e] = 1 - x[e]
 
@@ -48,9 +49,8 @@ def by_overlaps(
             if change > most and room.fits_for(e, chosen[place]):
                 best, most = place, change
         if best >= 0:
-            for item in (e, chosen[best]):
-                room.take(item, 1 - 2 * x[item])
-                _flip(objective, state, x, item)
+            for item in (chosen[best], e):
+                _flip(objective, state, x, room, item)
             chosen[best] = e
             record["n_swaps"] += 1
             for place in range(len(chosen)):
@@ -77,7 +77,7 @@ def by_halving(
         wanted = min(place + (1 << level), len(chosen)) if level >= 0 else place
         if record["n_out"] != wanted:
             step = 1 if record["n_out"] < wanted else -1
-            _flip(objective, state, x, chosen[record["n_out"] + min(step, 0)])
+            _flip(objective, state, x, room, chosen[record["n_out"] + min(step, 0)])
             record["n_out"] += step
         elif level < 0:
             place = record["place"] = record["n_out"] = place + (1 << (-1 - level))
@@ -91,7 +91,7 @@ def by_halving(
             seen, kept = record["n_seen"], record["n_kept"]
             e = candidates[seen]
             record["n_seen"] += 1
-            if x[e] == 0 and (level > 0 or room.fits_for(e, chosen[place])):
+            if x[e] == 0 and room.fits(e):
                 gain = tallied(objective.gain(state, e, x[e], x[e] + 1), e, tally)
                 if gain > sweep.losses[place] + sweep.least:
                     candidates[seen], candidates[kept], record["n_kept"] = candidates[kept], e, kept + 1
@@ -103,8 +103,6 @@ def by_halving(
                 # Swaps may have changed the loss.
                 loss = tallied(objective.gain(state, r, x[r], x[r] + 1), r, tally)
                 if record["best_gain"] > loss + sweep.least:
-                    room.take(r, -1)
-                    room.take(record["best"], 1)
                     chosen[place] = record["best"]
                     record["n_swaps"] += 1
             record["level"] = level - 1 if level > 0 and counts[level] > 0 else -1 - level

@@ -14,7 +14,7 @@ from nbopt._impl.cvar.row_kernels import DenseRows, Rows, SparseRows
 from nbopt._types import Array, Floats, Indices
 
 
-@storable("cvar.Basis")
+@storable("cvar.Basis", "centre", "scale", "matrix", "bias", "penalty")
 class Basis(NamedTuple):
     """A row x becomes ``((x - centre) * scale) @ matrix``, with `bias` as a last entry.
 

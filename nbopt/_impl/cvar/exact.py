@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbopt._core.checks import require_memory
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance, silent
 from nbopt._impl.cvar.dual_bound import lower_bound
 from nbopt._impl.cvar.interior_point import Goal, Optimum, interior_point, solve_on_working_set

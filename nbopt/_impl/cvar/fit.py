@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._core.checks import require_memory
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._impl.cvar.design import Basis
 from nbopt._impl.cvar.exact import count_terms, solve_exact

@@ -177,7 +177,7 @@ def _predict_rows(coef: Floats, intercept: Floats, finish: Callable[[Floats], Ar
     return [finish(z[:, 0] if len(coef) == 1 else z)]
 
 
-@storable("cvar.CVaRRegressor")
+@storable("cvar.CVaRRegressor", "_stream")
 class CVaRRegressor(Regression, LinearModel):
     """Linear regression that minimises the mean of its worst losses.
 
@@ -302,7 +302,7 @@ class CVaRRegressor(Regression, LinearModel):
         return self._partial_fit(X, y, sample_weight)
 
 
-@storable("cvar.CVaRClassifier")
+@storable("cvar.CVaRClassifier", "_stream")
 class CVaRClassifier(Classification, LinearModel):
     """A linear classifier that minimises the mean of its worst losses.
 

@@ -7,14 +7,13 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from nbopt._core import checks
-from nbopt._core.foreign import is_pandas, is_xarray
+from nbopt._core.foreign import is_xarray
 from nbopt._core.labels import Axis
-from nbopt._core.lazy import is_frame, is_lazy, require_in_memory
-from nbopt._core.progress import slices
+from nbopt._core.lazy import empty_like, is_frame, is_lazy, require_in_memory
 from nbopt._impl.cvar.loss_kernels import HINGE
 from nbopt._impl.cvar.problem import REGRESSION_LOSSES, evaluate_losses
 from nbopt._impl.cvar.smooth_kernels import Loss
-from nbopt._numeric.selection import upper_tails
+from nbopt._impl.cvar.tails import row_tails
 from nbopt._types import Floats
 
 _JOINED = "nbopt_joined"
@@ -26,7 +25,13 @@ def tail_along(losses: Any, tail: float, sample_weight: Any, axis: int | None, d
         losses, sample_weight, dim = _joined(losses, sample_weight, dim)
     if lazy := is_lazy(losses):
         from nbopt._core.dask.arrays import as_array, flattened
+        from nbopt._core.dask.shuffles import in_one_order, require_fixed_order
         from nbopt._impl.cvar.dask.tails import chunked_tails
+
+        if is_frame(losses) and losses.ndim == 2 and axis in (1, -1):
+            require_fixed_order(losses, "losses")
+        else:
+            losses, sample_weight = in_one_order(losses=losses, sample_weight=sample_weight)
     values = as_array(losses, "losses") if lazy else checks.real_array(losses, "losses")
     if dim is not None:
         dims = losses.dims if is_xarray(losses) else ()
@@ -42,7 +47,7 @@ def tail_along(losses: Any, tail: float, sample_weight: Any, axis: int | None, d
     axis = checks.integer(axis, "axis", at_least=-values.ndim, at_most=values.ndim - 1) % values.ndim
     along = Axis.of(losses, axis)
     if is_frame(losses):  # only the columns' labels are at hand
-        losses, along = (losses._meta, along) if axis == 0 else (None, Axis.of(losses._meta, 1))
+        losses, along = (empty_like(losses), along) if axis == 0 else (None, Axis.of(empty_like(losses), 1))
     weights = None if sample_weight is None else along.align(sample_weight, "sample_weight")
     if lazy:
         edges, means = chunked_tails(values, axis, tail, weights)
@@ -53,7 +58,7 @@ def tail_along(losses: Any, tail: float, sample_weight: Any, axis: int | None, d
         return template.copy(data=edges), template.copy(data=means)
     if not edges.shape:
         return float(edges), float(means)
-    kept = Axis.of(losses, 1 - axis) if is_pandas(losses) else Axis()
+    kept = Axis.of(losses, 1 - axis) if values.ndim == 2 else Axis()
     return kept.label(edges, "value_at_risk"), kept.label(means, "cvar")
 
 
@@ -68,21 +73,6 @@ def _joined(losses: Any, weights: Any, dims: list[Hashable]) -> tuple[Any, Any, 
         weights = weights.reindex_like(losses).variable.set_dims(sizes).data
     joined = losses.stack({_JOINED: dims}, create_index=False)
     return joined, None if weights is None else np.ravel(weights), _JOINED
-
-
-def row_tails(rows: Floats, tail: float, sample_weight: Any) -> tuple[Floats, Floats]:
-    """Return the value at risk and the CVaR along the last axis."""
-    shape, length = rows.shape[:-1], rows.shape[-1]
-    rows = checks.read_only(np.ascontiguousarray(rows).reshape(-1, length))
-    weights, mass = None, tail * length
-    if sample_weight is not None:
-        given = checks.sample_weights(sample_weight, length)
-        weights = given / given.max()
-        mass = max(tail * weights.sum(), 1e-300)
-    out = np.empty((2, len(rows)))
-    for start, stop in slices(len(rows), first=max(2**16 // length, 1)):
-        upper_tails(rows, weights, mass, start, stop, out)
-    return out[0].reshape(shape), out[1].reshape(shape)
 
 
 def model_losses(estimator: Any, X: Any, y: Any, loss: str, huber_threshold: float) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbopt._core.checks import require_memory
+from nbopt._core.memory import require_memory
 from nbopt._core.objective import prepare, try_method
 from nbopt._core.progress import progress_bar, slices
 from nbopt._impl.cvar import minimize_kernels as stages

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._core.checks import require_memory
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar, slices
 from nbopt._core.threads import count_blocks, run_blocks
 from nbopt._impl.cvar import mlp_kernels as kernel

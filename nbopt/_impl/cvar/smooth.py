@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._core.progress import Advance, checkpoint
+from nbopt._compiler.interrupts import checkpoint
+from nbopt._core.progress import Advance
 from nbopt._impl.cvar.dual_bound import lower_bound, tangents
 from nbopt._impl.cvar.loss_kernels import HINGE
 from nbopt._impl.cvar.problem import Problem, Solution

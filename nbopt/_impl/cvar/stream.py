@@ -24,7 +24,7 @@ from nbopt._types import Floats
 _REACH = {True: FIRST_REACH, False: 1.0}
 
 
-@storable("cvar.FirstRows")
+@storable("cvar.FirstRows", "X", "y", "weights")
 @dataclass(frozen=True)
 class FirstRows:
     """A stream that is still too short to go on from."""
@@ -40,7 +40,19 @@ class FirstRows:
         return FirstRows(X, np.append(self.y, more.y), np.append(self.weights, more.weights))
 
 
-@storable("cvar.Stream")
+@storable(
+    "cvar.Stream",
+    "n_rows",
+    "mean_weight",
+    "moments",
+    "y_centre",
+    "y_scale",
+    "models",
+    "clock",
+    "basis",
+    "n_rows_at_basis",
+    "basis_l2",
+)
 @dataclass(frozen=True)
 class Stream:
     """A descent between batches.

@@ -22,7 +22,7 @@ _EPSILON = np.finfo(float).eps
 NARROW = 256
 
 
-@storable("cvar.Moments")
+@storable("cvar.Moments", "centre", "spread", "correlation")
 class Moments(NamedTuple):
     """Columns' centres and spreads, and their correlations if they are known."""
 

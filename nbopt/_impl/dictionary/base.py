@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from nbopt._core import checks
 from nbopt._core.estimator import check_table
 from nbopt._core.labels import Axis
-from nbopt._core.lazy import is_lazy
+from nbopt._core.lazy import is_lazy, require_in_memory
 from nbopt._core.random import RandomState
 from nbopt._core.threads import use_threads
 from nbopt._impl.dictionary.candidates import Candidates, distinct_candidates
@@ -55,7 +55,9 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         if is_lazy(X):
             from nbopt._impl.dictionary.dask import transform_lazily
 
-            return transform_lazily(self, X, n_nonzero, groups)
+            if not isinstance(constraint := self._constraint(), Partition | None):
+                require_in_memory(X, "X", f"{type(constraint).__name__}, which ties rows together,")
+            return transform_lazily(self, X, self.n_nonzero if n_nonzero is None else n_nonzero, groups)
         signals, constraint = self._signals(X, reset=False), self._constraint()
         if groups is not None:
             if not isinstance(constraint, Block):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import dct
 
 from nbopt._compiler.simd import aligned_zeros
-from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._impl.dictionary.selection_kernels import STRIDE
 from nbopt._types import Array, Floats, Indices
 
@@ -65,7 +65,7 @@ class Candidates(NamedTuple):
 
 def distinct_candidates(rows: Floats, places: Indices, parts: Indices) -> Candidates:
     """Normalise, and drop zero rows and those that repeat an earlier one of their part, up to sign."""
-    checks.require_memory(
+    require_memory(
         24 * len(places) ** 2, "The candidates' Gram matrix", "Pass fewer candidates, or lower n_candidates."
     )
     atoms, norms = unit_rows(rows[places])

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nbopt._compiler.interrupts import LISTENING_PERIOD
 from nbopt._compiler.simd import LAST_TAG, aligned_zeros, padded
 from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._core.threads import run_blocks
 from nbopt._impl.dictionary.coding_kernels import Batch, Coder, code_block
@@ -31,7 +33,7 @@ class Codes(NamedTuple):
         starts = np.arange(n_rows + 1) * most
         codes = sparse.csr_array((self.weights.ravel(), self.supports.ravel(), starts), (n_rows, n_atoms))
         if not sparse_output:
-            checks.require_memory(8 * n_rows * n_atoms, "A dense table of codes", "Pass sparse_output=True.")
+            require_memory(8 * n_rows * n_atoms, "A dense table of codes", "Pass sparse_output=True.")
             return codes.toarray()
         codes = codes.copy()
         codes.eliminate_zeros()
@@ -51,7 +53,7 @@ def encode(signals: Floats, atoms: Floats, sparsity: Sparsity, exact: bool, prog
     n, width = len(atoms), padded(len(atoms))
     if n > LAST_TAG:
         raise ValueError(f"atoms has {n:,} rows, and at most {LAST_TAG:,} are allowed")
-    checks.require_memory(
+    require_memory(
         24 * sparsity.most * (len(signals) + width),
         "Coding",
         "Lower n_nonzero, or pass fewer rows at a time.",
@@ -92,9 +94,10 @@ def _pursue(
         np.zeros((0, 0) if sparsity.mean_nonzero is None else shape),
     )
     n_groups = len(sparsity.limits)
-    per_tile = max(1, min(max(8192 // width, 16), 64) * n_groups // len(signals))
-    per_block = per_tile * (8 if width <= 512 else 1)
     work = len(signals) * width * (d + 4 * sparsity.most**2)
+    affordable = max(4 * LISTENING_PERIOD * n_groups // work, 1)
+    per_tile = min(max(1, min(max(8192 // width, 16), 64) * n_groups // len(signals)), affordable)
+    per_block = per_tile * min(8 if width <= 512 else 1, affordable // per_tile)
     n_blocks = -(-n_groups // per_block)
     with progress_bar(progress, n_blocks, "blocks") as advance:
         run_blocks(code_block, n_blocks, per_block, per_tile, coder, batch, work=work, advance=advance)

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from nbopt._compiler.blas import multiply, multiply_vector
+from nbopt._compiler.interrupts import interrupted
 from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import (
@@ -91,7 +92,7 @@ def _code_groups(
                 if len(batch.barred) or len(coder.parts):
                     _bar_atoms(coder, batch, group, pursuit, count)
                 atom = best_atom(pursuit, products, first, last, width, coder.exact)
-            if atom < 0:
+            if atom < 0 or interrupted(count, (last - first + limit) * width):
                 break
             take_atom(pursuit, products, first, last, count, atom)
             if count + 1 < limit:

@@ -3,25 +3,23 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
+from sklearn.base import BaseEstimator
 
 from nbopt._core.dask.arrays import Output, as_array, as_table, map_batch, read_table, with_lengths
+from nbopt._core.dask.shuffles import in_one_order
 from nbopt._core.lazy import is_lazy, require_in_memory
-from nbopt._impl.dictionary.constraints import Partition
 from nbopt._types import Array
-
-if TYPE_CHECKING:
-    from nbopt._impl.dictionary.base import Selector
 
 
 def code_lazily(code: Callable[..., Any], signals: Any, n_nonzero: Any) -> Any:
     """Map ``code(rows, n_nonzero=...)``, after a row of zeros has tried its other arguments."""
     if getattr(signals, "ndim", 2) < 2:
         require_in_memory(signals, "signals", "a single signal")
+    signals, n_nonzero = in_one_order(signals=signals, n_nonzero=n_nonzero)
     arrays = [as_table(signals, "signals")]
     by_row = is_lazy(n_nonzero) or np.ndim(n_nonzero) > 0
     if by_row:
@@ -38,18 +36,11 @@ def _code_rows(code: Callable[..., Any], rows: Array, n_nonzero: Any) -> list[An
     return [code(rows, n_nonzero=n_nonzero)]
 
 
-def transform_lazily(model: "Selector", X: Any, n_nonzero: Any, groups: Any) -> Any:
-    constraint = model._constraint()
-    if not isinstance(constraint, Partition | None):
-        require_in_memory(X, "X", f"{type(constraint).__name__}, which ties rows together,")
-    if (
-        getattr(model, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        != "default"
-    ):
-        require_in_memory(X, "X", "the data frame that set_output asks for")
+def transform_lazily(model: BaseEstimator, X: Any, n_nonzero: Any, groups: Any) -> Any:
     table, coder = read_table(model, X, reset=False), copy(model).set_params(n_jobs=1)
     # Chunks have no names, and workers need no history.
     for name in ("feature_names_in_", "codes_", "_stream"):
         vars(coder).pop(name, None)
-    limits = model.n_nonzero if n_nonzero is None else n_nonzero
-    return code_lazily(partial(coder.transform, groups=groups), table, limits)
+    if hasattr(coder.transform(np.zeros((1, table.shape[1])), n_nonzero=1), "columns"):
+        require_in_memory(X, "X", "the data frame that set_output asks for")
+    return code_lazily(partial(coder.transform, groups=groups), table, n_nonzero)

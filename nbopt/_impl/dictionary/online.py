@@ -14,7 +14,7 @@ from nbopt._impl.dictionary.selection import new_table
 from nbopt._types import Floats, Indices
 
 
-@storable("dictionary.Stream")
+@storable("dictionary.Stream", "atoms", "places", "credits", "gaps", "largest_norm", "n_seen", "seed")
 class Stream(NamedTuple):
     """All that an online selector remembers. See `Learners` for the credits and the gaps."""
 

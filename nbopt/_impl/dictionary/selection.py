@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._compiler.simd import aligned_zeros, tag_of
-from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance
 from nbopt._core.threads import run_blocks
 from nbopt._impl.dictionary.candidates import Candidates, unit_rows
@@ -42,7 +42,7 @@ class Step(NamedTuple):
 def new_table(signals: Floats, candidates: Candidates, sparsity: Sparsity) -> Table:
     """Empty supports, whose gains are yet to be priced."""
     n_groups, (n, width) = len(sparsity.limits), candidates.gram.shape
-    checks.require_memory(
+    require_memory(
         8 * (len(signals) + n_groups) * (width + sparsity.most),
         f"Selection among {n:,} candidates for {len(signals):,} signals",
         "Set subsample, or pass fewer candidates.",

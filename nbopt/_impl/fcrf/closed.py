@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nbopt._compiler.simd import aligned_zeros, padded
-from nbopt._core.checks import require_memory
+from nbopt._core.memory import require_memory
 from nbopt._core.threads import run_blocks
 from nbopt._impl.crf.automata import Skeleton, require_edges
 from nbopt._impl.crf.chain import ChainGraph

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbopt._core.checks import memory_size, require_memory
+from nbopt._core.memory import memory_size, require_memory
 from nbopt._impl.crf.graph import Expectation, Graph, Sequences, bar
 from nbopt._impl.crf.kernel_types import Batches, Chains, members_of
 from nbopt._impl.crf.labels import choices

@@ -33,7 +33,11 @@ class ClosedStructure(NamedTuple):
                 for column in self.joint[z]:
                     by_tag[t, z] += scores[t, column]
         score = best_path(
-            self.automaton, by_tag, np.empty((len(scores) + 1, len(self.automaton.label))), path
+            self.automaton,
+            by_tag,
+            np.empty((len(scores) + 1, len(self.automaton.label))),
+            path,
+            np.bool_(False),
         )
         for t in range(len(scores)):
             copy(self.joint[path[t]], columns[t])

@@ -33,7 +33,7 @@ from nbopt._impl.fmeasure.thresholds import column_threshold, f_measure, row_thr
 from nbopt._types import Array, Floats
 
 
-@storable("fmeasure.FMeasureClassifier")
+@storable("fmeasure.FMeasureClassifier", "_response", "_fitted", "_label_names")
 class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Wrap a classifier so that it predicts for the F-measure, on a binary or a multi-label target.
 

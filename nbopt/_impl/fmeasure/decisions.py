@@ -12,6 +12,7 @@ from nbopt._core import checks
 from nbopt._core.errors import InfeasibleError
 from nbopt._core.indicators import canonical_csr
 from nbopt._core.lazy import require_in_memory
+from nbopt._core.memory import require_memory
 from nbopt._core.threads import run_blocks
 from nbopt._impl.fmeasure.decisions_kernels import Goal, decode_groups
 from nbopt._impl.fmeasure.integral_kernels import LARGEST_BETA
@@ -125,7 +126,7 @@ def _with_stored_zeros(matrix: Any, count: int, whole: bool) -> Any:
     rows = entries.row[entries.data > 0].astype(np.int64)
     n_positive = np.array([len(rows)]) if whole else np.bincount(rows, minlength=matrix.shape[0])
     short = np.flatnonzero(n_positive < count)
-    checks.require_memory(40 * len(short) * count, f"min_labels={count}", "Lower it.")
+    require_memory(40 * len(short) * count, f"min_labels={count}", "Lower it.")
     rows, columns = np.divmod((short[:, None] * matrix.shape[1] + np.arange(count)).ravel(), matrix.shape[1])
     places = np.append(entries.row, rows), np.append(entries.col, columns)
     return sparse.csr_array((np.append(entries.data, np.zeros(len(rows))), places), matrix.shape)

@@ -9,6 +9,7 @@ from scipy import sparse
 from nbopt._core import checks
 from nbopt._core.indicators import canonical_csr
 from nbopt._core.labels import Axis
+from nbopt._core.memory import require_memory
 from nbopt._core.threads import run_blocks
 from nbopt._impl.fmeasure.decisions import count_decision_blocks, require_room
 from nbopt._impl.fmeasure.decisions_kernels import Goal
@@ -70,7 +71,7 @@ def decode_sets(
         set_starts = np.searchsorted(places, np.arange(len(sets) + 1) * n_labels)
     sizes = np.diff(set_starts)
     tables = 16 * np.count_nonzero(np.bincount(sizes)) * min(n_labels, len(columns))
-    checks.require_memory(
+    require_memory(
         (n_decisions + 32) * n_labels + tables, "Decoding label_sets", "Pass fewer decisions or labels."
     )
     labels, f = np.zeros((n_decisions, n_labels), bool), np.empty(n_decisions)

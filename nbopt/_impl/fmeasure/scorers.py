@@ -18,7 +18,7 @@ from nbopt._types import Array, Floats
 LEVELS = {"predict_proba": (0.0, 0.5, 1.0), "decision_function": (-1.0, 0.0, 1.0)}
 
 
-@storable("fmeasure.Fitted")
+@storable("fmeasure.Fitted", "estimators", "constants")
 class Fitted(NamedTuple):
     """Classifiers for the labels that vary: one for each, or one for all.
 

@@ -160,7 +160,7 @@ class CRF(SequenceModel):
             from nbopt._impl.hocrf.dask import bags
 
             with use_threads(self.n_jobs):
-                bags.fit(self, X, y, self._settings())
+                bags.fit(self, X, y, self._settings(), self._choose_structure)
         else:
             self._fit(X, y)
         if self.verbose and X_dev is not None:
@@ -202,10 +202,13 @@ class CRF(SequenceModel):
         )
 
     def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: Settings) -> None:
-        self._choose_structure(labels.classes(), partial(count_windows, labels), settings)
-        require_unbroken(labels, self.forbidden_, self.forbidden_first_)
+        require_unbroken(
+            labels, *self._choose_structure(labels.classes(), partial(count_windows, labels), settings)
+        )
 
-    def _choose_structure(self, classes: list[Any], windows: Windows, settings: Settings) -> None:
+    def _choose_structure(
+        self, classes: list[Any], windows: Windows, settings: Settings
+    ) -> tuple[list[Any], list[Any]]:
         order, self.classes_ = checks.integer(self.order, "order"), classes
         if isinstance(self.forbidden, str):
             checks.option(self.forbidden, "forbidden", ["bio"])
@@ -217,6 +220,7 @@ class CRF(SequenceModel):
         self.patterns_ = choose_patterns(
             windows, self.classes_, order, self.patterns, all_pairs, settings.min_freq
         )
+        return self.forbidden_, self.forbidden_first_
 
     def _graph(self) -> ChainGraph:
         patterns, forbidden = (as_indices(each, self.classes_) for each in (self.patterns_, self.forbidden_))

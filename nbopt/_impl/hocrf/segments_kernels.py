@@ -7,6 +7,7 @@ and K more for being its last. ``lengths[d - 1, k]`` scores a segment of d posit
 
 import numpy as np
 
+from nbopt._compiler.interrupts import interrupted
 from nbopt._compiler.jit import jit
 from nbopt._compiler.references import borrowed
 from nbopt._compiler.simd import LANES
@@ -97,6 +98,8 @@ def segments_block(
         fill(ended[0], -np.inf)
         ended[0, 0] = top = 0.0
         for stop in range(1, size + 1):
+            if interrupted(stop, 20 * n_states * (most + n_labels)):
+                return
             step_forward(automaton, ended[stop - 1], entered[stop - 1], sums)
             n_lengths = segment_values(automaton, scores, lengths, extra, entered, stop, values)
             _shares(values, n_lengths, level, stop, tops, sums)
@@ -113,6 +116,8 @@ def segments_block(
 
         starting, marginals = np.zeros((size, n_states)), np.zeros((size, 3 * n_labels))
         for stop in range(size, 0, -1):
+            if interrupted(stop, 20 * n_states * (most + n_labels)):
+                return
             n_lengths = segment_values(automaton, scores, lengths, extra, entered, stop, values)
             _shares(values, n_lengths, level, stop, tops, sums)
             for q in range(n_states):
@@ -156,6 +161,8 @@ def best_segments(
     fill(ended.ravel(), -np.inf)
     ended[0, 0] = 0.0
     for stop in range(1, size + 1):
+        if interrupted(stop, 5 * n_states * (most + n_labels)):
+            return -np.inf
         best_step(automaton, ended[stop - 1], entered[stop - 1], tree)
         for d in range(segment_values(automaton, scores, lengths, extra, entered, stop, values)):
             for q in range(n_states):

@@ -9,6 +9,7 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, store_parameters
+from nbopt._core.memory import require_memory
 from nbopt._core.storable import storable
 from nbopt._impl.crf.automata import compile_patterns
 from nbopt._impl.crf.base import SequenceModel
@@ -168,9 +169,7 @@ class SemiMarkovCRF(SequenceModel):
         most = checks.integer(self.max_length, "max_length", at_least=1)
         if most < longest and any(kind is not None for _, _, kind in segments[-index]):
             raise ValueError(f"y[{-index}] has a segment of {longest} positions, but max_length is {most}")
-        checks.require_memory(
-            200 * most * n_kinds, f"A weight for each of {most:,} lengths", "Lower max_length."
-        )
+        require_memory(200 * most * n_kinds, f"A weight for each of {most:,} lengths", "Lower max_length.")
         return most
 
     def _graph(self) -> SegmentGraph:
@@ -187,7 +186,7 @@ class SemiMarkovCRF(SequenceModel):
             return []
         most, nothing = self.max_length_, dict[str, Any]()
         n_bytes = 8 * int(offsets[-1]) * most * (len(self.segment_classes_) + 16)
-        checks.require_memory(n_bytes, "Scoring every segment", "Lower max_length.")
+        require_memory(n_bytes, "Scoring every segment", "Lower max_length.")
         segments = (
             self.segment_features(sequence, start, start + size) if start + size <= length else nothing
             for sequence, length in zip(sequences, np.diff(offsets).tolist(), strict=True)

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from nbopt._core import checks
 from nbopt._core.foreign import is_pandas
+from nbopt._core.frames import as_pandas
 from nbopt._core.lazy import require_in_memory
 from nbopt._impl.hypergraph.edges import OracleEdge, distinct_vertices
 from nbopt._types import Array
@@ -48,7 +49,9 @@ def mutual_information_edge(
     ids = distinct_vertices(vertices)
     if (covariance is None) == (samples is None):
         raise ValueError("give either covariance or samples")
-    given = samples if covariance is None else covariance
+    given = as_pandas(samples if covariance is None else covariance)
+    if covariance is not None and given is not covariance and len(given) == given.shape[-1]:
+        given = given.set_axis(given.axes[-1])  # its rows have no labels of their own
     if is_pandas(given) and given.ndim == 2 and all(each in given.columns for each in ids):
         given = given[list(ids)] if covariance is None else given.loc[list(ids), list(ids)]
     return OracleEdge(ids, (_Discrete if covariance is None else _Gaussian)(given, len(ids)))

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from nbopt._core import checks
 from nbopt._core.foreign import is_xarray
+from nbopt._core.frames import as_pandas
 from nbopt._core.labels import Axis
 from nbopt._core.lazy import require_in_memory
 from nbopt._impl.hypergraph import ids
@@ -68,7 +69,7 @@ def _with_ids(edges: Any, name: str) -> tuple[list[Any], pd.Index]:
     if package in ("networkx", "xgi", "scipy"):  # a view of edges is a mapping to their attributes
         method = "from_incidence" if package == "scipy" else f"from_{package}, on the whole graph"
         raise TypeError(f"{name} is an object of {package}; use Hypergraph.{method}")
-    if isinstance(edges, Mapping | pd.Series):
+    if isinstance(edges := as_pandas(edges), Mapping | pd.Series):
         members = list(edges.values() if isinstance(edges, Mapping) else edges)
         return members, ids.index_of(edges.keys(), name, "edge")
     if isinstance(edges, str | bytes) or not np.iterable(edges):
@@ -95,6 +96,7 @@ def _holds_weights(edges: Any, groups: list[Any]) -> bool:
 
 
 def read_edges(edges: Any, weights: Any, vertices: Iterable[Any] | None) -> Parts:
+    edges = as_pandas(edges)
     groups, edge_ids = _with_ids(edges, "edges")
     if _holds_weights(edges, groups):
         raise ValueError("edges seems to hold weights beside the vertices; pass those apart, as weights=")
@@ -151,6 +153,7 @@ def read_incidence(matrix: Any, weights: Any) -> Parts:
 
 def read_table(frame: Any) -> Parts:
     require_in_memory(frame, "frame")
+    frame = as_pandas(frame)
     if not isinstance(frame, pd.DataFrame | Mapping) and np.ndim(np.asarray(frame, object)) != 2:
         raise ValueError("frame must be a table, with a row for each vertex")
     frame = frame.to_pandas() if is_xarray(frame) else pd.DataFrame(frame)

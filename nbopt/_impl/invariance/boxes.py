@@ -10,6 +10,7 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.errors import InfeasibleError
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance
 from nbopt._core.threads import use_threads
 from nbopt._impl.invariance.boxes_kernels import write_rows
@@ -63,7 +64,7 @@ def find_boxes(
     advance: Advance,
 ) -> Boxes:
     n_rows, n_columns = settings.n_copies * rivals.shape[1], 2 * groups.means.shape[1] + 1
-    checks.require_memory(
+    require_memory(
         8 * n_rows * n_columns,
         f"A program of {n_rows:,} rows and {n_columns:,} columns",
         "Use groups or patch_size, or lower n_noisy or n_rivals.",

@@ -27,6 +27,8 @@ class Inputs(NamedTuple):
     def aligned(self, value: Any, name: str) -> Any:
         """Put a labelled argument in the order of the input's labels."""
         value = as_numpy(value)
+        if Axis.of(value, -1).index is not None and not (is_pandas(value) or is_xarray(value)):
+            return Axis.of(self.given, -1).align(value, name, axis=-1)
         if _shares_dimensions(value, self.given):
             indexes = {dim: self.given.indexes[dim] for dim in value.indexes if dim in self.given.indexes}
             try:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from nbopt._core import checks
 from nbopt._core.errors import warn
+from nbopt._core.frames import as_pandas
 from nbopt._impl.invariance.inputs import Inputs
 from nbopt._types import Floats, Indices
 
@@ -32,7 +33,7 @@ class Limits(NamedTuple):
             delta = inputs.per_feature(delta, "delta")
             if delta.min() < 0 or not delta.any(axis=1).all():
                 raise ValueError("delta must be positive, or 0 for only some features")
-        if data_range is not None:
+        if (data_range := as_pandas(data_range)) is not None:
             if not (isinstance(data_range, tuple | list) or np.ndim(data_range)) or len(data_range) != 2:
                 raise ValueError(
                     "data_range must be a pair (low, high), of numbers or of arrays like an input"

@@ -10,6 +10,7 @@ import numpy as np
 from nbopt._compiler.methods import has_methods
 from nbopt._core import checks
 from nbopt._core.display import html_table
+from nbopt._core.memory import require_memory
 from nbopt._core.objective import prepare, try_method
 from nbopt._core.progress import progress_bar, slices
 from nbopt._core.random import RandomState, draw_seed
@@ -26,10 +27,26 @@ from nbopt._types import Array, Floats, Indices
 if TYPE_CHECKING:
     import xarray
 
-storable("ksubmodular.Learner")(rounds.Learner)
+storable(
+    "ksubmodular.Learner",
+    "monotone",
+    "by_gradient",
+    "n_learners",
+    "regrets",
+    "directions",
+    "lengths",
+    "earnings",
+    "probabilities",
+    "labels",
+    "advantages",
+    "shortfall",
+    "clock",
+    "stream",
+    "log",
+)(rounds.Learner)
 
 
-@storable("ksubmodular.OnlineMaximizer")
+@storable("ksubmodular.OnlineMaximizer", "_learner", "_order")
 class OnlineMaximizer:
     """Label the items in each round before that round's k-submodular objective is known.
 
@@ -84,9 +101,7 @@ class OnlineMaximizer:
         self.method = checks.option(method, "method", ("combined", "approachability"))
         self.direction = checks.option(direction, "direction", ("regret-matching", "gradient"))
         n, k = self.n_items, self.n_labels
-        checks.require_memory(
-            48 * n * k, f"A learner of {n:,} items and {k:,} labels", "Use fewer of either."
-        )
+        require_memory(48 * n * k, f"A learner of {n:,} items and {k:,} labels", "Use fewer of either.")
         self._order: str | None = None
         self._learner = rounds.Learner(
             monotone=self.monotone,
@@ -186,7 +201,7 @@ class OnlineMaximizer:
 
     def _run_compiled(self, sequence: Any, progress: bool) -> None:
         length = checks.integer(try_method(sequence, "size"), "sequence.size()")
-        checks.require_memory(64 * length, f"The history of {length:,} rounds", "Play fewer.")
+        require_memory(64 * length, f"The history of {length:,} rounds", "Play fewer.")
         for t in {0, length - 1} if length else ():
             self._checked(try_method(sequence, "at", t))
         self._make_room(length)
@@ -222,7 +237,7 @@ class OnlineMaximizer:
         given = accept(objective)
         if given.size != self.n_items:
             raise ValueError(f"objective has {given.size} items, but the learner has n_items={self.n_items}")
-        try_methods(given, self.n_labels, n_labels=self.n_labels)
+        try_methods(given, self.n_labels, n_labels=self.n_labels, by_shape=True)
         return given
 
     def _order_of(self, names: Any) -> str | None:

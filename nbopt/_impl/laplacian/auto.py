@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._core import checks
-from nbopt._core.progress import Advance, checkpoint
+from nbopt._core.progress import Advance
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._impl.laplacian import descent, lagrangian
 from nbopt._impl.laplacian import interior_point as interior

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance, progress_bar, slices
 from nbopt._core.random import RandomState, new_generator
 from nbopt._core.results import Result, over
@@ -113,7 +114,7 @@ def centrality(
 
 def _choose_pairs(n: int, count: int, n_all: int, evenly: bool, generator: np.random.Generator) -> Indices:
     """Pair k joins the vertices that are ``1 + k // n`` apart on a random ring, so whole rounds are even."""
-    checks.require_memory(64.0 * count, f"A list of {count:,} pairs", "Pass a smaller n_pairs.")
+    require_memory(64.0 * count, f"A list of {count:,} pairs", "Pass a smaller n_pairs.")
     if count == n_all or evenly:
         chosen = np.arange(min(-(-count // max(n, 1)) * n, n_all))
     else:

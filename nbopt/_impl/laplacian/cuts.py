@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
 from nbopt._impl.hypergraph import ids
@@ -162,7 +162,7 @@ def _by_maximum_flow(edges: Edges, sources: Indices, sinks: Indices) -> Array:
     owners = edge_of_pins(edges)[: len(edges.gains)]
     bends = np.flatnonzero((np.diff(edges.gains) < 0) & (np.diff(owners) == 0))
     owners, sizes = owners[bends], np.diff(edges.starts)[owners[bends]]
-    checks.require_memory(
+    require_memory(
         200.0 * sizes.sum(), "The network of the cardinality edges", "Use values with fewer bends."
     )
     heights = edges.weights[owners] * (edges.gains[bends] - edges.gains[bends + 1])

@@ -7,6 +7,7 @@ import pandas as pd
 
 from nbopt._core import checks
 from nbopt._core.errors import warn
+from nbopt._core.frames import other_frame
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState
 from nbopt._core.results import Result, over
@@ -104,6 +105,7 @@ def classify(
     """
     settings, system = Settings.read(tol, max_iter, random_state), System(H)
     vertices = system.H.vertices
+    labels = labels if (column := other_frame(labels)) is None else column.to_list()
     if isinstance(labels, list | np.ndarray) and np.shape(np.asarray(labels, object)) == (system.n,):
         places, listed = np.arange(system.n), ids.listed(labels)
     else:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbopt._core.progress import checkpoint
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._impl.laplacian.max_flow_kernels import Residual, block_one_level
 from nbopt._numeric.csr import starts_of
 from nbopt._types import Array, Floats, Indices

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import nnls
 
-from nbopt._core.progress import checkpoint
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._types import Array, Floats, Indices
 
 

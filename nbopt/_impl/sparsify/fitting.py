@@ -11,6 +11,7 @@ from scipy import linalg, optimize, sparse
 from nbopt._core import checks
 from nbopt._core.errors import warn_unconverged
 from nbopt._core.labels import Axis
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance, progress_bar, slices
 from nbopt._core.results import Result
 from nbopt._core.threads import use_threads
@@ -132,7 +133,7 @@ class _Arcs:
                 "max_heads"
             )
         way_out = "Pass fewer sets, or lower max_tails or max_heads."
-        checks.require_memory(17 * n_sets * (n_tails + n_heads), f"Fitting {n_sets:,} sets", way_out)
+        require_memory(17 * n_sets * (n_tails + n_heads), f"Fitting {n_sets:,} sets", way_out)
         self.tails, self.has_tail = self._meeting(inside, max_tails)
         self.heads, self.lacks_head = self._meeting(~inside, max_heads)
         self.norms = np.sqrt(self._sums(np.ones(n_sets)).clip(1))

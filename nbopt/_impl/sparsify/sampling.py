@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._core.checks import require_memory
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._core.errors import warn
-from nbopt._core.progress import Advance, checkpoint
+from nbopt._core.memory import require_memory
+from nbopt._core.progress import Advance
 from nbopt._impl.hypergraph.arrays import frozen, is_symmetric, take
 from nbopt._impl.hypergraph.edge_kernels import Edges
 from nbopt._impl.sparsify import connectivity, scores

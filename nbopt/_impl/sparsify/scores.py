@@ -7,8 +7,9 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.spatial.distance import pdist, squareform
 
-from nbopt._core.checks import require_memory
-from nbopt._core.progress import checkpoint, slices
+from nbopt._compiler.interrupts import checkpoint
+from nbopt._core.memory import require_memory
+from nbopt._core.progress import slices
 from nbopt._impl.hypergraph.arrays import edge_of_pins
 from nbopt._impl.hypergraph.edge_kernels import Edges, components
 from nbopt._impl.sparsify import scores_kernels as kernels

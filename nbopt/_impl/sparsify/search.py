@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from nbopt._core.progress import Advance, checkpoint, slices
+from nbopt._compiler.interrupts import checkpoint
+from nbopt._core.progress import Advance, slices
 from nbopt._core.threads import run_tasks
 from nbopt._impl.hypergraph.arrays import edge_of_pins, frozen, is_symmetric, take
 from nbopt._impl.hypergraph.edge_kernels import Edges, degrees, extensions, first_copies

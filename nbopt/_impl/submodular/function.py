@@ -8,6 +8,7 @@ import numpy as np
 
 import nbopt
 from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._types import Indices
 
 
@@ -86,5 +87,5 @@ def from_function(f: Callable[[Indices], Any], n: int) -> PythonFunction:
     if not callable(f):
         raise TypeError(f"f must be a function; got {type(f).__name__}")
     n = checks.integer(n, "n", at_least=1)
-    checks.require_memory(64 * n, f"A function of n = {n:,} items", "Let each item stand for several.")
+    require_memory(64 * n, f"A function of n = {n:,} items", "Let each item stand for several.")
     return PythonFunction(f, n)

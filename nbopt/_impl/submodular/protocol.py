@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._core.checks import integer, require_memory, require_shape, whole_numbers
+from nbopt._core.checks import integer, require_shape, whole_numbers
 from nbopt._core.labels import Axis
+from nbopt._core.memory import require_memory
 from nbopt._core.objective import prepare, try_method
 from nbopt._core.threads import check_n_jobs, use_threads
 from nbopt._impl.submodular.function import PythonFunction
@@ -46,15 +47,26 @@ def accept(objective: Any, name: str = "objective") -> Given:
         return Given(objective, objective.n, Axis(), frozenset(), False)
     if callable(objective) and not isinstance(objective, type):
         raise TypeError(f"{name} is a function; wrap it with nbopt.objectives.from_function")
-    is_built_in = type(objective).__module__.startswith("nbopt._impl.submodular.")
-    if is_built_in and all(map(_is_sealed, objective)):
-        plain = objective
-    else:
-        plain = prepare(objective, name, ("size", "start", "gain", "move"))
+    is_built_in = type(objective).__module__.startswith("nbopt.") and hasattr(objective, "is_consistent")
+    trusted = is_built_in and all(map(_is_sealed, objective))
+    plain = objective if trusted else prepare(objective, name, ("size", "start", "gain", "move"))
+    if is_built_in and not _is_consistent(plain, trusted):
+        raise ValueError(
+            f"the arrays of {name} do not fit together, or hold an index or a value that a "
+            f"{type(plain).__name__} cannot. Build it again with its function in nbopt.objectives."
+        )
     plain, size = (sealed(plain), plain.size()) if is_built_in else (plain, try_method(plain, "size"))
     size = integer(size, f"{name}.size()", at_least=1)
     require_memory(100 * size, f"An objective of {size:,} items", "Let each item stand for several.")
     return Given(plain, size, items_of(objective), _declared(plain, name), is_built_in)
+
+
+def _is_consistent(objective: Any, trusted: bool) -> bool:
+    """A named tuple can be put together by hand, or by ``_replace``, and compiled code checks no index."""
+    try:
+        return bool(objective.is_consistent(trusted))
+    except (AttributeError, TypeError, ValueError):  # a number where an array belongs, or the reverse
+        return False
 
 
 def has_method(objective: Any, name: str) -> bool:

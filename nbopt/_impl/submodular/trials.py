@@ -1,5 +1,6 @@
 """Trying a user's methods, before a solver trusts them."""
 
+import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from numbers import Real
@@ -15,16 +16,21 @@ from nbopt._impl.submodular.protocol import Given, has_method
 from nbopt._types import Array, Indices
 
 
-def try_methods(given: Given, levels: Indices | int, *, n_labels: int = 0) -> None:
-    """Run a user's methods in Python, on the first and the last item, up to their `levels`."""
-    objective, ends = given.objective, [0, given.size - 1]
+def try_methods(given: Given, levels: Indices | int, *, n_labels: int = 0, by_shape: bool = False) -> None:
+    """Run a user's methods in Python, on the first and the last item that may rise, up to their `levels`.
+
+    The trial is repeated for an instance with other shapes or integers, or `by_shape` only for other shapes.
+    """
+    objective = given.objective
     if isinstance(objective, KCoverage) and np.max(levels) > objective.n_labels:
         raise ValueError(f"objective has incidences for {objective.n_labels} labels, not {np.max(levels)}")
     if given.is_users_class:
-        steps = dict(zip(ends, np.broadcast_to(levels, given.size)[ends].tolist(), strict=True))
-        passed = _passed(_layout(objective), tuple(steps.items()), n_labels)
+        levels = np.broadcast_to(levels, given.size)
+        rising = np.flatnonzero(levels)
+        steps = {int(e): int(levels[e]) for e in (*rising[:1], *rising[-1:])}
+        passed = _passed(_fingerprint(objective, by_shape), tuple(steps.items()), n_labels)
         if not passed:
-            _try(objective, {e: level for e, level in steps.items() if level}, n_labels)
+            _try(objective, steps, n_labels)
             passed.append(True)
 
 
@@ -34,10 +40,13 @@ def _passed(*key: Any) -> list[bool]:
     return []
 
 
-def _layout(value: Any) -> Any:
+def _fingerprint(value: Any, by_shape: bool) -> Any:
+    """What an index can depend on: shapes, and whatever is not a float."""
     if isinstance(value, tuple):
-        return type(value), *map(_layout, value)
-    return (value.shape, value.dtype) if isinstance(value, np.ndarray) else type(value)
+        return type(value), *(_fingerprint(part, by_shape) for part in value)
+    if not isinstance(value, np.ndarray):
+        return type(value) if by_shape or isinstance(value, float) else value
+    return value.shape, value.dtype, None if by_shape or value.dtype.kind in "fc" else zlib.crc32(value)
 
 
 def _try(objective: Any, steps: dict[int, int], n_labels: int) -> None:

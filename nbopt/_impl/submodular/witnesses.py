@@ -18,6 +18,9 @@ MOST_ENUMERATED = 4096
 _TOLERANCE = 1e-8
 _N_STOPS, _N_PROBES, _N_LEVELS = 8, 16, 5
 
+# ``restrict(items, beside=probes)`` gives those of the items that may be in a set with any one probe.
+Restriction = Callable[..., Indices]
+
 
 class Witness(Result):
     """Points at which an objective breaks an inequality.
@@ -94,12 +97,13 @@ def chain(
     generator: np.random.Generator,
     *,
     labels: bool,
-    longest: int | None = None,
+    restrict: Restriction | None = None,
 ) -> Evidence:
-    """Raise up to `longest` random items, and stop now and then to look along the axes of a few others."""
+    """Raise random items, and stop now and then to look along the axes of a few others."""
     order = generator.permutation(np.flatnonzero(bounds))
     n_probes = int(generator.integers(1, min(_N_PROBES, max(len(order) // 4, 1)) + 1))
-    probes, movers = order[:n_probes], order[n_probes:][:longest]
+    probes, movers = order[:n_probes], order[n_probes:]
+    movers = restrict(movers, beside=probes) if restrict else movers
     if labels:
         levels = np.tile(np.arange(bounds.max() + 1), (n_probes, 1))
         targets = generator.integers(1, bounds[movers] + 1)
@@ -206,12 +210,12 @@ def _joint_loss(seen: Evidence, labels: bool) -> _Test:
 
 
 def glance(
-    objective: Any, bounds: Indices, *, labels: bool = False, longest: int | None = None
+    objective: Any, bounds: Indices, *, labels: bool = False, restrict: Restriction | None = None
 ) -> Callable[[str], Witness | None]:
     """The solvers' quick check: a function that looks for a witness in a few fixed chains."""
     generator, n_active = np.random.default_rng(0), np.count_nonzero(bounds)
     n_chains = 0 if n_active == 0 else 16 if n_active <= 32 else 4 if n_active <= 256 else 1
-    chains = [chain(objective, bounds, generator, labels=labels, longest=longest) for _ in range(n_chains)]
+    chains = [chain(objective, bounds, generator, labels=labels, restrict=restrict) for _ in range(n_chains)]
     return lambda kind: next(
         filter(None, (find_witness(objective, kind, seen, labels=labels) for seen in chains)), None
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.foreign import is_xarray
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._impl.subspace.noisy import noisy_basis
@@ -56,7 +57,7 @@ def read_matrices(value: Any, name: str, field: str | None) -> Array:
             f"{name} must be a stack of matrices, of shape (d, m, n); got shape {matrices.shape}"
         )
     matrices = matrices.reshape(-1, *matrices.shape[-2:])
-    checks.require_memory(8 * matrices.nbytes, f"The search in {name}", "Pass fewer or smaller matrices.")
+    require_memory(8 * matrices.nbytes, f"The search in {name}", "Pass fewer or smaller matrices.")
     if not matrices.any():
         raise ValueError(f"{name} is all zero, so its span has no basis")
     return matrices

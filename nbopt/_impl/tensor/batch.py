@@ -9,7 +9,7 @@ import numpy as np
 from nbopt._core import checks
 from nbopt._core.devices import device_array, on_host, require_cuda
 from nbopt._core.foreign import is_xarray
-from nbopt._core.labels import Axis
+from nbopt._core.labels import Axis, label_table
 from nbopt._core.lazy import is_lazy, require_in_memory
 from nbopt._impl.tensor.search import HostTensors
 from nbopt._numeric.fields import field_array, field_of, scale_rows
@@ -23,6 +23,7 @@ class Batch:
     """A batch of tensors, whose shape is `shape`, or `core` without axes of length 1."""
 
     def __init__(self, X: Any, field: str | None, batch_ndim: int, dims: Any, device: str) -> None:
+        checks.require_no_gradient(X, "X")
         self.lazy = is_lazy(X) and device == "cpu"
         if self.lazy:
             from nbopt._core.dask.arrays import as_array
@@ -122,7 +123,7 @@ class Batch:
             first = X.isel({dim: 0 for dim in X.dims if dim not in dims}, drop=True)
             return type(X)(values, first.coords, dims, name=name)
         if len(axes) == 2 and Axis.of(X, 0).library:  # a table of vectors
-            return type(X)(values, X.axes[axes[0]], X.axes[axes[1]])
+            return label_table(values, Axis.of(X, axes[0]), Axis.of(X, axes[1]), name, front="batch")
         return Axis.of(X, axes[-1]).label(values, name)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._core.progress import checkpoint
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._core.threads import run_tasks
 from nbopt._types import Array, Floats
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance
 from nbopt._core.threads import run_blocks
 from nbopt._impl.tensor.start_kernels import (
@@ -84,7 +85,7 @@ class HostTensors:
         tensors = self.rows
         entries = settings.n_starts * sum(shape)
         workspace = 8 * (math.prod(shape) // min(shape) + sum(shape))
-        checks.require_memory(
+        require_memory(
             tensors.itemsize * (3 * entries + workspace),
             f"The search from {settings.n_starts:,} starts",
             "Lower n_starts.",
@@ -109,7 +110,7 @@ class HostTensors:
 def draw_starts(shape: tuple[int, ...], dtype: np.dtype, settings: Settings) -> Array:
     """They are the same for every tensor, so that its result does not depend on the batch."""
     n_bytes = dtype.itemsize * settings.n_starts * sum(shape)
-    checks.require_memory(3 * n_bytes, f"The search from {settings.n_starts:,} starts", "Lower n_starts.")
+    require_memory(3 * n_bytes, f"The search from {settings.n_starts:,} starts", "Lower n_starts.")
     drawn = np.empty((settings.n_starts, sum(shape)), dtype)
     random_starts(np.array(shape), settings.seed, drawn)
     return drawn
@@ -117,7 +118,7 @@ def draw_starts(shape: tuple[int, ...], dtype: np.dtype, settings: Settings) -> 
 
 def singular_pairs(tensors: Array, shape: tuple[int, ...]) -> Best:
     """Solve vectors and matrices exactly."""
-    checks.require_memory(5 * tensors.nbytes, "The SVD of X", "Use scipy.sparse.linalg.svds for a matrix.")
+    require_memory(5 * tensors.nbytes, "The SVD of X", "Use scipy.sparse.linalg.svds for a matrix.")
     u, sigma, vh = np.linalg.svd(tensors.reshape(len(tensors), shape[0], -1), full_matrices=False)
     left, right = u[:, :, 0], vh[:, 0]
     vectors = left * right if len(shape) == 1 else np.hstack([left, right])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbopt._core.progress import checkpoint
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._core.threads import run_blocks
 from nbopt._impl.tensor.sweeps_kernels import count_lanes, lay_out, sweep_block
 from nbopt._types import Array, Floats

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from nbopt._compiler.cuda.memory import upload
-from nbopt._core.progress import Advance, checkpoint, progress_bar
+from nbopt._compiler.interrupts import checkpoint
+from nbopt._core.progress import Advance, progress_bar
 from nbopt._impl.cvar.cuda import table_kernels
 from nbopt._impl.cvar.cuda.dual_bound import lower_bounds
 from nbopt._impl.cvar.cuda.models import Group, Sample, Start, frame_of, order_of_visits

@@ -11,6 +11,7 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.dask.chunks import persist
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar, silent
 from nbopt._impl.cvar import stream
 from nbopt._impl.cvar.backends import engine_of
@@ -42,7 +43,7 @@ def fit(
         risk, width = model._risk(), table.n_columns + 1
         quota = sampling.quota_for(risk.n_outputs * width)
         most_rows = sampling.QUOTAS_IN_ALL * quota
-        checks.require_memory(
+        require_memory(
             24 * most_rows * width,
             f"A working set for {risk.n_outputs} x {width} weights",
             "Use fewer columns.",

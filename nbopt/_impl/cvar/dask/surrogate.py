@@ -9,7 +9,7 @@ from copy import copy
 
 import numpy as np
 
-from nbopt._core.progress import checkpoint
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._impl.cvar.dask.sums import Point, Sums, add_up, rows_at
 from nbopt._impl.cvar.dual_bound import tangents
 from nbopt._impl.cvar.problem import Problem

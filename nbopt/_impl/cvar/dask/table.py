@@ -9,6 +9,7 @@ import numpy as np
 from nbopt._core import checks
 from nbopt._core.dask.arrays import read_table, rows_together
 from nbopt._core.dask.chunks import Chunks
+from nbopt._core.dask.shuffles import in_one_order
 from nbopt._core.estimator import check_targets, require_targets
 from nbopt._core.progress import Advance
 from nbopt._impl.cvar.base import Classification, CVaRModel, Data, distinct_labels
@@ -44,6 +45,7 @@ class Table:
 
     def __init__(self, model: CVaRModel, X: Any, y: Any, sample_weight: Any, advance: Advance) -> None:
         require_targets(model, y)
+        X, y, sample_weight = in_one_order(X=X, y=y, sample_weight=sample_weight)
         array = read_table(model, X, reset=True)
         self.n_columns, self.advance = array.shape[1], advance
         self.X, self.y, self.weights = rows_together("X", array, {"y": y, "sample_weight": sample_weight})

@@ -14,7 +14,7 @@ from nbopt._core import checks
 from nbopt._core.dask.arrays import Output, map_batch, rows_together
 from nbopt._core.lazy import is_lazy
 from nbopt._impl.cvar.dask.tails_kernels import sift
-from nbopt._impl.cvar.measures import row_tails
+from nbopt._impl.cvar.tails import row_tails
 from nbopt._numeric.selection import ROUNDING, upper_tail
 from nbopt._types import Array, Floats
 

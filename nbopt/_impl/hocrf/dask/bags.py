@@ -1,17 +1,20 @@
 """Training on a Dask bag. Each partition is encoded once, and stays on its worker as a likelihood."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 from scipy import sparse
 
 from nbopt._core.dask.chunks import Chunks, persist
+from nbopt._core.dask.shuffles import in_one_order
 from nbopt._core.errors import InfeasibleError
 from nbopt._core.lazy import is_bag
+from nbopt._impl.crf.base import SequenceModel
 from nbopt._impl.crf.graph import Graph
 from nbopt._impl.crf.inputs import (
     Encoded,
@@ -25,13 +28,14 @@ from nbopt._impl.crf.labels import Labels, count_windows, in_order, read_labels,
 from nbopt._impl.crf.linear import Layer, Tally, TrainedLayer
 from nbopt._impl.crf.names import Vocabulary
 from nbopt._impl.crf.names_kernels import Names
+from nbopt._impl.crf.patterns import Windows
 from nbopt._impl.crf.settings import Settings
 from nbopt._impl.crf.training import Likelihood
 from nbopt._impl.hocrf.dask.shards import Shard, ShardedLikelihood, sending_weights
 from nbopt._types import Indices
 
-if TYPE_CHECKING:
-    from nbopt._impl.hocrf.estimator import CRF
+# Takes the classes, and returns the forbidden strings and first labels.
+ChooseStructure = Callable[[list[Any], Windows, Settings], tuple[list[Any], list[Any]]]
 
 
 class Features(NamedTuple):
@@ -51,14 +55,14 @@ class Outline(NamedTuple):
     names: Names | None
 
 
-def fit(model: "CRF", X: Any, y: Any, settings: Settings) -> None:
+def fit(model: SequenceModel, X: Any, y: Any, settings: Settings, choose_structure: ChooseStructure) -> None:
     vocabulary = Vocabulary()
-    features, labels, outlines = _read(X, y)
+    features, labels, outlines = _read(*in_one_order(X=X, y=y))
     columns, n_columns = _number_attributes(outlines, vocabulary)
     classes = labels.map(_classes).reduce(_merge_classes)
     if not classes:
         raise ValueError("y has no known label")
-    model._choose_structure(
+    forbidden = choose_structure(
         classes, lambda order: labels.map(partial(_windows, order)).reduce(_merge_windows), settings
     )
     graph = model._graph()
@@ -66,7 +70,7 @@ def fit(model: "CRF", X: Any, y: Any, settings: Settings) -> None:
     tally = tallies.reduce(Tally.total)
     pairs = tally.pairs(settings.min_freq, settings.all_possible_states)
     firsts = np.cumsum([0, *(outline.n_sequences for outline in outlines)]).tolist()
-    build = partial(_shard, graph, (model.forbidden_, model.forbidden_first_), firsts)
+    build = partial(_shard, graph, forbidden, firsts)
     with sending_weights():
         [shards] = persist(features.map(build, labels, columns, Chunks.holding([pairs])))
     del features  # the workers may forget it
@@ -206,11 +210,12 @@ def _shard(
     )
 
 
-def predict(model: "CRF", X: Any, allowed: Any) -> Any:
+def predict(model: SequenceModel, X: Any, allowed: Any) -> Any:
     if allowed is not None and not (is_bag(allowed) and allowed.npartitions == X.npartitions):
         raise TypeError("allowed must be a bag with the partitions of X, since X is a bag")
+    X, allowed = in_one_order(X=X, allowed=allowed)
     return X.map_partitions(_predict, dask.delayed(model, traverse=False), allowed)
 
 
-def _predict(sequences: Any, model: "CRF", allowed: Any) -> list[list[Any]]:
+def _predict(sequences: Any, model: SequenceModel, allowed: Any) -> list[list[Any]]:
     return list(model.predict(sequences, allowed=allowed))

@@ -8,7 +8,13 @@ from scipy import sparse
 import nbopt
 from nbopt._core import checks
 from nbopt._core.labels import Axis
-from nbopt._impl.submodular.objectives.matrices import nonnegative_vector, parts, sparse_rows
+from nbopt._impl.submodular.objectives.matrices import (
+    is_csr,
+    is_vector,
+    nonnegative_vector,
+    parts,
+    sparse_rows,
+)
 from nbopt._impl.submodular.sealing import sealed
 from nbopt._types import Array, Floats, Indices
 
@@ -39,6 +45,10 @@ class Coverage(NamedTuple):
     def move(self, counts: Indices, e: int, old: int, new: int) -> None:
         for point in self.covered(e):
             counts[point] += int(new > 0) - int(old > 0)
+
+    def is_consistent(self, sealed: bool) -> bool:
+        m = len(self.weights)
+        return is_csr(self.starts, self.points, self.size(), m) and is_vector(self.weights, m, at_least=0)
 
     def properties(self) -> set[str]:
         return {"monotone", "dr"}
@@ -81,6 +91,10 @@ class KCoverage(NamedTuple):
             counts[point] -= 1
         for point in self.covered(e, new):
             counts[point] += 1
+
+    def is_consistent(self, sealed: bool) -> bool:
+        m, n_rows = len(self.weights), self.n_labels * self.size() if self.n_labels > 0 else -1
+        return is_csr(self.starts, self.points, n_rows, m) and is_vector(self.weights, m, at_least=0)
 
     def properties(self) -> set[str]:
         return {"monotone", "k-submodular"}

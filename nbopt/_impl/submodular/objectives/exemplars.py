@@ -6,9 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._core import checks
+from nbopt._core.foreign import tensor_values
 from nbopt._core.labels import Axis
-from nbopt._core.progress import Advance, checkpoint, progress_bar
+from nbopt._core.memory import require_memory
+from nbopt._core.progress import Advance, progress_bar
 from nbopt._core.threads import run_tasks, use_threads
 from nbopt._impl.submodular.objectives.exemplars_kernels import keep_nearest, to_distances
 from nbopt._impl.submodular.objectives.facility_location import (
@@ -70,12 +73,10 @@ def exemplars(
     n, items = len(table.squares), Axis.of(points, 0)
     with use_threads(n_jobs), progress_bar(progress, n, "points") as advance:
         if n_neighbors is None:
-            checks.require_memory(8 * n * n, f"The similarity of {n:,} points", "Pass n_neighbors.")
+            require_memory(8 * n * n, f"The similarity of {n:,} points", "Pass n_neighbors.")
             return from_dense(_all_similarities(table, advance), items)
         count = min(checks.integer(n_neighbors, "n_neighbors", at_least=1), n)
-        checks.require_memory(
-            64 * n * count, f"A graph of {count:,} neighbours a point", "Lower n_neighbors."
-        )
+        require_memory(64 * n * count, f"A graph of {count:,} neighbours a point", "Lower n_neighbors.")
         distances, nearest = _neighbours(table, count, advance)
     values = np.subtract(distances.max(), distances, out=distances)
     by_client = sparse.csr_array((values.ravel(), nearest.ravel(), np.arange(n + 1) * count), (n, n))
@@ -91,7 +92,7 @@ class _Table:
         if self.is_sparse:
             rows = sparse_rows(points, "points", signed=True)
         else:
-            rows = checks.real_array(points, "points", shape=(None, None))
+            rows = checks.real_array(tensor_values(points), "points", shape=(None, None))
         with np.errstate(over="ignore", invalid="ignore"):
             # A large offset would cancel. Taking off a row keeps whole numbers whole.
             if metric == "sqeuclidean" and self.is_sparse:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 import nbopt
 from nbopt._core.labels import Axis
-from nbopt._impl.submodular.objectives.matrices import dense_rows, parts, sparse_rows
+from nbopt._impl.submodular.objectives.matrices import dense_rows, is_csr, is_vector, parts, sparse_rows
 from nbopt._impl.submodular.sealing import sealed
 from nbopt._types import Array, Floats, Indices
 
@@ -83,6 +83,16 @@ class FacilityLocation(NamedTuple):
             gain += state.overlap(client, row[client], out)
         return gain
 
+    def is_consistent(self, sealed: bool) -> bool:
+        if self.similarity.ndim != 2 or not is_vector(self.row_sums, self.size()):
+            return False
+        # A pass over a sealed matrix would cost as much as greedy's first round.
+        rows = slice(None, None, -(-self.size() // 4) if sealed else 1)
+        return (
+            np.allclose(self.similarity[rows].sum(axis=1), self.row_sums[rows], atol=0)
+            and self.similarity[rows].min() >= 0
+        )
+
     def properties(self) -> set[str]:
         return {"monotone", "dr"}
 
@@ -130,6 +140,21 @@ class SparseFacilityLocation(NamedTuple):
         for entry in range(self.starts[e], self.starts[e + 1]):
             gain += state.overlap(self.clients[entry], self.values[entry], out)
         return gain
+
+    def is_consistent(self, sealed: bool) -> bool:
+        n, m = self.size(), len(self.client_starts) - 1
+        return (
+            is_csr(self.starts, self.clients, n, m)
+            and is_csr(self.client_starts, self.client_items, m, n)
+            and self.values.shape == self.client_values.shape == self.clients.shape == self.client_items.shape
+            and (
+                sealed
+                or (
+                    self.values.min(initial=0) >= 0
+                    and np.isclose(self.values.sum(), self.client_values.sum(), atol=0)
+                )
+            )
+        )
 
     def properties(self) -> set[str]:
         return {"monotone", "dr"}

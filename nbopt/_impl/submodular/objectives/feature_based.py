@@ -8,7 +8,7 @@ import numpy as np
 import nbopt
 from nbopt._core import checks
 from nbopt._core.labels import Axis
-from nbopt._impl.submodular.objectives.matrices import parts, sparse_rows
+from nbopt._impl.submodular.objectives.matrices import is_csr, is_vector, parts, sparse_rows
 from nbopt._impl.submodular.sealing import sealed
 from nbopt._types import Array, Floats, Indices
 
@@ -54,6 +54,11 @@ class FeatureBased(NamedTuple):
     def change(self, total: float, wanted: float) -> float:
         """A removal leaves no rounding error behind, whose root would be large."""
         return wanted if wanted > -(1 - 1e-13) * total else -total
+
+    def is_consistent(self, sealed: bool) -> bool:
+        return is_csr(self.starts, self.columns, self.size(), self.n_columns) and is_vector(
+            self.values, len(self.columns), at_least=0
+        )
 
     def properties(self) -> set[str]:
         return {"monotone", "dr"}

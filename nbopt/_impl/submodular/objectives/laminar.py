@@ -8,6 +8,8 @@ import numpy as np
 import nbopt
 from nbopt._core import checks
 from nbopt._core.labels import Axis
+from nbopt._core.memory import require_memory
+from nbopt._impl.submodular.objectives.matrices import is_vector
 from nbopt._impl.submodular.point_kernels import NOISE
 from nbopt._impl.submodular.sealing import sealed
 from nbopt._types import Floats, Indices
@@ -46,6 +48,22 @@ class Laminar(NamedTuple):
     def change(self, old: int, new: int) -> int:
         """Counts beyond the tables make no difference, and could overflow."""
         return min(new, len(self.tables)) - min(old, len(self.tables))
+
+    def is_consistent(self, sealed: bool) -> bool:
+        n_sets, links = len(self.parents), np.r_[self.homes, self.parents]
+        if not (
+            is_vector(self.linear, len(self.homes))
+            and links.dtype.kind == self.starts.dtype.kind == "i"
+            and -1 <= links.min() <= links.max() < n_sets
+            and is_vector(self.starts, n_sets + 1, at_least=0)
+            and is_vector(self.tables, self.starts[-1])
+            and (np.diff(self.starts) > 0).all()
+        ):
+            return False
+        ancestors = np.append(self.parents, -1)  # by doubling, all reach -1 unless there is a cycle
+        for _ in range(n_sets.bit_length()):
+            ancestors = ancestors[ancestors]
+        return (ancestors == -1).all()
 
     def properties(self) -> set[str]:
         return {"monotone", "dr"} if self.linear.min() >= 0 else {"dr"}
@@ -88,7 +106,7 @@ def laminar(sets: Any, values: Any, *, linear: Any = None) -> Laminar:
         if not any(map(len, members)):
             raise ValueError("sets hold no item; pass linear, to say how many items there are")
         n = 1 + max(int(each.max(initial=0)) for each in members)
-        checks.require_memory(100 * n, f"An objective of {n:,} items", "Number the items in sets from 0.")
+        require_memory(100 * n, f"An objective of {n:,} items", "Number the items in sets from 0.")
         weights = np.zeros(n)
     return sealed(nest(members, tables, weights), Axis.of(linear, 0))
 

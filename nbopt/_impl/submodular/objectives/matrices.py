@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from nbopt._core import checks
-from nbopt._core.foreign import is_from
+from nbopt._core.foreign import is_from, tensor_values
 from nbopt._core.indicators import canonical_csr
 from nbopt._core.labels import Axis
+from nbopt._core.memory import require_memory
 from nbopt._impl.submodular.point_kernels import nonnegative_row_sums
 from nbopt._types import Array, Floats, Indices
 
@@ -17,7 +18,7 @@ _MOST_COLUMNS = 2**32 - 1
 
 def dense_rows(matrix: Any, name: str) -> tuple[Floats, Floats]:
     """Return a nonnegative float64 matrix and its rows' sums, after one pass over it."""
-    array = checks.numeric_array(matrix, name)
+    array = checks.numeric_array(tensor_values(matrix), name)
     if array.dtype != np.float64 or not (array.flags.c_contiguous and array.flags.aligned and array.size):
         array = checks.real_array(array, name)
     checks.require_shape(array, name, (None, None))
@@ -35,14 +36,16 @@ def sparse_rows(matrix: Any, name: str, *, signed: bool = False) -> Any:
     """Return a float64 CSR array of our own, without stored zeros."""
     if not sparse.issparse(matrix):
         return sparse.csr_array(
-            checks.real_array(matrix, name, shape=(None, None)) if signed else dense_rows(matrix, name)[0]
+            checks.real_array(tensor_values(matrix), name, shape=(None, None))
+            if signed
+            else dense_rows(matrix, name)[0]
         )
     checks.require_shape(matrix, name, (None, None))
     if not 0 < min(matrix.shape) <= max(matrix.shape) <= _MOST_COLUMNS:
         raise ValueError(f"{name} must have from 1 to {_MOST_COLUMNS:,} rows and columns; got {matrix.shape}")
     if matrix.dtype.kind == "c":
         raise TypeError(f"{name} must be real; got complex numbers")
-    checks.require_memory(32 * sum(matrix.shape), name, "Drop its empty rows and columns.")
+    require_memory(32 * sum(matrix.shape), name, "Drop its empty rows and columns.")
     rows = canonical_csr(matrix.astype(np.float64), name)
     checks.require_finite(rows.data, f"The stored part of {name}")
     if not signed and rows.data.min(initial=0) < 0:
@@ -93,3 +96,23 @@ def nonnegative_vector(value: Any, name: str, axis: Axis, size: int) -> Floats:
     if vector.min() < 0:
         _refuse_negative(vector, name)
     return vector
+
+
+def is_vector(value: Array, length: int, *, at_least: float = -np.inf) -> bool:
+    return value.shape == (length,) and (at_least == -np.inf or value.min(initial=np.inf) >= at_least)
+
+
+def is_csr(starts: Indices, columns: Array, n_rows: int, n_columns: int) -> bool:
+    """Whether these are the `parts` of a matrix of that shape."""
+    return (
+        starts.dtype.kind in "iu"
+        and columns.dtype.kind in "iu"
+        and starts.shape == (n_rows + 1,)
+        and starts[0] == 0
+        and columns.shape == (starts[-1],)
+        and (starts[1:] >= starts[:-1]).all()
+        and (
+            len(columns) == 0
+            or (columns.max() < n_columns and (columns.dtype.kind == "u" or columns.min() >= 0))
+        )
+    )

@@ -8,7 +8,7 @@ import numpy as np
 import nbopt
 from nbopt._core import checks
 from nbopt._core.labels import Axis
-from nbopt._impl.submodular.objectives.matrices import off_diagonal, parts, square_rows
+from nbopt._impl.submodular.objectives.matrices import is_csr, is_vector, off_diagonal, parts, square_rows
 from nbopt._impl.submodular.point_kernels import NOISE
 from nbopt._impl.submodular.sealing import sealed
 from nbopt._types import Array, Floats, Indices
@@ -36,6 +36,15 @@ class Quadratic(NamedTuple):
     def move(self, slopes: Floats, e: int, old: float, new: float) -> None:
         for entry in range(self.starts[e], self.starts[e + 1]):
             slopes[self.neighbours[entry]] += (new - old) * self.weights[entry]
+
+    def is_consistent(self, sealed: bool) -> bool:
+        n = self.size()
+        return (
+            is_vector(self.linear, n)
+            and is_vector(self.diagonal, n)
+            and is_csr(self.starts, self.neighbours, n, n)
+            and is_vector(self.weights, len(self.neighbours))
+        )
 
     def properties(self) -> set[str]:
         submodular = self.weights.max(initial=0) <= 0
@@ -76,6 +85,15 @@ class Revenue(NamedTuple):
         change = self.persuaded(old, new)
         for entry in range(self.starts[e], self.starts[e + 1]):
             stakes[self.neighbours[entry]] -= change * self.weights[entry]
+
+    def is_consistent(self, sealed: bool) -> bool:
+        n = self.size()
+        return (
+            self.log_refusal <= 0
+            and is_vector(self.out_weights, n)
+            and is_csr(self.starts, self.neighbours, n, n)
+            and is_vector(self.weights, len(self.neighbours), at_least=0)
+        )
 
     def properties(self) -> set[str]:
         return {"submodular", "corner"}
@@ -119,6 +137,12 @@ class KCut(NamedTuple):
 
     def move(self, labels: Indices, e: int, old: int, new: int) -> None:
         labels[e] = new
+
+    def is_consistent(self, sealed: bool) -> bool:
+        n = self.size()
+        return is_csr(self.starts, self.neighbours, n, n) and is_vector(
+            self.weights, len(self.neighbours), at_least=0
+        )
 
     def properties(self) -> set[str]:
         return {"k-submodular"}

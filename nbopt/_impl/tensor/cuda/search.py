@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbopt._compiler.cuda.memory import DeviceArray, download, empty, flattened, upload, wait
-from nbopt._core import checks
+from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance, slices
 from nbopt._impl.tensor.cuda import start_kernels
 from nbopt._impl.tensor.cuda.resident_sweeps import ResidentSweeps, fits_in_a_block
@@ -55,7 +55,7 @@ class DeviceTensors:
         """In range and in double precision, a tensor to a row."""
         values, _, size = self.stack
         double = np.result_type(values.dtype, float)
-        checks.require_memory(2 * double.itemsize * len(values), "A host copy of X", "Pass bound=False.")
+        require_memory(2 * double.itemsize * len(values), "A host copy of X", "Pass bound=False.")
         return download(values).reshape(-1, size) * np.ldexp(1.0, -self.exponents)[:, None]
 
     def search(
