@@ -13,6 +13,7 @@ exclude_patterns = ["gallery/*.ipynb"]
 html_theme = "furo"
 default_role = "literal"
 myst_heading_anchors = 2
+myst_enable_extensions = ["dollarmath"]
 
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"

@@ -38,10 +38,10 @@ def keep_on_disk(dispatcher: Any, numbas_class: Any = caching.FunctionCache) -> 
 
 @cache
 def _cache_class(numbas_class: Any) -> Any:
-    class Serialisation(numbas_class._impl_class):  # type: ignore[misc]
+    class Serialisation(numbas_class._impl_class):
         _locator_classes = (_NoLocator,)
 
-    class Cache(numbas_class):  # type: ignore[misc]
+    class Cache(numbas_class):
         _impl_class = Serialisation
 
         def __init__(self, function: Any) -> None:

@@ -65,7 +65,7 @@ class _Jit:
         @cache
         def runner(classes: frozenset[type]) -> Any:
             marked = list(filter(has_methods, classes))
-            if any(getattr(cls, "runs_as_python", False) for cls in marked):
+            if any(hasattr(cls, "runs_as_python") for cls in marked):
                 return _as_python(function)
             for cls in marked:
                 register(cls)

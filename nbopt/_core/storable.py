@@ -23,7 +23,7 @@ class Schema(NamedTuple):
     attributes: dict[str, str]
 
     def fields_of(self, value: Any) -> dict[str, Any]:
-        present = value._asdict() if isinstance(value, tuple) else vars(value)
+        present = value._asdict() if hasattr(value, "_asdict") else vars(value)
         fields = {
             key: present[attribute] for key, attribute in self.attributes.items() if attribute in present
         }

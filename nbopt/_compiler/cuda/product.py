@@ -118,8 +118,8 @@ def _filler(threads: int, length: int, depth: int, dtype: type, factor: Factor, 
             for far_turn in range(0, far_turns, in_flight):
                 nearest = thread_index() // side_by_side + far_turn * apart
                 for n in range(in_flight):
-                    far = np.int64(min(np.uint32(nearest + n * apart), last_far))
-                    loaded[n] = read(operands, held, far_first + far)
+                    clamped = np.int64(min(np.uint32(nearest + n * apart), last_far))
+                    loaded[n] = read(operands, held, far_first + clamped)
                 for n in range(in_flight):
                     far = nearest + n * apart
                     k, i = (near, far) if along_k else (far, near)

@@ -130,7 +130,9 @@ def _after(automaton: Automaton, scores: Array, entered: Floats, t: int, out: Fl
 
 
 @jit
-def forward(automaton: Automaton, scores: Array, entered: Floats, mass: Floats, listen: bool) -> float:
+def forward(
+    automaton: Automaton, scores: Array, entered: Floats, mass: Floats, listen: bool | np.bool_
+) -> float:
     """Return log Z, and leave the last states' probabilities in `mass`. `entered` may have just one row.
 
     With `listen`, Ctrl-C ends it.
@@ -148,7 +150,9 @@ def forward(automaton: Automaton, scores: Array, entered: Floats, mass: Floats, 
 
 
 @jit
-def forward_backward(automaton: Automaton, scores: Array, out: Floats, counts: Floats, listen: bool) -> float:
+def forward_backward(
+    automaton: Automaton, scores: Array, out: Floats, counts: Floats, listen: bool | np.bool_
+) -> float:
     """Return log Z and, unless it is -inf, write the marginals to `out`, which may be `scores`."""
     n_states = len(automaton.label)
     entered = np.empty((len(scores), n_states))

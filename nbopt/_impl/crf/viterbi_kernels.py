@@ -62,7 +62,9 @@ def first_largest(values: Floats) -> int:
 
 
 @jit
-def best_path(automaton: Automaton, scores: Array, values: Floats, labels: Indices, listen: bool) -> float:
+def best_path(
+    automaton: Automaton, scores: Array, values: Floats, labels: Indices, listen: bool | np.bool_
+) -> float:
     """Write the best labels and return their score. ``values[t, q]`` is the best way to q in t steps."""
     automaton, scores, values = borrowed((automaton, scores, values))
     n_states = len(automaton.label)

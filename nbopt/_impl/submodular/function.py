@@ -27,7 +27,8 @@ class PythonFunction(NamedTuple):
     f: Callable[[Indices], Any]
     n: int
 
-    runs_as_python = True  # type: ignore[misc]
+    def runs_as_python(self) -> None:
+        """Having this method tells `jit.generic` not to compile."""
 
     def size(self) -> int:
         return self.n

@@ -46,7 +46,7 @@ def _fingerprint(value: Any, by_shape: bool) -> Any:
         return type(value), *(_fingerprint(part, by_shape) for part in value)
     if not isinstance(value, np.ndarray):
         return type(value) if by_shape or isinstance(value, float) else value
-    return value.shape, value.dtype, None if by_shape or value.dtype.kind in "fc" else zlib.crc32(value)
+    return value.shape, value.dtype, None if by_shape or value.dtype.kind in "fc" else zlib.crc32(value.data)
 
 
 def _try(objective: Any, steps: dict[int, int], n_labels: int) -> None:

@@ -104,7 +104,7 @@ def is_vector(value: Array, length: int, *, at_least: float = -np.inf) -> bool:
 
 def is_csr(starts: Indices, columns: Array, n_rows: int, n_columns: int) -> bool:
     """Whether these are the `parts` of a matrix of that shape."""
-    return (
+    return bool(
         starts.dtype.kind in "iu"
         and columns.dtype.kind in "iu"
         and starts.shape == (n_rows + 1,)
