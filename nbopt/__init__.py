@@ -3,7 +3,9 @@
 Each module loads on first use, so ``import nbopt`` costs next to nothing.
 """
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from nbopt._core.errors import InfeasibleError
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
         tensor,
     )
     from nbopt._core.objective import objective
+    from nbopt._impl.precompile import precompile
     from nbopt.io._models import load, save
 
 __version__ = "0.1.0"
@@ -55,13 +58,19 @@ __all__ = [
     "objective",
     "objectives",
     "plot",
+    "precompile",
     "save",
     "sparsify",
     "subspace",
     "tensor",
 ]
 
-_FUNCTION_HOMES = {"load": "io._models", "save": "io._models", "objective": "_core.objective"}
+_FUNCTION_HOMES = {
+    "load": "io._models",
+    "save": "io._models",
+    "objective": "_core.objective",
+    "precompile": "_impl.precompile",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -74,3 +83,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing the command ``nbopt.precompile`` must not hide the function."""
+        if not (name in _FUNCTION_HOMES and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

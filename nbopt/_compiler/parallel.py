@@ -20,6 +20,12 @@ def parallel_twin(kernel: Any) -> Callable[..., None]:
     return compile_kernel(loop, frozenset({kernel.__module__, __name__}), parallel=True)
 
 
+def compile_parallel_twin(kernel: Any, args: tuple[Any, ...]) -> None:
+    if not numba.config.DISABLE_JIT:
+        loop: Any = parallel_twin(kernel)
+        loop.compile((numba.int64, numba.int64, numba.types.StarArgTuple(tuple(map(numba.typeof, args)))))
+
+
 def _over_blocks(first: int, last: int, *args: Any) -> None:
     shared = _address_of(args)  # prange cannot capture a tuple inside a tuple, but a pointer will do
     for block in numba.prange(first, last):

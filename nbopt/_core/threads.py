@@ -19,7 +19,7 @@ import numba
 import threadpoolctl
 
 from nbopt._compiler.interrupts import checkpoint, stop_signal
-from nbopt._compiler.parallel import parallel_twin
+from nbopt._compiler.parallel import compile_parallel_twin, parallel_twin
 from nbopt._core.checks import integer
 from nbopt._core.progress import SLICE_SECONDS, Advance, silent, slices
 
@@ -31,6 +31,7 @@ SMALL_WORK = 4e6
 
 # A negative count is taken from Numba's current one, late, because asking for that starts Numba's pool.
 _requested: ContextVar[int] = ContextVar("n_jobs", default=1)
+_precompiling = ContextVar("precompiling", default=False)
 # Some of Numba's threading layers abort when two Python threads use them, or after a fork.
 _pool = threading.Lock()
 
@@ -54,6 +55,16 @@ def use_threads(n_jobs: int | None) -> Iterator[None]:
         _requested.reset(token)
 
 
+@contextmanager
+def compiling_parallel_loops() -> Iterator[None]:
+    """Make `run_blocks` compile the loop that larger work or more cores would run."""
+    token = _precompiling.set(True)
+    try:
+        yield
+    finally:
+        _precompiling.reset(token)
+
+
 def count_blocks(work: float, most: float = 64) -> int:
     """A number of blocks that depends on the work alone: a power of two, so that threads share it evenly."""
     return 2 ** int(math.log2(max(min(work / 1e6, most), 1)))
@@ -64,6 +75,8 @@ def run_blocks(kernel: Any, n_blocks: int, *args: Any, work: float, advance: Adv
 
     Each block writes its own part of the output; the caller then adds up partial sums in order.
     """
+    if _precompiling.get() and _requested.get() != 1:
+        compile_parallel_twin(kernel, args)
     with _claim_threads(n_blocks if work >= SMALL_WORK else 1) as count:
         if count == 1:
             for block in range(n_blocks):

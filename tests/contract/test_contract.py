@@ -6,10 +6,15 @@ import pickle
 import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import date, timedelta
 
 import dask.array as da
+import dask.dataframe as dd
+import numba
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,6 +25,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info
 
 import nbopt
+from nbopt._core import threads
 from nbopt._core.results import Result
 from tests.contract.case import CASES
 from tests.dask.inputs import uncomputable
@@ -33,6 +39,12 @@ def as_pandas(array):
     if array.ndim > 2:
         return array
     return pd.Series(array) if array.ndim == 1 else pd.DataFrame(array)
+
+
+def as_polars(array):
+    if array.ndim > 2:
+        return array
+    return pl.Series(array) if array.ndim == 1 else pl.DataFrame(array, orient="row")
 
 
 def read_only(array):
@@ -51,8 +63,12 @@ FORMS = {
     "strided": lambda array: np.repeat(array, 2, axis=-1)[..., ::2],
     "read-only": read_only,
     "pandas": as_pandas,
+    "polars": as_polars,
     "xarray": xr.DataArray,
 }
+# Functions whose results are choices, models or pictures, which nobody would take for differentiable.
+DECISIONS = {"best_threshold", "decode", "decode_joint", "explain", "masking_curve", "path", "viterbi"}
+DECISIONS |= {"coverage", "exemplars", "facility_location", "feature_based", "k_coverage", "k_cut", "revenue"}
 BAD_SHARED_OPTIONS = {
     "n_jobs": [0, 1.5],
     "random_state": [-1, "seed", 0.5],
@@ -114,6 +130,48 @@ def test_sparse_input_gives_the_same_result(case):
 def test_dask_input_gives_the_same_result(case):
     found = case.run({name: da.from_array(case.arrays[name], 3) for name in case.lazy})
     assert_allclose(found, case.run(), rtol=1e-9, atol=1e-9)
+
+
+@each(lambda case: case.lazy and all(case.arrays[name].ndim <= 2 for name in case.lazy))
+def test_columns_of_a_shuffled_dask_frame_stay_together_or_are_refused(case):
+    parts = {name: pd.DataFrame(case.arrays[name]).add_prefix(name) for name in case.lazy}
+    table = dd.from_pandas(pd.concat(parts.values(), axis=1).reset_index(), 3).shuffle("index")
+    given = {
+        name: table[list(part) if case.arrays[name].ndim == 2 else f"{name}0"] for name, part in parts.items()
+    }
+    if case.is_estimator or case.target.__module__ == "nbopt.cvar":
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # it predicts without names
+            found = case.numbers(case.call(given))
+        assert_allclose(found, case.run(), rtol=1e-4, atol=1e-4)
+    else:
+        with pytest.raises(ValueError, match="no fixed order"):
+            case.call(given)
+
+
+@each(lambda case: any(array.ndim == 2 for array in case.arrays.values()))
+def test_a_column_of_dates_or_durations_is_refused_by_name(case):
+    for name, array in case.arrays.items():
+        for value in [date(2020, 1, 1), timedelta(1)] * (
+            array.ndim == 2 and case.target.__name__ != "from_table"
+        ):
+            frame = as_polars(array).with_columns(column_0=pl.lit(value))
+            for given in (frame, frame.to_pandas()):
+                with refused(name):
+                    case.call({name: given})
+
+
+@each(lambda case: case.arrays)
+def test_a_tensor_that_tracks_a_gradient_gives_a_decision_or_a_refusal(case):
+    torch = pytest.importorskip("torch")
+    name, array = next(iter(case.arrays.items()))
+    tracked = {name: torch.tensor(array, dtype=torch.float64, requires_grad=True)}
+    if case.is_estimator or case.target.__name__ in DECISIONS:
+        assert_allclose(case.run(tracked), case.run(), rtol=1e-9, atol=1e-9)
+    else:
+        with pytest.raises(TypeError, match=rf"{name}.* requires a gradient"):
+            case.call(tracked)
+        with torch.no_grad():
+            assert_allclose(case.run(tracked), case.run(), rtol=1e-9, atol=1e-9)
 
 
 @each(lambda case: case.arrays)
@@ -192,6 +250,9 @@ def test_labelled_input_gives_labelled_output(case):
     assert found.indexes[found.dims[-1]].equals(given.indexes[found.dims[-1]])
     if array.ndim <= 2:
         assert list(case.labelled(case.call({name: given.to_pandas()})).index) == coords[found.dims[-1]]
+    if array.ndim == 2 and found.dims[-1] == dims[1]:
+        frame = pl.DataFrame(array, coords[dims[1]], orient="row")
+        assert list(case.labelled(case.call({name: frame})).index) == coords[dims[1]]
 
 
 @each(lambda case: not case.is_estimator)
@@ -231,11 +292,21 @@ def test_a_seed_repeats_and_global_state_is_left_alone(case):
 
 
 @each(lambda case: case.takes("n_jobs"))
-def test_the_thread_count_changes_no_bit(case):
+def test_the_thread_count_changes_no_bit(case, monkeypatch):
+    @contextmanager
+    def counted(most):
+        with claim(most) as count:
+            counts.append(count)
+            yield count
+
+    claim, counts = threads._claim_threads, [1]
+    monkeypatch.setattr(threads, "_claim_threads", counted)
     arrays = case.large() if case.large else None
     expected = case.run(arrays, n_jobs=1)
-    for n_jobs in (None, 2, -2, 64):
+    assert max(counts) == 1
+    for n_jobs in (None, 64):
         assert_array_equal(case.run(arrays, n_jobs=n_jobs), expected)
+    assert (max(counts) > 1) != case.serial or numba.config.NUMBA_NUM_THREADS == 1
 
 
 @each()

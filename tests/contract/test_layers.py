@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -9,77 +10,82 @@ import pytest
 import nbopt
 
 PACKAGE = Path(nbopt.__file__).parent
-# What any driver may use.
-SHARED_SOLVERS = {"elimination", "fields", "lbfgs", "linear_algebra"}
-# The methods that a module, or its drivers, build on.
-BUILDS_ON = {
-    "csdpp": {"fmeasure"},
-    "curvature": {"objectives"},
-    "fcrf": {"crf"},
-    "hocrf": {"crf"},
-    "io": {"hypergraph"},
-    "ksubmodular": {"objectives"},
-    "laplacian": {"hypergraph"},
-    "lattice": {"objectives"},
-    "sparsify": {"hypergraph", "laplacian"},
+SOURCES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
+    for path in PACKAGE.rglob("*.py")
 }
+PAPERS = sorted(path.stem for path in PACKAGE.glob("kernels/[a-z]*.py"))
+FAMILIES = {
+    "crf": {"fcrf", "hocrf", "torch"},
+    "hypergraph": {"hypergraph", "io", "laplacian", "sparsify"},
+    "submodular": {"curvature", "ksubmodular", "lattice", "objectives"},
+}
+# A paper may use these others, but only through their public modules.
+BUILDS_ON = {"csdpp": {"fmeasure"}, "io": {"hocrf"}, "sparsify": {"laplacian"}, "torch": {"cvar", "hocrf"}}
+SHARED = "_types|_compiler|_core|_numeric"
 
 
-def imports(path, *, at_top=False):
-    tree = ast.parse(path.read_text("utf-8"))
-    for node in tree.body if at_top else ast.walk(tree):
+def imports(module, *, at_top=False):
+    for node in SOURCES[module].body if at_top else ast.walk(SOURCES[module]):
         if isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
 
 
-def files(*patterns):
-    found = sorted({path for pattern in patterns for path in PACKAGE.glob(pattern)})
+def strays(modules, allowed, **options):
+    """The imports that do not match `allowed`, in the modules that match `modules`."""
+    found = [module for module in SOURCES if re.match(modules, module)]
     assert found
-    return found
-
-
-def strays(paths, allowed, **options):
     return [
-        (path.name, name)
-        for path in paths
-        for name in imports(path, **options)
-        if not re.match(allowed, name)
+        (each, name) for each in found for name in imports(each, **options) if not re.match(allowed, name)
     ]
+
+
+def ours(names):
+    return rf"(?!nbopt\.)|nbopt\.({names})\b"
+
+
+def test_only_the_compiler_layer_knows_the_insides_of_numba_and_llvm():
+    insides = r"llvmlite|numba\.(core|misc|np|cpython|cuda\.\w+\.)|numba\.extending\.intrinsic"
+    assert strays(r"(?!nbopt\._compiler)", rf"(?!{insides})") == []
+
+
+@pytest.mark.parametrize(
+    ("layer", "below"), [("_compiler", "_types"), ("_core", "_types|_compiler"), ("_numeric", SHARED)]
+)
+def test_shared_code_knows_no_paper(layer, below):
+    assert strays(rf"nbopt\.{layer}", ours(f"{layer}|{below}")) == []
 
 
 def test_kernels_import_only_what_nopython_code_needs():
     standard = "math|typing|collections|types|importlib|functools|itertools"
-    # Like the jit decorator, _cuda/launch.py is plumbing.
-    paths = set(files("kernels/*.py", "_cuda/*.py")) - {PACKAGE / "_cuda/launch.py"}
-    assert strays(paths, rf"({standard}|numpy|numba|llvmlite|nbopt\.(kernels|_cuda|_core\.jit))\b") == []
+    allowed = rf"({standard}|numpy|numba|nbopt\.(kernels|_types|_compiler|_numeric|_impl))\b"
+    assert strays(r"nbopt\.kernels\.|.*_kernels$", allowed) == []
 
 
-def test_the_core_knows_no_method():
-    assert strays(files("_core/*.py"), r"(?!nbopt)|nbopt\.(_core|kernels\._types|_cuda\.memory)\b") == []
+def test_the_public_kernels_folder_holds_nothing_else():
+    assert sorted(path.stem for path in PACKAGE.glob("kernels/*.py")) == ["__init__", *PAPERS]
 
 
-@pytest.mark.parametrize(
-    "method", sorted({path.stem for path in files("[a-z]*.py", "io", "_solvers/[a-z]*")} - {"plot"})
-)
-def test_a_method_imports_another_only_where_it_builds_on_it(method):
-    own = "|".join({method} | BUILDS_ON.get(method, set()))
-    drivers = "|".join([own, *SHARED_SOLVERS])
-    below = rf"(?!nbopt\.)|nbopt\.(_core|kernels|_cuda|_dask|_solvers\.({drivers}))\b"
-    faces = [*PACKAGE.glob(f"{method}.py"), *PACKAGE.glob(f"{method}/*.py")]
-    assert strays(faces, rf"{below}|nbopt\.({own})\b") == []
-    # Drivers sit below the modules that users import, but for the Hypergraph class.
-    paths = [*PACKAGE.glob(f"_solvers/{method}.py"), *PACKAGE.glob(f"_solvers/{method}/**/*.py")]
-    assert strays(paths, below + r"|nbopt\.hypergraph\b" * ("hypergraph" in BUILDS_ON.get(method, ()))) == []
+@pytest.mark.parametrize("owner", sorted({*PAPERS, *FAMILIES, "io", "objectives"}))
+def test_no_paper_reaches_into_the_folder_of_another(owner):
+    families = {family for family, members in FAMILIES.items() if owner in members}
+    public = {owner, *BUILDS_ON.get(owner, ()), *(families & {"hypergraph"})}
+    public |= {"objectives"} if owner == "submodular" else set()
+    allowed = rf"{SHARED}|_impl\.({'|'.join({owner, *families})})|(kernels\.)?({'|'.join(public)})"
+    assert strays(rf"nbopt\.(_impl\.|kernels\.)?{owner}\b", ours(allowed)) == []
+
+
+def test_there_is_no_import_cycle():
+    """Imports inside functions, and those for annotations, count too."""
+
+    def home(name):
+        return name if name in SOURCES else name.rpartition(".")[0]
+
+    TopologicalSorter({module: set(map(home, imports(module))) for module in SOURCES}).prepare()
 
 
 def test_optional_packages_are_imported_only_when_they_are_used():
-    on_demand = {"_cuda", "cuda", "_dask", "chunked", "lazy", "bags", "shards"}
-    paths = [
-        path
-        for path in files("**/*.py")
-        if on_demand.isdisjoint(path.relative_to(PACKAGE).with_suffix("").parts)
-    ]
-    optional = r"dask|distributed|matplotlib|networkx|xgi|numba\.cuda|nbopt\._dask|nbopt\._cuda"
-    assert strays(paths, rf"(?!({optional})\b)", at_top=True) == []
+    optional = r"arff|dask|distributed|matplotlib|networkx|torch|xgi|numba\.cuda|nbopt\..*\.(cuda|dask)"
+    assert strays(r"(?!.*\.(cuda|dask|torch)\b)", rf"(?!({optional})\b)", at_top=True) == []

@@ -1,16 +1,24 @@
 import json
 import os
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import xarray as xr
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import Ridge
 
 import nbopt
+from nbopt._core.storable import MIGRATIONS, Record
 from nbopt.cvar import CVaRClassifier, CVaRRegressor
 from tests.cvar import tables
 
@@ -48,6 +56,93 @@ def test_a_young_sparse_stream_with_a_legacy_generator_survives(tmp_path):
     model = CVaRRegressor(random_state=np.random.RandomState(0)).partial_fit(sparse.csr_array(X[:9]), y[:9])
     nbopt.save(model, tmp_path / "model")
     assert_array_equal(nbopt.load(tmp_path / "model").partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
+
+
+PLAIN = [
+    b"\xff\0", date(2020, 2, 29), datetime(2020, 1, 1, 5, tzinfo=UTC), time(1, 2), timedelta(3, 4, 5), 1j,
+    Decimal("1.10"), Fraction(1, 3), UUID(int=7), range(1, 9, 2), np.datetime64("2020-01-01"),
+    pd.Timestamp("2020-01-01 00:00:00.000000001", tz="Europe/Oslo"), pd.Timestamp("2020-01-01"),
+]  # fmt: skip
+
+
+def through_a_file(value, path):
+    model = CVaRRegressor()
+    model.kept_ = value
+    nbopt.save(model, path / "model")
+    return nbopt.load(path / "model").kept_
+
+
+@pytest.mark.parametrize("value", PLAIN, ids=repr)
+def test_plain_values_survive(value, tmp_path):
+    found = through_a_file(value, tmp_path)
+    assert (found, type(found)) == (value, type(value))
+
+
+def test_labelled_data_survives(tmp_path):
+    index = pd.MultiIndex.from_arrays([["a", "b"], pd.to_datetime(["2020-01-01", None])], names=["x", None])
+    frame = pd.DataFrame(
+        {"n": [1, 2], 5: pd.array([0.5, None]), "s": ["é", None], "c": pd.Categorical([3, 4])}, index
+    )
+    pd.testing.assert_frame_equal(through_a_file(frame, tmp_path), frame)
+    pd.testing.assert_series_equal(through_a_file(frame["s"], tmp_path), frame["s"])
+    array = xr.DataArray(np.eye(2), {"atom": ["a", "b"]}, ("atom", "pixel"), "atoms")
+    assert through_a_file(array, tmp_path).identical(array)
+    assert through_a_file(pl.DataFrame({"a": [1.5]}), tmp_path).to_dict("list") == {"a": [1.5]}
+
+
+@pytest.mark.parametrize(
+    "labels", [[b"a", b"b"], [date(2020, 1, 1), date(2021, 1, 1)], np.array(["2020", "2021"], "M8[D]")]
+)
+def test_a_model_with_such_labels_survives(labels, tmp_path):
+    X = [[{"word": "a"}, {"word": "b"}]]
+    model = nbopt.hocrf.CRF().fit(X, [labels])
+    nbopt.save(model, tmp_path / "model")
+    assert nbopt.load(tmp_path / "model").predict(X) == model.predict(X)
+
+
+def test_a_frame_of_candidates_survives(tmp_path):
+    X = pd.DataFrame(tables.regression()[0], columns=list("abcd"))
+    model = nbopt.dictionary.DictionarySelection(2, candidates=X[:9][list("dcba")], n_nonzero=1).fit(X)
+    nbopt.save(model, tmp_path / "model")
+    assert_array_equal(nbopt.load(tmp_path / "model").fit(X).components_, model.components_)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
+def test_the_draft_of_a_private_file_is_private(saved, monkeypatch):
+    modes, fsync = [], os.fsync
+    monkeypatch.setattr(os, "fsync", lambda file: (modes.append(os.fstat(file).st_mode & 0o777), fsync(file)))
+    saved.chmod(0o640)
+    nbopt.save(CVaRRegressor(), saved)
+    assert (modes, saved.stat().st_mode & 0o777) == ([0o600], 0o640)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_named_pipe_gets_the_model_and_stays_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        content = pool.submit(pipe.read_bytes)
+        nbopt.save(CVaRRegressor(0.3), pipe)
+    (tmp_path / "copy").write_bytes(content.result())
+    assert pipe.is_fifo()
+    assert nbopt.load(tmp_path / "copy").tail == 0.3
+
+
+def test_only_declared_private_attributes_are_stored(tmp_path):
+    model = CVaRRegressor()
+    model._scratch = len
+    nbopt.save(model, tmp_path / "model")
+    assert not hasattr(nbopt.load(tmp_path / "model"), "_scratch")
+
+
+def test_an_older_record_takes_its_migration(saved, monkeypatch):
+    def to_version_1(document):
+        document.update(format_version=1, model={"object": ["cvar.Old", {"percent": 25}]})
+
+    rewrite(saved, to_version_1)
+    monkeypatch.setitem(
+        MIGRATIONS, ("cvar.Old", 1), lambda old: Record("cvar.CVaRRegressor", {"tail": old["percent"] / 100})
+    )
+    assert nbopt.load(saved).tail == 0.25
 
 
 def test_a_cut_off_file_is_refused_by_name(saved):

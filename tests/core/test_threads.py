@@ -1,11 +1,13 @@
 import signal
 import threading
 
+import numba
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
 from nbopt._compiler.interrupts import checkpoint
+from nbopt._core import threads
 from nbopt._core.progress import slices
 from nbopt._core.threads import run_tasks, use_threads
 from nbopt.cvar import CVaRRegressor, path
@@ -70,3 +72,11 @@ def test_ctrl_c_ends_endless_work_and_keeps_the_model(request):
             endless()
     assert np.array_equal(model.coef_, coef)
     assert model.n_features_in_ == 4
+
+
+@pytest.mark.parametrize(("n_jobs", "expected"), [(None, 8), (-1, 8), (-2, 7), (-20, 1), (3, 3)])
+def test_negative_n_jobs_counts_as_in_joblib(n_jobs, expected, monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 8)
+    monkeypatch.setattr(numba, "get_num_threads", lambda: 8)
+    with threads.use_threads(n_jobs), threads._claim_threads(100) as count:
+        assert count == expected

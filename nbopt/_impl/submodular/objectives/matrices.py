@@ -99,7 +99,7 @@ def nonnegative_vector(value: Any, name: str, axis: Axis, size: int) -> Floats:
 
 
 def is_vector(value: Array, length: int, *, at_least: float = -np.inf) -> bool:
-    return value.shape == (length,) and (at_least == -np.inf or value.min(initial=np.inf) >= at_least)
+    return value.shape == (length,) and (at_least == -np.inf or length == 0 or value.min() >= at_least)
 
 
 def is_csr(starts: Indices, columns: Array, n_rows: int, n_columns: int) -> bool:
