@@ -14,13 +14,13 @@ from nbopt._core.display import html_table
 from nbopt._core.exports import publish
 from nbopt._core.foreign import is_from
 from nbopt._core.results import Result
-from nbopt._impl.hypergraph import ids, reading
+from nbopt._impl.hypergraph import constructors, ids
 from nbopt._impl.hypergraph.arrays import Merged, frozen, heads_of, merge, tails_of, take
 from nbopt._impl.hypergraph.edge_kernels import Edges, degrees
 from nbopt._impl.hypergraph.edges import CardinalityEdge, OracleEdge
-from nbopt._impl.hypergraph.information import mutual_information_edge
+from nbopt._impl.hypergraph.mutual_information import mutual_information_edge
 from nbopt._impl.hypergraph.oracles import Oracle, all_extensions
-from nbopt._impl.hypergraph.reading import Parts
+from nbopt._impl.hypergraph.constructors import Parts
 from nbopt._types import Floats, Indices
 
 __all__ = ["CardinalityEdge", "Hypergraph", "OracleEdge", "mutual_information_edge"]
@@ -76,7 +76,7 @@ class Hypergraph:
         vertices : sequence, optional
             All the vertices in order, isolated ones included.
         """
-        return cls._of(reading.read_edges(edges, weights, vertices))
+        return cls._of(constructors.read_edges(edges, weights, vertices))
 
     @classmethod
     def from_arcs(
@@ -92,7 +92,7 @@ class Hypergraph:
         weights, vertices
             As in :meth:`from_edges`.
         """
-        return cls._of(reading.read_arcs(arcs, weights, vertices))
+        return cls._of(constructors.read_arcs(arcs, weights, vertices))
 
     @classmethod
     def from_incidence(cls, matrix: Any, *, weights: Any = None) -> "Hypergraph":
@@ -105,7 +105,7 @@ class Hypergraph:
         weights
             As in :meth:`from_edges`.
         """
-        return cls._of(reading.read_incidence(matrix, weights))
+        return cls._of(constructors.read_incidence(matrix, weights))
 
     @classmethod
     def from_table(cls, frame: Any) -> "Hypergraph":
@@ -116,7 +116,7 @@ class Hypergraph:
         frame : data frame of shape (n_vertices, n_columns)
             Categorical values; a missing one joins no edge. The edge ids are pairs (column, value).
         """
-        return cls._of(reading.read_table(frame))
+        return cls._of(constructors.read_table(frame))
 
     @classmethod
     def from_networkx(cls, G: Any, *, weight: Hashable = "weight") -> "Hypergraph":

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nbopt._impl.hypergraph import ids
-from nbopt._impl.hypergraph.reading import Parts, assemble
+from nbopt._impl.hypergraph.constructors import Parts, assemble
 from nbopt._numeric.csr import starts_of
 from nbopt._types import Indices
 from nbopt.hypergraph import Hypergraph

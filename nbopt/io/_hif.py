@@ -9,7 +9,7 @@ import pandas as pd
 
 from nbopt._impl.hypergraph import ids
 from nbopt._impl.hypergraph.arrays import heads_of, tails_of
-from nbopt._impl.hypergraph.reading import Parts, assemble
+from nbopt._impl.hypergraph.constructors import Parts, assemble
 from nbopt.hypergraph import Hypergraph
 from nbopt.io._rows import ContentError, weight
 

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from nbopt._impl.hypergraph.reading import MOST_VERTICES, Parts, assemble
+from nbopt._impl.hypergraph.constructors import MOST_VERTICES, Parts, assemble
 from nbopt._numeric.csr import starts_of
 from nbopt._types import Indices
 from nbopt.hypergraph import Hypergraph

@@ -11,7 +11,7 @@ from nbopt._compiler.interrupts import checkpoint
 from nbopt._core import checks
 from nbopt._core.progress import Advance
 from nbopt._core.random import RandomState, draw_seed
-from nbopt._impl.laplacian import descent, lagrangian
+from nbopt._impl.laplacian import descent, augmented_lagrangian
 from nbopt._impl.laplacian import interior_point as interior
 from nbopt._impl.laplacian.gap_kernels import Dual
 from nbopt._impl.laplacian.problem import Iterate, Problem
@@ -87,7 +87,7 @@ class Race:
             if self.converged:
                 return
         if method == "lagrangian" or not plain:
-            self._run("lagrangian", lagrangian.iterate(problem), lagrangian.MOST_ITERATIONS)
+            self._run("lagrangian", augmented_lagrangian.iterate(problem), augmented_lagrangian.MOST_ITERATIONS)
             return
         linear_solver = min(costs, key=costs.__getitem__) if linear_solver == "auto" else linear_solver
         n_steps = max_iter or interior.MOST_ITERATIONS

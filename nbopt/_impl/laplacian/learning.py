@@ -16,7 +16,7 @@ from nbopt._impl.hypergraph import ids
 from nbopt._impl.hypergraph.edge_kernels import components
 from nbopt._impl.laplacian.auto import Settings
 from nbopt._impl.laplacian.system import Answer, System, warn_short
-from nbopt._impl.laplacian.ties import decide
+from nbopt._impl.laplacian.tie_breaking import decide
 
 
 class Classification(Result):

@@ -15,7 +15,7 @@ from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance, progress_bar, slices
 from nbopt._core.results import Result
 from nbopt._core.threads import use_threads
-from nbopt._impl.hypergraph import ids, reading
+from nbopt._impl.hypergraph import constructors, ids
 from nbopt._types import Array, Floats, Indices
 from nbopt.hypergraph import Hypergraph
 
@@ -169,7 +169,7 @@ class _Arcs:
         sides = [side for tails, heads in pairs for side in (self.tails[tails], self.heads[heads])]
         pins, sizes = np.fromiter(chain.from_iterable(sides), int), np.fromiter(map(len, sides), int)
         edge_ids = ids.index_of(range(len(chosen)), "", "edge")
-        return Hypergraph._of(reading.assemble(vertices, edge_ids, pins, sizes, weights, directed=True))
+        return Hypergraph._of(constructors.assemble(vertices, edge_ids, pins, sizes, weights, directed=True))
 
 
 # Each returns the weights of some columns, the loss, and the price of raising the fit on each set.
