@@ -37,4 +37,4 @@ def random_edges(scale: float) -> list[list[int]]:
 
 def fresh(H: Hypergraph) -> Hypergraph:
     """A copy that has forgotten its merged edges, so that merging them is timed."""
-    return Hypergraph._of(H._parts)
+    return Hypergraph._of(H._data)

@@ -19,7 +19,7 @@ PLAIN: dict[str, Any] = {"calibrate": False, "stratify": False}
 def sampled(H: Hypergraph, share: float, seed: int = 0, **options: Any) -> Sparsifier:
     """That share of the distinct edges."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # some samples are meant to be poor
-        return sparsify(H, n_edges=int(share * len(H._merged.firsts)), random_state=seed, **options)
+        return sparsify(H, n_edges=int(share * len(H._merged.representatives)), random_state=seed, **options)
 
 
 def halved(H: Hypergraph, n_jobs: int | None) -> Sparsifier:

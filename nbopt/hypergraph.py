@@ -3,42 +3,67 @@
 :mod:`nbopt.laplacian` and :mod:`nbopt.sparsify` compute on it, and :mod:`nbopt.io` reads and writes it.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from nbopt._core.display import html_table
 from nbopt._core.exports import publish
 from nbopt._core.foreign import is_from
 from nbopt._core.results import Result
+from nbopt._core.typing import Labelled, MatrixLike
 from nbopt._impl.hypergraph import constructors, ids
-from nbopt._impl.hypergraph.arrays import Merged, frozen, heads_of, merge, tails_of, take
+from nbopt._impl.hypergraph.arrays import MergedEdges, heads_of, make_edges, merge, tails_of, take
+from nbopt._impl.hypergraph.constructors import HypergraphData
 from nbopt._impl.hypergraph.edge_kernels import Edges, degrees
 from nbopt._impl.hypergraph.edges import CardinalityEdge, OracleEdge
 from nbopt._impl.hypergraph.mutual_information import mutual_information_edge
-from nbopt._impl.hypergraph.oracles import Oracle, all_extensions
-from nbopt._impl.hypergraph.constructors import Parts
+from nbopt._impl.hypergraph.oracles import Oracle, extensions_with_oracles
 from nbopt._types import Floats, Indices
 
 __all__ = ["CardinalityEdge", "Hypergraph", "OracleEdge", "mutual_information_edge"]
 
 
+# One side of an arc: a vertex, or a collection of them.
+_Side: TypeAlias = Hashable | Iterable[Hashable]
+_Edge: TypeAlias = Iterable[Hashable] | CardinalityEdge | OracleEdge
+
+
+class ForeignGraph(Protocol):
+    """A graph of networkx or a hypergraph of xgi. Neither package is required, so neither is imported."""
+
+    @property
+    def nodes(self) -> Any: ...
+
+    @property
+    def edges(self) -> Any: ...
+
+
 class Hypergraph:
     """An immutable weighted hypergraph. Make one with a ``from_`` method, in time linear in the pins.
 
-    An edge e has a weight w and a cost F(S) of cutting off a set S. A hyperarc costs 1 if S holds one of its
-    tails and lacks one of its heads, and in a hyperedge every vertex is both. The Lovász extension of that
-    cost is ``f(x) = max(0, max(x[tails]) - min(x[heads]))``, and the energy is the sum of ``w * f(x) ** 2``.
+    Each edge has a weight w and a submodular cut function F(S), the cost of cutting off the vertex set S. A
+    hyperarc costs 1 if S holds one of its tails and lacks one of its heads. A hyperedge is a hyperarc in
+    which every vertex is both a tail and a head. The Lovász extension of that cost is
+    ``f(x) = max(0, max(x[tails]) - min(x[heads]))``, and the energy is the sum of ``w * f(x) ** 2``. A pin is
+    one membership of a vertex in an edge.
 
     Vertices are any hashable ids but ``None`` and NaN. Their order is that of `vertices` or of the source,
     else sorted, else as first seen. Edges keep their order and ids, even if they repeat or are empty. A
     vertex that an edge lists twice counts once.
 
-    A vector over the vertices goes in as an array in their order, or as a mapping or labelled series whose
-    other entries are 0. It comes back as a pandas Series.
+    Pass a vector over the vertices as an array in their order, or as a mapping or labelled series, in which
+    a missing vertex counts as 0. Such vectors are returned as pandas Series.
+
+    See Also
+    --------
+    nbopt.io.read_hypergraph : Read one from a file.
+    nbopt.laplacian.solve : Solve a system in its Laplacian.
+    nbopt.sparsify.sparsify : Approximate it with fewer edges.
 
     Examples
     --------
@@ -50,20 +75,24 @@ class Hypergraph:
     (11.0, 2.0)
     """
 
-    _parts: Parts
+    _data: HypergraphData
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("make a Hypergraph with Hypergraph.from_edges, from_arcs or another from_ method")
 
     @classmethod
-    def _of(cls, parts: Parts) -> "Hypergraph":
+    def _of(cls, data: HypergraphData) -> "Hypergraph":
         self = object.__new__(cls)
-        vars(self)["_parts"] = parts._replace(arrays=frozen(*parts.arrays))
+        vars(self)["_data"] = data._replace(arrays=make_edges(*data.arrays))
         return self
 
     @classmethod
     def from_edges(
-        cls, edges: Any, *, weights: Any = None, vertices: Iterable[Hashable] | None = None
+        cls,
+        edges: Iterable[_Edge] | Mapping[Any, _Edge],
+        *,
+        weights: Labelled | None = None,
+        vertices: Iterable[Hashable] | None = None,
     ) -> "Hypergraph":
         """Make an undirected hypergraph.
 
@@ -72,15 +101,23 @@ class Hypergraph:
         edges : sequence, or mapping from edge ids
             Each is a collection of vertices, a :class:`CardinalityEdge` or an :class:`OracleEdge`.
         weights : array-like of shape (n_edges,), or mapping from edge ids, optional
-            Not negative. An edge without one weighs 1.
+            The non-negative weight of each edge. An edge without one weighs 1.
         vertices : sequence, optional
             All the vertices in order, isolated ones included.
+
+        See Also
+        --------
+        from_arcs : Make a directed hypergraph.
         """
         return cls._of(constructors.read_edges(edges, weights, vertices))
 
     @classmethod
     def from_arcs(
-        cls, arcs: Any, *, weights: Any = None, vertices: Iterable[Hashable] | None = None
+        cls,
+        arcs: Iterable[Iterable[_Side]] | Mapping[Any, Iterable[_Side]],
+        *,
+        weights: Labelled | None = None,
+        vertices: Iterable[Hashable] | None = None,
     ) -> "Hypergraph":
         """Make a directed hypergraph. An arc whose tails are also its heads acts as a hyperedge.
 
@@ -91,12 +128,16 @@ class Hypergraph:
             tuple is a collection unless `vertices` lists it, so put a tuple id in a list.
         weights, vertices
             As in :meth:`from_edges`.
+
+        See Also
+        --------
+        from_edges : Make an undirected hypergraph.
         """
         return cls._of(constructors.read_arcs(arcs, weights, vertices))
 
     @classmethod
-    def from_incidence(cls, matrix: Any, *, weights: Any = None) -> "Hypergraph":
-        """Make an undirected hypergraph from a matrix.
+    def from_incidence(cls, matrix: MatrixLike, *, weights: Labelled | None = None) -> "Hypergraph":
+        """Make an undirected hypergraph from its incidence matrix.
 
         Parameters
         ----------
@@ -104,49 +145,65 @@ class Hypergraph:
             Positive where an edge has a vertex. A data frame's labels become the ids.
         weights
             As in :meth:`from_edges`.
+
+        See Also
+        --------
+        from_table : Make one from a table of categories.
         """
         return cls._of(constructors.read_incidence(matrix, weights))
 
     @classmethod
-    def from_table(cls, frame: Any) -> "Hypergraph":
+    def from_table(cls, frame: ArrayLike | Mapping[Any, ArrayLike]) -> "Hypergraph":
         """Make a vertex of each row, and an edge of the rows that share a value in a column.
 
         Parameters
         ----------
         frame : data frame of shape (n_vertices, n_columns)
             Categorical values; a missing one joins no edge. The edge ids are pairs (column, value).
+
+        See Also
+        --------
+        from_incidence : Make one from a matrix of vertices by edges.
         """
         return cls._of(constructors.read_table(frame))
 
     @classmethod
-    def from_networkx(cls, G: Any, *, weight: Hashable = "weight") -> "Hypergraph":
+    def from_networkx(cls, G: ForeignGraph, *, weight: Hashable = "weight") -> "Hypergraph":
         """Convert a graph, digraph or multigraph. The edge ids are networkx's tuples.
 
         Parameters
         ----------
         G : networkx.Graph
-            It is directed if the result is to be.
+            The graph to convert. A directed graph gives a directed hypergraph.
         weight : hashable or None, default="weight"
             The edge attribute that holds the weight. An edge without it weighs 1.
+
+        See Also
+        --------
+        from_xgi : Convert a hypergraph of xgi.
         """
         if not is_from(G, "networkx", "Graph"):
             raise TypeError(f"G must be a networkx graph; got {type(G).__name__}")
         weights = {edge: attributes.get(weight, 1) for edge, attributes in G.edges.items()}
-        if G.is_directed():
+        if cast(Any, G).is_directed():
             arcs = {edge: ([edge[0]], [edge[1]]) for edge in G.edges}
-            return cls.from_arcs(arcs, weights=weights, vertices=list(G))
-        return cls.from_edges({edge: edge[:2] for edge in G.edges}, weights=weights, vertices=list(G))
+            return cls.from_arcs(arcs, weights=weights, vertices=list(G.nodes))
+        return cls.from_edges({edge: edge[:2] for edge in G.edges}, weights=weights, vertices=list(G.nodes))
 
     @classmethod
-    def from_xgi(cls, H: Any, *, weight: Hashable = "weight") -> "Hypergraph":
+    def from_xgi(cls, H: ForeignGraph, *, weight: Hashable = "weight") -> "Hypergraph":
         """Convert a hypergraph of xgi, with its ids.
 
         Parameters
         ----------
         H : xgi.Hypergraph or xgi.DiHypergraph
-            It is directed if the result is to be.
+            The hypergraph to convert. A ``DiHypergraph`` gives a directed one.
         weight : hashable or None, default="weight"
             The edge attribute that holds the weight. An edge without it weighs 1.
+
+        See Also
+        --------
+        to_xgi : Convert back.
         """
         if not is_from(H, "xgi", "Hypergraph", "DiHypergraph"):
             raise TypeError(f"H must be an xgi hypergraph; got {type(H).__name__}")
@@ -159,7 +216,7 @@ class Hypergraph:
         """Return an xgi hypergraph, directed if this one is, with the edge attribute "weight"."""
         import xgi
 
-        if self._parts.specials:
+        if self._data.submodular_edges:
             raise ValueError("xgi cannot hold cardinality or oracle edges")
         converted = xgi.DiHypergraph() if self.directed else xgi.Hypergraph()
         converted.add_nodes_from((vertex, {}) for vertex in self.vertices.tolist())
@@ -170,12 +227,12 @@ class Hypergraph:
     @property
     def vertices(self) -> pd.Index:
         """The vertices' ids, in order."""
-        return self._parts.vertices.view()
+        return self._data.vertices.view()
 
     @property
     def edge_ids(self) -> pd.Index:
         """The edges' ids, in order."""
-        return self._parts.edge_ids.view()
+        return self._data.edge_ids.view()
 
     @property
     def n_vertices(self) -> int:
@@ -195,7 +252,7 @@ class Hypergraph:
     @property
     def directed(self) -> bool:
         """Whether it was made from arcs."""
-        return self._parts.directed
+        return self._data.directed
 
     @property
     def weights(self) -> Floats:
@@ -209,8 +266,8 @@ class Hypergraph:
 
     @property
     def arrays(self) -> Edges:
-        """What the functions of :mod:`nbopt.kernels` take. Its contents are private."""
-        return self._parts.arrays
+        """The hypergraph as the functions of :mod:`nbopt.kernels` take it. Its contents are private."""
+        return self._data.arrays
 
     @cached_property
     def edges(self) -> tuple[Any, ...]:
@@ -219,48 +276,60 @@ class Hypergraph:
         tails = map(tuple, tails_of(self.arrays, pins))
         if self.directed:
             return tuple(zip(tails, map(tuple, heads_of(self.arrays, pins)), strict=True))
-        return tuple(self._parts.specials.get(e, members) for e, members in enumerate(tails))
+        return tuple(self._data.submodular_edges.get(e, members) for e, members in enumerate(tails))
 
-    def energy(self, x: Any) -> float:
+    def energy(self, x: Labelled) -> float:
         """Return the sum over the edges of ``w * f(x) ** 2``.
 
         Parameters
         ----------
         x : vector over the vertices
-            An array, a mapping or a labelled series.
+            The potential of each vertex, as an array, a mapping or a labelled series.
+
+        See Also
+        --------
+        cut : The cost of a vertex set.
         """
         return float(self.weights @ self._extensions(ids.vector(self.vertices, x, "x")) ** 2)
 
-    def cut(self, vertices: Any) -> float:
+    def cut(self, vertices: Hashable | Iterable[Hashable]) -> float:
         """Return the sum over the edges of ``w * F(vertices)``: for arcs, the weight that leaves the set.
 
         Parameters
         ----------
         vertices : collection of ids
-            One side of the cut.
+            The vertices on one side of the cut.
+
+        See Also
+        --------
+        nbopt.laplacian.min_cut : Find the cheapest cut between two vertices.
         """
         inside = np.zeros(self.n_vertices)
         inside[ids.members(self.vertices, vertices, "vertices")] = 1
         return float(self.weights @ self._extensions(inside))
 
     def _extensions(self, x: Floats) -> Floats:
-        return all_extensions(self.arrays, self._oracles(), np.array(x))
+        return extensions_with_oracles(self.arrays, self._oracles(), np.array(x))
 
     def _oracles(self) -> dict[int, Oracle]:
-        """Fresh callers of the oracle edges, by position."""
-        edges = self._parts.specials.items()
+        """Wrap the functions of the oracle edges, each with an empty cache, keyed by the edge's position."""
+        edges = self._data.submodular_edges.items()
         return {e: Oracle(edge.vertices, edge.function) for e, edge in edges if isinstance(edge, OracleEdge)}
 
     @cached_property
-    def _merged(self) -> Merged:
+    def _merged(self) -> MergedEdges:
         return merge(self.arrays)
 
-    def _select(self, chosen: Indices, weights: Floats) -> "Hypergraph":
+    def _select(self, indices: Indices, weights: Floats) -> "Hypergraph":
         """The edges at these positions, with their ids and new weights, on the same vertices."""
-        old = self._parts.specials
-        specials = {new: old[e] for new, e in enumerate(chosen.tolist()) if e in old} if old else {}
-        arrays = take(self.arrays, chosen, np.array(weights))
-        return self._of(Parts(arrays, self.vertices, self.edge_ids[chosen], self.directed, specials))
+        original = self._data.submodular_edges
+        submodular_edges = (
+            {new: original[e] for new, e in enumerate(indices.tolist()) if e in original} if original else {}
+        )
+        arrays = take(self.arrays, indices, np.array(weights))
+        return self._of(
+            HypergraphData(arrays, self.vertices, self.edge_ids[indices], self.directed, submodular_edges)
+        )
 
     def _series(self, values: Any, name: str) -> pd.Series:
         return pd.Series(values, self.vertices, name=name)
@@ -272,7 +341,7 @@ class Hypergraph:
         raise AttributeError("a Hypergraph is immutable; make a new one")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._of, (self._parts,)
+        return self._of, (self._data,)
 
     def __repr__(self) -> str:
         edges = "arcs" if self.directed else "edges"
@@ -280,6 +349,16 @@ class Hypergraph:
 
     def _repr_html_(self) -> str:
         return html_table(repr(self), {"degrees": self.degrees, "weights": self.weights})
+
+
+class HoldsHypergraph(Protocol):
+    """A result with a hypergraph, such as a `Sparsifier`."""
+
+    @property
+    def hypergraph(self) -> Hypergraph: ...
+
+
+HypergraphLike: TypeAlias = Hypergraph | HoldsHypergraph | ForeignGraph
 
 
 def as_hypergraph(H: Any, name: str = "H") -> Hypergraph:

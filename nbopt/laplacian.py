@@ -21,15 +21,17 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
+from nbopt._core.typing import Labelled
 from nbopt._impl.hypergraph import ids
-from nbopt._impl.laplacian.auto import Settings
+from nbopt._impl.laplacian.auto import LinearSolver, Method, SolveSettings
 from nbopt._impl.laplacian.centrality import Centrality, centrality
 from nbopt._impl.laplacian.cuts import MinCut, SweepCut, min_cut, sweep_cut
 from nbopt._impl.laplacian.learning import Classification, PageRank, classify, pagerank
-from nbopt._impl.laplacian.reachability import excess, obstacle
+from nbopt._impl.laplacian.reachability import infeasibility_witness, infeasible_part
 from nbopt._impl.laplacian.spectrum import Eigenpair, second_eigenpair
-from nbopt._impl.laplacian.system import System, warn_short
+from nbopt._impl.laplacian.system import LaplacianSystem, warn_not_converged
 from nbopt._types import Floats
+from nbopt.hypergraph import HypergraphLike
 
 if TYPE_CHECKING:
     import xarray
@@ -61,22 +63,24 @@ class Solution(Result):
     Attributes
     ----------
     x : Series over the vertices
-        Without regularization it need not be unique. A component that nothing anchors has mean 0.
+        The minimiser, which need not be unique without regularization. It has mean 0 on a component in which
+        no vertex is fixed or regularised.
     energy : float
         The energy at `x`, which all solutions share.
     flows : Series over (edge, vertex)
-        What each vertex puts into each of its edges. An edge's flows are its current times a point of its
-        base polytope, and a free vertex's add up to ``b - regularization * x``, both to the tolerance.
+        The dual variables: the flow from each vertex into each of its edges. An edge's flows are its current
+        times a point of its base polytope. Those of a free vertex sum to ``b - regularization * x``. Both
+        hold to the tolerance.
     currents : Series over the edges
         What flows through each edge: ``w * f(x)``, to the tolerance.
     gap : float
-        The objective at `x` is at most this far above the least.
+        The duality gap: the objective at `x` is at most this far above its minimum.
     converged : bool
         Whether `gap` is within the tolerance.
     n_iter : int
         The iterations of all the methods that ran.
     method : str
-        The one that ran last.
+        The name of the method that ran last.
     """
 
     x: pd.Series = over("vertex")
@@ -96,7 +100,7 @@ class Solution(Result):
 
 
 class Regression(Solution):
-    """A :class:`Solution` for the nearest right side that has one.
+    """A :class:`Solution` for the nearest feasible right-hand side.
 
     Attributes
     ----------
@@ -108,13 +112,13 @@ class Regression(Solution):
 
 
 def solve(
-    H: Any,
-    b: Any = None,
+    H: HypergraphLike,
+    b: Labelled | None = None,
     *,
-    fixed: Any = None,
-    regularization: Any = 0.0,
-    method: str = "auto",
-    linear_solver: str = "auto",
+    fixed: Labelled | None = None,
+    regularization: Labelled = 0.0,
+    method: Method = "auto",
+    linear_solver: LinearSolver = "auto",
     tol: float = 1e-6,
     max_iter: int | None = None,
     random_state: RandomState = None,
@@ -129,24 +133,26 @@ def solve(
     Parameters
     ----------
     H : Hypergraph
-        With edges of any kind.
+        The hypergraph, with edges of any kind.
     b : vector over the vertices, optional
         The supply at each vertex, or if negative the demand. It is ignored where x is fixed.
     fixed : mapping from vertices to values, or labelled series, optional
-        The boundary values.
+        The boundary values, at which x is held on these vertices.
     regularization : float or vector over the vertices, default=0.0
-        Not negative.
+        The non-negative weight of the quadratic term that draws each x towards 0.
     method : {"auto", "interior", "descent", "lagrangian"}, default="auto"
-        The interior point takes arcs and hyperedges. Block descent needs every vertex regularised, and no
-        oracle edge. The method of multipliers takes everything. "auto" goes on with block descent for as
-        long as it promises to be the fastest.
+        "interior" is an interior point, for hyperarcs and hyperedges. "descent" is dual block descent, which
+        needs every vertex regularised and no oracle edge. "lagrangian" is the method of multipliers, which
+        takes everything. "auto" starts with block descent where it applies, and switches once its rate of
+        convergence shows that a Newton method would be faster.
     linear_solver : {"auto", "vertices", "edges", "cg"}, default="auto"
-        For the interior point: a dense factor over the vertices, one over the edges, or conjugate gradients.
+        How the interior point solves its Newton systems: by a dense factor over the vertices, by one over the
+        edges, or by preconditioned conjugate gradients. "auto" picks the lowest estimated cost.
     tol : float, default=1e-6
-        It stops when the gap is at most this share of half the energy.
+        It stops when the duality gap is at most ``tol * energy / 2``.
     max_iter : int, optional
-        For each method. By default 200 for the interior point, 2,000 of five sweeps for block descent, and
-        1,000 Newton steps for the method of multipliers.
+        The most iterations of each method. By default 200 for the interior point, 2,000 of five sweeps for
+        block descent, and 1,000 Newton steps for the method of multipliers.
     random_state : int or numpy.random.Generator, optional
         Fixes the order of sweeps and the preconditioner. ``None`` is one fixed seed.
     progress : bool, default=False
@@ -159,9 +165,14 @@ def solve(
     Raises
     ------
     InfeasibleError
-        If a supply has no way out, or a demand no way in. Its `witness` is a set of free vertices without
-        regularization: no edge leaves it and b sums to more than 0 on it, or no edge enters it and b sums
-        to less. :func:`regress` solves such systems in least squares.
+        If a supply cannot flow anywhere, or a demand cannot be met. Its `witness` is a set of free vertices
+        without regularization. Either no edge leaves that set and b has a positive sum on it, or no edge
+        enters it and b has a negative sum. :func:`regress` solves such systems in least squares.
+
+    See Also
+    --------
+    regress : Solve a system that may be infeasible.
+    nbopt.kernels.laplacian.smooth : Solve a regularised system from compiled code.
 
     Examples
     --------
@@ -172,13 +183,13 @@ def solve(
     >>> round(float(found.x["c"]), 3), round(found.energy, 3)
     (0.5, 0.5)
     """
-    settings = Settings.read(tol, max_iter, random_state, method, linear_solver)
+    settings = SolveSettings.read(tol, max_iter, random_state, method, linear_solver)
     system, a, supplies, values = _read(H, b, fixed, regularization)
     anchors = (a > 0) | ~np.isnan(values)
-    stuck = _excess(system, supplies, anchors)
+    infeasible = _infeasible_part(system, supplies, anchors)
     rounding = 1e-6 if getattr(b, "dtype", None) == np.float32 else 1e-10
-    if np.abs(stuck).sum() > rounding * np.abs(supplies[~anchors]).sum():
-        inside = obstacle(system.skeleton, stuck, anchors)
+    if np.abs(infeasible).sum() > rounding * np.abs(supplies[~anchors]).sum():
+        inside = infeasibility_witness(system.arc_relaxation, infeasible, anchors)
         total, witness = supplies[inside].sum(), system.H.vertices[inside].tolist()
         shown = ", ".join(map(repr, witness[:5])) + f" and {len(witness) - 5:,} more" * (len(witness) > 5)
         raise InfeasibleError(
@@ -186,17 +197,17 @@ def solve(
             "them. Balance b, add regularization, or use regress.",
             frozenset(witness),
         )
-    return _solution(system, a, supplies - stuck, values, settings, progress)
+    return _solution(system, a, supplies - infeasible, values, settings, progress)
 
 
 def regress(
-    H: Any,
-    b: Any,
+    H: HypergraphLike,
+    b: Labelled,
     *,
-    fixed: Any = None,
-    regularization: Any = 0.0,
-    method: str = "auto",
-    linear_solver: str = "auto",
+    fixed: Labelled | None = None,
+    regularization: Labelled = 0.0,
+    method: Method = "auto",
+    linear_solver: LinearSolver = "auto",
     tol: float = 1e-6,
     max_iter: int | None = None,
     random_state: RandomState = None,
@@ -210,15 +221,19 @@ def regress(
     Parameters
     ----------
     H : Hypergraph
-        With edges of any kind.
+        The hypergraph, with edges of any kind.
     b : vector over the vertices
-        The supply at each vertex.
+        The supply at each vertex, or if negative the demand.
     fixed, regularization, method, linear_solver, tol, max_iter, random_state, progress : optional
         As in :func:`solve`.
 
     Returns
     -------
     Regression
+
+    See Also
+    --------
+    solve : Solve a feasible system, or learn why it is not.
 
     Examples
     --------
@@ -228,16 +243,16 @@ def regress(
     >>> regress(one_way, {"a": 3, "b": -1}).correction.to_dict()
     {'a': -1.0, 'b': -1.0}
     """
-    settings = Settings.read(tol, max_iter, random_state, method, linear_solver)
+    settings = SolveSettings.read(tol, max_iter, random_state, method, linear_solver)
     system, a, supplies, values = _read(H, b, fixed, regularization)
-    stuck = _excess(system, supplies, (a > 0) | ~np.isnan(values))
-    rest = np.where(np.abs(supplies - stuck) > 1e-14 * np.abs(stuck), supplies - stuck, 0.0)
+    infeasible = _infeasible_part(system, supplies, (a > 0) | ~np.isnan(values))
+    rest = np.where(np.abs(supplies - infeasible) > 1e-14 * np.abs(infeasible), supplies - infeasible, 0.0)
     found = _solution(system, a, rest, values, settings, progress)
-    return Regression(**vars(found), correction=system.H._series(0 - stuck, "correction"))
+    return Regression(**vars(found), correction=system.H._series(0 - infeasible, "correction"))
 
 
 def resistance(
-    H: Any,
+    H: HypergraphLike,
     u: Hashable,
     v: Hashable,
     *,
@@ -253,11 +268,11 @@ def resistance(
     Parameters
     ----------
     H : Hypergraph
-        With edges of any kind.
+        The hypergraph, with edges of any kind.
     u, v : vertex ids
         Where the current enters and leaves.
     tol : float, default=1e-6
-        The result is at most this share below the truth, and never above it.
+        The relative accuracy. The result is at least ``1 - tol`` times the true one, and never above it.
     max_iter, random_state, progress : optional
         As in :func:`solve`.
 
@@ -265,6 +280,10 @@ def resistance(
     -------
     float
         Infinite if no current can flow from u to v.
+
+    See Also
+    --------
+    centrality : Rank the vertices by their resistances.
 
     Examples
     --------
@@ -274,38 +293,42 @@ def resistance(
     >>> round(resistance(H, "a", "c"), 6), resistance(H, "c", "a")
     (0.25, inf)
     """
-    settings, system = Settings.read(tol, max_iter, random_state), System(H)
+    settings, system = SolveSettings.read(tol, max_iter, random_state), LaplacianSystem(H)
     source, sink = (
         int(ids.positions(system.H.vertices, [each], name)[0]) for each, name in ((u, "u"), (v, "v"))
     )
     with use_threads(1), progress_bar(progress, None, "iterations") as advance:
-        value, answer = system.unit_current(source, sink, settings, advance)
-    if answer and not answer.converged:
-        warn_short("The resistance")
+        value, output = system.unit_current(source, sink, settings, advance)
+    if output and not output.converged:
+        warn_not_converged("The resistance")
     return value
 
 
-def _read(H: Any, b: Any, fixed: Any, regularization: Any) -> tuple[System, Floats, Floats, Floats]:
-    system = System(H)
+def _read(H: Any, b: Any, fixed: Any, regularization: Any) -> tuple[LaplacianSystem, Floats, Floats, Floats]:
+    system = LaplacianSystem(H)
     vertices, values = system.H.vertices, np.full(system.n, np.nan)
     if fixed is not None:
-        places, given = ids.numbers(vertices, fixed, "fixed")
-        values[places] = given
+        indices, given = ids.numbers(vertices, fixed, "fixed")
+        values[indices] = given
     a = ids.nonnegative_vector(vertices, regularization, "regularization")
     return system, a, np.zeros(system.n) if b is None else ids.vector(vertices, b, "b"), values
 
 
-def _excess(system: System, supplies: Floats, anchors: Any) -> Floats:
-    return excess(system.skeleton, supplies, anchors) if supplies[~anchors].any() else np.zeros(system.n)
+def _infeasible_part(system: LaplacianSystem, supplies: Floats, anchors: Any) -> Floats:
+    return (
+        infeasible_part(system.arc_relaxation, supplies, anchors)
+        if supplies[~anchors].any()
+        else np.zeros(system.n)
+    )
 
 
 def _solution(
-    system: System, a: Floats, b: Floats, fixed: Floats, settings: Settings, progress: bool
+    system: LaplacianSystem, a: Floats, b: Floats, fixed: Floats, settings: SolveSettings, progress: bool
 ) -> Solution:
     with use_threads(1), progress_bar(progress, None, "iterations") as advance:
         x, dual, energy, gap, converged, n_iter, method = system.solve(a, b, fixed, settings, advance)
     if not converged:
-        warn_short(f"With a gap of {gap:.2g} beside an energy of {energy:.2g}, method={method!r}")
+        warn_not_converged(f"With a gap of {gap:.2g} beside an energy of {energy:.2g}, method={method!r}")
     flows, currents = system.labelled(dual)
     return Solution(system.H._series(x, "x"), energy, flows, currents, gap, converged, n_iter, method)
 

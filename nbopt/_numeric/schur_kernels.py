@@ -1,7 +1,8 @@
 """Laplacian systems by exact elimination: small groups of nodes first, and then the dense core that is left.
 
-Every pivot is the sum of its node's conductances, as in the method of Grassmann, Taksar and Heyman. So
-nothing cancels, however far they range, and a part with no way to the ground gets a pivot of exactly 0.
+Every pivot is computed as the sum of its node's conductances, as in the GTH elimination of Grassmann, Taksar
+and Heyman. No step subtracts, so cancellation cannot occur however far the conductances range, and a
+component with no path to the ground gets a pivot of exactly 0.
 """
 
 import math
@@ -18,9 +19,10 @@ _syrk = fortran_routine("blas", "dsyrk")
 
 
 class Groups(NamedTuple):
-    """Group g is two nodes, ``nodes[g]``, of which the second may be the ground.
+    """Group g is the two nodes ``nodes[g]``, of which the second may be the ground.
 
-    It touches the core's ``members[starts[g]:ends[g]]``, in rising order. The last of the core is the ground.
+    Its neighbours in the core are ``members[starts[g]:ends[g]]``, in ascending order. The core's last node is
+    the ground.
     """
 
     nodes: Indices
@@ -30,18 +32,27 @@ class Groups(NamedTuple):
 
 
 class Factors(NamedTuple):
-    """The core's upper triangle; both nodes' conductances to each member, and to each other; and pivots."""
+    """The conductances, which elimination overwrites with the factor.
+
+    `core` is the upper triangle on the core. `spokes` has a row for each node of a group, with its
+    conductances to the group's members, and `couplings` has the conductance between the two nodes.
+    `group_resistances` are the inverse pivots of the groups, and `inverse_root_pivots` their square roots for
+    the core.
+    """
 
     core: Floats
     spokes: Floats
     couplings: Floats
     group_resistances: Floats
-    core_roots: Floats
+    inverse_root_pivots: Floats
 
 
 @jit
-def list_members(groups: Groups, links: Indices, sides: Indices, members: Array, slots: Indices) -> None:
-    """Fill the groups from links, by rising member, that join side ``2 g`` or ``2 g + 1`` to the core."""
+def assign_members(groups: Groups, links: Indices, sides: Indices, members: Array, slots: Indices) -> None:
+    """List each group's neighbours in the core, and give each of these `links` its slot in the spokes.
+
+    The links come in ascending order of member. Sides ``2 g`` and ``2 g + 1`` are the nodes of group g.
+    """
     for k in links:
         group = sides[k] >> 1
         end = groups.ends[group]
@@ -52,65 +63,80 @@ def list_members(groups: Groups, links: Indices, sides: Indices, members: Array,
 
 @jit
 def eliminate_groups(groups: Groups, factors: Factors, first: int, last: int) -> None:
-    core, members, ones, others = factors.core, groups.members, factors.spokes[0], factors.spokes[1]
+    """Add the groups' Schur complements to the core, by the star-mesh transform.
+
+    Eliminating a node with the conductances c adds ``c[i] * c[j] / sum(c)`` between its neighbours i and j.
+    """
+    core = factors.core
+    members = groups.members
+    first_spokes = factors.spokes[0]
+    second_spokes = factors.spokes[1]
     for g in range(first, last):
         start, stop, coupling = np.uint64(groups.starts[g]), np.uint64(groups.ends[g]), factors.couplings[g]
-        one_total = other_total = 0.0
+        first_total = second_total = 0.0
         for i in range(start, stop):
-            one_total += ones[i]
-        one = 1 / (one_total + coupling) if one_total + coupling > 0 else 0.0
+            first_total += first_spokes[i]
+        r1 = 1 / (first_total + coupling) if first_total + coupling > 0 else 0.0
         for i in range(start, stop):
-            others[i] += ones[i] * (coupling * one)
-            other_total += others[i]
-        other = 1 / other_total if other_total > 0 else 0.0
-        factors.group_resistances[g, 0], factors.group_resistances[g, 1] = one, other
+            second_spokes[i] += first_spokes[i] * (coupling * r1)
+            second_total += second_spokes[i]
+        r2 = 1 / second_total if second_total > 0 else 0.0
+        factors.group_resistances[g, 0], factors.group_resistances[g, 1] = r1, r2
         for i in range(start, stop):
-            row, by_one, by_other = members[i], ones[i] * one, others[i] * other
+            row, first_multiplier, second_multiplier = members[i], first_spokes[i] * r1, second_spokes[i] * r2
             for j in range(i + np.uint64(1), stop):
-                core[row, members[j]] += by_one * ones[j] + by_other * others[j]
+                core[row, members[j]] += (
+                    first_multiplier * first_spokes[j] + second_multiplier * second_spokes[j]
+                )
 
 
 @jit
 def eliminate_core(factors: Factors, first: int, last: int) -> None:
-    """Eliminate a panel of the core's rows, leaving each over the root of its pivot."""
+    """Take one panel of a blocked Cholesky factorization. Each row is divided by its pivot's root."""
     core, size = factors.core, len(factors.core)
     for i in range(first, last):
         row, total = core[i, i + 1 :], 0.0
         _gemv(("N", len(row), i - first, 1.0, core[first, i + 1 :], size, core[first, i:], size, 1.0, row, 1))
         for j in range(len(row)):
             total += row[j]
-        factors.core_roots[i] = root = 1 / math.sqrt(total) if total > 0 else 0.0
+        factors.inverse_root_pivots[i] = root = 1 / math.sqrt(total) if total > 0 else 0.0
         for j in range(len(row)):
             row[j] *= root
     _syrk(("L", "N", size - last, last - first, 1.0, core[first, last:], size, 1.0, core[last, last:], size))
 
 
 @jit
-def substitute(groups: Groups, factors: Factors, supplies: Floats, inner: Floats) -> Floats:
-    """Return the groups' potentials, and turn `inner` from the core's supplies into its potentials."""
-    members, ones, others, roots = groups.members, factors.spokes[0], factors.spokes[1], factors.core_roots
-    resistances, out = factors.group_resistances, np.empty(len(supplies))
+def substitute(groups: Groups, factors: Factors, rhs: Floats, core_values: Floats) -> Floats:
+    """Solve by forward and back substitution, and return the groups' potentials.
+
+    `core_values` holds the core's right-hand side on entry, and its potentials on exit.
+    """
+    members = groups.members
+    first_spokes = factors.spokes[0]
+    second_spokes = factors.spokes[1]
+    roots = factors.inverse_root_pivots
+    resistances, out = factors.group_resistances, np.empty(len(rhs))
     for g in range(len(groups.nodes)):
-        one = supplies[groups.nodes[g, 0]] * resistances[g, 0]
-        other = (supplies[groups.nodes[g, 1]] + factors.couplings[g] * one) * resistances[g, 1]
-        out[groups.nodes[g, 0]], out[groups.nodes[g, 1]] = one, other
+        x1 = rhs[groups.nodes[g, 0]] * resistances[g, 0]
+        x2 = (rhs[groups.nodes[g, 1]] + factors.couplings[g] * x1) * resistances[g, 1]
+        out[groups.nodes[g, 0]], out[groups.nodes[g, 1]] = x1, x2
         for i in range(np.uint64(groups.starts[g]), np.uint64(groups.ends[g])):
-            inner[members[i]] += ones[i] * one + others[i] * other
+            core_values[members[i]] += first_spokes[i] * x1 + second_spokes[i] * x2
     for i in range(len(roots)):
-        row, rest, supply = factors.core[i, i + 1 :], inner[i + 1 :], inner[i] * roots[i]
+        row, rest, value = factors.core[i, i + 1 :], core_values[i + 1 :], core_values[i] * roots[i]
         for j in range(len(row)):
-            rest[j] += row[j] * supply
-    inner[-1] = 0.0
+            rest[j] += row[j] * value
+    core_values[-1] = 0.0
     for i in range(len(roots) - 1, -1, -1):
-        row, rest, total = factors.core[i, i + 1 :], inner[i + 1 :], inner[i] * roots[i]
+        row, rest, total = factors.core[i, i + 1 :], core_values[i + 1 :], core_values[i] * roots[i]
         for j in range(len(row)):
             total += row[j] * rest[j]
-        inner[i] = total * roots[i]
+        core_values[i] = total * roots[i]
     for g in range(len(groups.nodes)):
-        one = other = 0.0
+        x1 = x2 = 0.0
         for i in range(np.uint64(groups.starts[g]), np.uint64(groups.ends[g])):
-            one += ones[i] * inner[members[i]]
-            other += others[i] * inner[members[i]]
-        out[groups.nodes[g, 1]] += other * resistances[g, 1]
-        out[groups.nodes[g, 0]] += (one + factors.couplings[g] * out[groups.nodes[g, 1]]) * resistances[g, 0]
+            x1 += first_spokes[i] * core_values[members[i]]
+            x2 += second_spokes[i] * core_values[members[i]]
+        out[groups.nodes[g, 1]] += x2 * resistances[g, 1]
+        out[groups.nodes[g, 0]] += (x1 + factors.couplings[g] * out[groups.nodes[g, 1]]) * resistances[g, 0]
     return out

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nbopt._impl.hypergraph import ids
-from nbopt._impl.hypergraph.constructors import Parts, assemble
+from nbopt._impl.hypergraph.constructors import HypergraphData, assemble
 from nbopt._numeric.csr import starts_of
 from nbopt._types import Indices
 from nbopt.hypergraph import Hypergraph
@@ -33,7 +33,7 @@ _HEADING = re.compile(
 _ADVICE = "If it is no edge, start it with #. To read ids as they are written, pass text_ids=True"
 
 
-def parse(lines: list[str], format: str, directed: bool | None, text_ids: bool) -> Parts:
+def parse(lines: list[str], format: str, directed: bool | None, text_ids: bool) -> HypergraphData:
     for number, line in enumerate(lines, 1):
         if line[:1] == "#" and _NO_COMMENT.match(line):
             raise ContentError(

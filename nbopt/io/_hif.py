@@ -9,14 +9,14 @@ import pandas as pd
 
 from nbopt._impl.hypergraph import ids
 from nbopt._impl.hypergraph.arrays import heads_of, tails_of
-from nbopt._impl.hypergraph.constructors import Parts, assemble
+from nbopt._impl.hypergraph.constructors import HypergraphData, assemble
 from nbopt.hypergraph import Hypergraph
 from nbopt.io._rows import ContentError, weight
 
 Record = dict[str, Any]
 
 
-def parse(lines: list[str]) -> Parts:
+def parse(lines: list[str]) -> HypergraphData:
     try:
         document = json.loads("\n".join(lines))
     except (ValueError, RecursionError) as error:

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from nbopt._impl.hypergraph.constructors import MOST_VERTICES, Parts, assemble
+from nbopt._impl.hypergraph.constructors import MAX_VERTICES, HypergraphData, assemble
 from nbopt._numeric.csr import starts_of
 from nbopt._types import Indices
 from nbopt.hypergraph import Hypergraph
@@ -15,7 +15,7 @@ from nbopt.io._rows import ContentError, content, refuse, sides, weight
 _HEADER = re.compile(r"\s*(\d{1,99})\s+(\d{1,99})(?:\s+0*(0|1|10|11))?\s*")
 
 
-def parse(lines: list[str]) -> Parts:
+def parse(lines: list[str]) -> HypergraphData:
     numbers, texts = content([line.partition("%")[0] for line in lines])
     if not texts or not (header := _HEADER.fullmatch(texts[0])):
         raise ContentError(
@@ -23,10 +23,10 @@ def parse(lines: list[str]) -> Parts:
             f"the code 1, 10 or 11; got {texts[0] if texts else ''!r:.80}"
         )
     n_edges, n_vertices, code = map(int, header.groups("0"))
-    if n_vertices > MOST_VERTICES:
+    if n_vertices > MAX_VERTICES:
         raise ContentError(
             f"line {numbers[0]}: the header claims {n_vertices:,} vertices, and a hypergraph holds at most "
-            f"{MOST_VERTICES:,}"
+            f"{MAX_VERTICES:,}"
         )
     if len(texts) - 1 != (n_rows := n_edges + n_vertices * (code >= 10)):
         claim = f"{n_edges:,} edges" + f" and {n_vertices:,} vertex weights" * (code >= 10)
@@ -55,7 +55,7 @@ def _pin(word: str) -> int:
     return int(word) if word.isdecimal() and len(word) < 19 else 0
 
 
-def _assembled(n_vertices: int, pins: Indices, sizes: Indices, weights: list[float] | None) -> Parts:
+def _assembled(n_vertices: int, pins: Indices, sizes: Indices, weights: list[float] | None) -> HypergraphData:
     vertices = pd.RangeIndex(1, n_vertices + 1, name="vertex")
     edge_ids = pd.RangeIndex(len(sizes), name="edge")
     if n_vertices <= len(pins):

@@ -1,16 +1,17 @@
 """Hypergraph files: choosing the format, and what all formats share."""
 
 import os
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
 from nbopt._core import checks
-from nbopt.hypergraph import Hypergraph, as_hypergraph
+from nbopt.hypergraph import Hypergraph, HypergraphLike, as_hypergraph
 from nbopt.io import _edge_lists, _hif, _hmetis
 from nbopt.io._rows import ContentError
 from nbopt.io._text import plain_suffix, read_lines, write_lines
 
+_Format: TypeAlias = Literal["hif", "hmetis", "edges", "arcs", "pairs"]
 _FORMATS = ("hif", "hmetis", "edges", "arcs", "pairs")
 _SUFFIXES = {".json": "hif", ".hif": "hif", ".hgr": "hmetis"}
 
@@ -18,7 +19,7 @@ _SUFFIXES = {".json": "hif", ".hif": "hif", ".hgr": "hmetis"}
 def read_hypergraph(
     path: str | os.PathLike[str],
     *,
-    format: str | None = None,
+    format: _Format | None = None,
     directed: bool | None = None,
     text_ids: bool = False,
     encoding: str = "utf-8",
@@ -28,7 +29,7 @@ def read_hypergraph(
     Parameters
     ----------
     path : str or path-like
-        It is decompressed if it ends in ``.gz`` or ``.bz2``.
+        The file to read. It is decompressed if its name ends in ``.gz`` or ``.bz2``.
     format : {"hif", "hmetis", "edges", "arcs", "pairs"}, optional
         By default "hif" for ``.json`` and ``.hif``, and "hmetis" for ``.hgr``. The others have on each line
         a hyperedge; or tails, a tab and heads; or two vertices and perhaps a weight.
@@ -47,6 +48,10 @@ def read_hypergraph(
     ------
     ValueError
         If the file breaks its format or is ambiguous. The message names the line or the record.
+
+    See Also
+    --------
+    write_hypergraph : Write these formats.
 
     Examples
     --------
@@ -74,7 +79,7 @@ def read_hypergraph(
 
 
 def write_hypergraph(
-    H: Any, path: str | os.PathLike[str], *, format: str | None = None, renumber: bool = False
+    H: HypergraphLike, path: str | os.PathLike[str], *, format: _Format | None = None, renumber: bool = False
 ) -> None:
     """Write a hypergraph so that :func:`read_hypergraph` gives the same edges, weights and vertices.
 
@@ -85,9 +90,9 @@ def write_hypergraph(
     Parameters
     ----------
     H : Hypergraph
-        Of hyperedges or hyperarcs.
+        The hypergraph to write, which must have only hyperedges or hyperarcs.
     path : str or path-like
-        It is compressed if it ends in ``.gz`` or ``.bz2``.
+        The file to write. It is compressed if its name ends in ``.gz`` or ``.bz2``.
     format : {"hif", "hmetis", "edges", "arcs", "pairs"}, optional
         As in :func:`read_hypergraph`.
     renumber : bool, default=False
@@ -97,6 +102,10 @@ def write_hypergraph(
     ------
     ValueError
         If the format cannot hold something, such as a weight, a direction or an id. Nothing is written.
+
+    See Also
+    --------
+    read_hypergraph : Read the file back.
 
     Examples
     --------
@@ -113,9 +122,9 @@ def write_hypergraph(
     if checks.flag(renumber, "renumber"):
         first = int(format == "hmetis")
         vertices, edge_ids = pd.RangeIndex(first, first + H.n_vertices), pd.RangeIndex(H.n_edges)
-        H = Hypergraph._of(H._parts._replace(vertices=vertices, edge_ids=edge_ids))
+        H = Hypergraph._of(H._data._replace(vertices=vertices, edge_ids=edge_ids))
     try:
-        if H._parts.specials:
+        if H._data.submodular_edges:
             raise ContentError("cardinality or oracle edges, nor can any other")
         if format != "hif" and H.edge_ids.dtype == object and any(isinstance(e, str) for e in H.edge_ids):
             raise ContentError('the names of edges. Pass renumber=True, or format="hif"')
@@ -128,7 +137,7 @@ def write_hypergraph(
     write_lines(path, lines)
 
 
-def _chosen(format: str | None, path: str | os.PathLike[str]) -> str:
+def _chosen(format: _Format | None, path: str | os.PathLike[str]) -> Any:
     suffix = plain_suffix(path)
     if format is None and suffix not in _SUFFIXES:
         raise ValueError(

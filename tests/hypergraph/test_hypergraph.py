@@ -41,7 +41,7 @@ sides = st.lists(st.integers(0, 3), max_size=4)
 def test_merging_keeps_the_energy(arcs, x):
     H = Hypergraph.from_arcs(arcs, weights=np.arange(len(arcs)), vertices=range(4))
     edges = [reference.arc(*each, weight) for weight, each in enumerate(arcs)]
-    merged = H._select(H._merged.firsts, H._merged.edges.weights)
+    merged = H._select(H._merged.representatives, H._merged.edges.weights)
     assert H.energy(x) == merged.energy(x) == reference.energy(edges, np.array(x))
     assert len(set(merged.edges)) == merged.n_edges
 
@@ -162,7 +162,7 @@ def test_bad_submodular_edges_are_refused():
         (lambda: CardinalityEdge([0, 1], [0, 1, 1]), "0 at both ends"),
         (lambda: CardinalityEdge(range(4), [0, 2, 1, 2, 0]), r"concave.*values\[2\]"),
         (lambda: CardinalityEdge([0, 0], [0, 1, 0]), "more than once"),
-        (lambda: OracleEdge([0, 1], lambda mask: mask.sum()), "zero on no vertex and on all"),
+        (lambda: OracleEdge([0, 1], lambda mask: mask.sum()), "zero on the empty and the full set"),
         (lambda: OracleEdge([0, 1], lambda mask: np.nan), "returned nan"),
         (lambda: OracleEdge([0, 1], lambda mask: None), "must return a number"),
         (lambda: mutual_information_edge([0, 1], covariance=np.ones((2, 2))), "positive definite"),

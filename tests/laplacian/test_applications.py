@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
 from asv_benches._hypergraphs import real
 from asv_benches.laplacian import labelled
@@ -14,6 +15,28 @@ from tests.laplacian.instances import KINDS, draw
 from tests.reference import laplacian as reference
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
+
+
+@pytest.mark.parametrize(
+    ("run", "n_solves"),
+    [
+        (lambda H, **options: classify(H, {0: "a", 1: "b", 2: "c"}, **options), 3),
+        (lambda H, **options: pagerank(H, {0: 1}, **options), 1),
+        (centrality, 28),
+    ],
+)
+def test_results_count_the_iterations_of_all_their_solves(run, n_solves):
+    H = draw("hyperedges", 0, n=8, m=20)[0]
+    with pytest.warns(ConvergenceWarning):
+        starved = run(H, max_iter=1)
+    assert (starved.converged, starved.n_iter) == (False, n_solves)
+    found = run(H)
+    assert found.converged
+    assert found.n_iter > n_solves
+
+
+def test_an_inverted_graph_takes_no_iteration():
+    assert centrality(nx.path_graph(4)).n_iter == 0
 
 
 def in_order(values, G):

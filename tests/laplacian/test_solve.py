@@ -234,7 +234,7 @@ def test_independent_variables_carry_no_current():
 def test_newton_steps_by_conjugate_gradients(monkeypatch):
     H, fixed = draw("cardinality", 0, n=60, m=150)[0], {0: 1, 1: -1, 2: 0}
     expected = solve(H, fixed=fixed).energy
-    monkeypatch.setattr(augmented_lagrangian, "_MOST_DENSE", 0)
+    monkeypatch.setattr(augmented_lagrangian, "_MAX_DENSE_SIZE", 0)
     assert solve(H, fixed=fixed).energy == pytest.approx(expected, rel=1e-6)
 
 

@@ -23,6 +23,16 @@ def scores_of(H, **options):
     return sparsify(H, n_edges=H.n_edges, random_state=0, **options).scores.to_numpy()
 
 
+def test_published_is_soma_and_yoshidas_scores_with_independent_draws_and_no_calibration():
+    H = Hypergraph.from_edges(combinations(range(13), 6))
+    found = sparsify(H, eps=0.9, method="published", random_state=0)
+    same = sparsify(H, eps=0.9, method="soma-yoshida", calibrate=False, stratify=False, random_state=0)
+    assert 0 < len(found.edges) < H.n_edges
+    assert_array_equal(found.edges, same.edges)
+    assert_allclose(found.weights, 330 * 0.81 / (13 * np.log(13)))  # each pair is in 330 edges
+    assert np.ptp(sparsify(H, eps=0.9, method="published", calibrate=True, random_state=0).weights) > 0
+
+
 def test_on_a_graph_scores_are_weights_times_resistances():
     G = nx.disjoint_union(nx.karate_club_graph(), nx.cycle_graph(5))
     inverse = np.linalg.pinv(nx.laplacian_matrix(G).toarray().astype(float), rtol=1e-10)
@@ -166,7 +176,8 @@ def test_the_published_rule_keeps_each_edge_with_its_probability():
 def test_distortion_on_real_data(name, share, floor):
     H = real(name)[0]
     assert (
-        distortion(H, sparsify(H, n_edges=int(share * len(H._merged.firsts)), random_state=0)).value < floor
+        distortion(H, sparsify(H, n_edges=int(share * len(H._merged.representatives)), random_state=0)).value
+        < floor
     )
 
 

@@ -1,4 +1,4 @@
-"""Making `Edges`, and taking some of them."""
+"""Building `Edges`, selecting some of them, and merging equal ones."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from nbopt._core.checks import read_only
-from nbopt._impl.hypergraph.edge_kernels import Edges, first_copies
+from nbopt._impl.hypergraph.edge_kernels import Edges, find_representatives
 from nbopt._numeric.csr import starts_of
 from nbopt._types import Array, Indices
 
@@ -15,8 +15,8 @@ T = TypeVar("T")
 _DTYPES = (np.int64, np.int64, np.int64, np.uint32, np.float64, np.int8, np.float64)
 
 
-def frozen(n_vertices: int, *arrays: Any) -> Edges:
-    """The one form of `Edges` that kernels are compiled for."""
+def make_edges(n_vertices: int, *arrays: Any) -> Edges:
+    """Return `Edges` with read-only contiguous arrays of fixed dtypes, so that kernels compile only once."""
     parts = (np.ascontiguousarray(array, dtype) for array, dtype in zip(arrays, _DTYPES, strict=True))
     return Edges(int(n_vertices), *map(read_only, parts))
 
@@ -32,8 +32,8 @@ def is_symmetric(edges: Edges) -> bool:
 
 def roles_of_pins(edges: Edges) -> tuple[Array, Array]:
     """Which pins are tails, and which are heads."""
-    owners, places = edge_of_pins(edges), np.arange(len(edges.pins))
-    return places < edges.tail_ends[owners], places >= edges.head_starts[owners]
+    pin_edges, pin_indices = edge_of_pins(edges), np.arange(len(edges.pins))
+    return pin_indices < edges.tail_ends[pin_edges], pin_indices >= edges.head_starts[pin_edges]
 
 
 def tails_of(edges: Edges, by_pin: list[T]) -> Iterator[list[T]]:
@@ -45,37 +45,44 @@ def heads_of(edges: Edges, by_pin: list[T]) -> Iterator[list[T]]:
     return map(by_pin.__getitem__, map(slice, edges.head_starts.tolist(), edges.starts[1:].tolist()))
 
 
-def pins_of(edges: Edges, chosen: Indices) -> Indices:
-    """The places of these edges' pins, end to end."""
-    sizes = edges.starts[chosen + 1] - edges.starts[chosen]
-    places = np.repeat(edges.starts[chosen] - starts_of(sizes)[:-1], sizes)
-    places += np.arange(len(places))
-    return places
+def pins_of(edges: Edges, edge_indices: Indices) -> Indices:
+    """The indices of these edges' pins, concatenated."""
+    sizes = edges.starts[edge_indices + 1] - edges.starts[edge_indices]
+    pin_indices = np.repeat(edges.starts[edge_indices] - starts_of(sizes)[:-1], sizes)
+    pin_indices += np.arange(len(pin_indices))
+    return pin_indices
 
 
-def take(edges: Edges, chosen: Indices, weights: Any) -> Edges:
-    starts, places = starts_of(np.diff(edges.starts)[chosen]), pins_of(edges, chosen)
-    shifts = starts[:-1] - edges.starts[chosen]
-    runs = edges.head_starts[chosen] + shifts, edges.tail_ends[chosen] + shifts
-    gains = edges.gains[places] if len(edges.gains) else edges.gains
-    return frozen(edges.n_vertices, starts, *runs, edges.pins[places], weights, edges.kinds[chosen], gains)
+def take(edges: Edges, edge_indices: Indices, weights: Any) -> Edges:
+    """The given edges with new weights, on the same vertices."""
+    starts, pin_indices = starts_of(np.diff(edges.starts)[edge_indices]), pins_of(edges, edge_indices)
+    shifts = starts[:-1] - edges.starts[edge_indices]
+    bounds = edges.head_starts[edge_indices] + shifts, edges.tail_ends[edge_indices] + shifts
+    gains = edges.gains[pin_indices] if len(edges.gains) else edges.gains
+    return make_edges(
+        edges.n_vertices, starts, *bounds, edges.pins[pin_indices], weights, edges.kinds[edge_indices], gains
+    )
 
 
-class Merged(NamedTuple):
-    """The same energy on distinct edges that can be cut.
+class MergedEdges(NamedTuple):
+    """The distinct edges that can be cut. Equal edges have their weights added, which keeps the energy.
 
-    Each is the original edge at a place in `firsts`. Each original has its place here in `owners`, or -1.
+    `representatives` gives the position of each merged edge among the original ones. `inverse` gives the
+    position of each original edge among the merged ones, or -1 if it adds nothing to the energy.
     """
 
     edges: Edges
-    firsts: Indices
-    owners: Indices
+    representatives: Indices
+    inverse: Indices
 
 
-def merge(edges: Edges) -> Merged:
-    copies = first_copies(edges)
-    is_first = copies == np.arange(len(copies))
+def merge(edges: Edges) -> MergedEdges:
+    first_equal = find_representatives(edges)
+    is_first = first_equal == np.arange(len(first_equal))
     if is_first.all():
-        return Merged(edges, copies, copies)
-    firsts, owners = np.flatnonzero(is_first), np.where(copies < 0, -1, np.cumsum(is_first)[copies] - 1)
-    return Merged(take(edges, firsts, np.bincount(owners + 1, edges.weights)[1:]), firsts, owners)
+        return MergedEdges(edges, first_equal, first_equal)
+    representatives = np.flatnonzero(is_first)
+    inverse = np.where(first_equal < 0, -1, np.cumsum(is_first)[first_equal] - 1)
+    return MergedEdges(
+        take(edges, representatives, np.bincount(inverse + 1, edges.weights)[1:]), representatives, inverse
+    )

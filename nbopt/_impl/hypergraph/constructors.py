@@ -1,4 +1,4 @@
-"""From users' collections and tables to the parts of a `Hypergraph`."""
+"""Converting users' collections and tables into the arrays and ids of a `Hypergraph`."""
 
 import contextlib
 from collections.abc import Iterable, Mapping, Set, Sized
@@ -15,24 +15,24 @@ from nbopt._core.frames import as_pandas
 from nbopt._core.labels import Axis
 from nbopt._core.lazy import require_in_memory
 from nbopt._impl.hypergraph import ids
-from nbopt._impl.hypergraph.arrays import frozen
-from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, ORACLE, Edges, arrange
+from nbopt._impl.hypergraph.arrays import make_edges
+from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, ORACLE, Edges, canonicalize_pins
 from nbopt._impl.hypergraph.edges import CardinalityEdge, OracleEdge
 from nbopt._numeric.csr import starts_of
 from nbopt._types import Indices
 
-MOST_VERTICES = 2**31 - 1
-Special = CardinalityEdge | OracleEdge
+MAX_VERTICES = 2**31 - 1
+SubmodularEdge = CardinalityEdge | OracleEdge
 
 
-class Parts(NamedTuple):
-    """`specials` are the cardinality and oracle edges, by position."""
+class HypergraphData(NamedTuple):
+    """All that a `Hypergraph` holds. `submodular_edges` maps positions to cardinality and oracle edges."""
 
     arrays: Edges
     vertices: pd.Index
     edge_ids: pd.Index
     directed: bool
-    specials: dict[int, Special]
+    submodular_edges: dict[int, SubmodularEdge]
 
 
 def assemble(
@@ -43,30 +43,38 @@ def assemble(
     weights: Any,
     *,
     directed: bool = False,
-    specials: dict[int, Special] | None = None,
-) -> Parts:
-    """`pins` are positions, edge after edge. If `directed`, `sizes` count tails and heads in turn."""
-    if len(vertices) > MOST_VERTICES:
-        raise ValueError(f"a hypergraph holds at most {MOST_VERTICES:,} vertices; got {len(vertices):,}")
+    submodular_edges: dict[int, SubmodularEdge] | None = None,
+) -> HypergraphData:
+    """Build a hypergraph from `pins`, the vertex positions of all edges, concatenated.
+
+    `sizes` has the length of each edge or, if `directed`, the number of tails and then of heads of each arc.
+    """
+    if len(vertices) > MAX_VERTICES:
+        raise ValueError(f"a hypergraph holds at most {MAX_VERTICES:,} vertices; got {len(vertices):,}")
     weights = ids.nonnegative_vector(edge_ids, 1.0 if weights is None else weights, "weights", default=1.0)
-    kinds, specials, bounds = np.zeros(len(edge_ids), np.int8), specials or {}, starts_of(sizes)
-    for e, edge in specials.items():
+    kinds = np.zeros(len(edge_ids), np.int8)
+    submodular_edges = submodular_edges or {}
+    bounds = starts_of(sizes)
+    for e, edge in submodular_edges.items():
         kinds[e] = ORACLE if isinstance(edge, OracleEdge) else CARDINALITY
     starts, splits = (bounds[::2].copy(), bounds[1::2].copy()) if directed else (bounds, bounds)
-    *runs, pins = arrange(len(vertices), np.array(pins, np.int64), starts, splits, kinds, directed)
-    starts = runs[0]
+    *pointers, pins = canonicalize_pins(
+        len(vertices), np.array(pins, np.int64), starts, splits, kinds, directed
+    )
+    starts = pointers[0]
     gains = np.zeros(starts[-1] if (kinds == CARDINALITY).any() else 0)
-    for e, edge in specials.items():
+    for e, edge in submodular_edges.items():
         if isinstance(edge, CardinalityEdge):
             gains[starts[e] : starts[e + 1]] = np.diff(edge.values)
-    arrays = frozen(len(vertices), *runs, pins[: starts[-1]], weights.copy(), kinds, gains)
-    return Parts(arrays, vertices, edge_ids, directed, specials)
+    arrays = make_edges(len(vertices), *pointers, pins[: starts[-1]], weights.copy(), kinds, gains)
+    return HypergraphData(arrays, vertices, edge_ids, directed, submodular_edges)
 
 
 def _with_ids(edges: Any, name: str) -> tuple[list[Any], pd.Index]:
     require_in_memory(edges, name)
     package = type(edges).__module__.partition(".")[0]
-    if package in ("networkx", "xgi", "scipy"):  # a view of edges is a mapping to their attributes
+    # Their edge views are mappings to attributes, which would be misread as vertices.
+    if package in ("networkx", "xgi", "scipy"):
         method = "from_incidence" if package == "scipy" else f"from_{package}, on the whole graph"
         raise TypeError(f"{name} is an object of {package}; use Hypergraph.{method}")
     if isinstance(edges := as_pandas(edges), Mapping | pd.Series):
@@ -78,7 +86,7 @@ def _with_ids(edges: Any, name: str) -> tuple[list[Any], pd.Index]:
     return members, pd.RangeIndex(len(members), name="edge")
 
 
-def _gathered(groups: list[Any], vertices: Any, name: str) -> tuple[pd.Index, Indices, Indices]:
+def _flatten_pins(groups: list[Any], vertices: Any, name: str) -> tuple[pd.Index, Indices, Indices]:
     pins, index = ids.number_vertices(chain.from_iterable(groups), vertices, name)
     return index, pins, np.fromiter(map(len, groups), np.int64, len(groups))
 
@@ -95,25 +103,25 @@ def _holds_weights(edges: Any, groups: list[Any]) -> bool:
     )
 
 
-def read_edges(edges: Any, weights: Any, vertices: Iterable[Any] | None) -> Parts:
+def read_edges(edges: Any, weights: Any, vertices: Iterable[Any] | None) -> HypergraphData:
     edges = as_pandas(edges)
     groups, edge_ids = _with_ids(edges, "edges")
     if _holds_weights(edges, groups):
         raise ValueError("edges seems to hold weights beside the vertices; pass those apart, as weights=")
-    specials = {}
+    submodular_edges = {}
     if not set(map(type, groups)) <= {list, tuple, set, frozenset}:
         for e, group in enumerate(groups):
-            if isinstance(group, Special):
-                specials[e], groups[e] = group, group.vertices
+            if isinstance(group, SubmodularEdge):
+                submodular_edges[e], groups[e] = group, group.vertices
             elif isinstance(group, str | bytes) or not np.iterable(group):
                 raise TypeError(f"each of the edges must be a collection of vertices; got {group!r}")
             else:
                 groups[e] = ids.listed(group)
-    index, pins, sizes = _gathered(groups, vertices, "edges")
-    return assemble(index, edge_ids, pins, sizes, weights, specials=specials)
+    index, pins, sizes = _flatten_pins(groups, vertices, "edges")
+    return assemble(index, edge_ids, pins, sizes, weights, submodular_edges=submodular_edges)
 
 
-def read_arcs(arcs: Any, weights: Any, vertices: Iterable[Any] | None) -> Parts:
+def read_arcs(arcs: Any, weights: Any, vertices: Iterable[Any] | None) -> HypergraphData:
     pairs, edge_ids = _with_ids(arcs, "arcs")
     for pair in pairs:
         if isinstance(pair, str | bytes | Set | Mapping) or not isinstance(pair, Sized) or len(pair) != 2:
@@ -121,20 +129,20 @@ def read_arcs(arcs: Any, weights: Any, vertices: Iterable[Any] | None) -> Parts:
     vertices = None if vertices is None else ids.index_of(vertices, "vertices", "vertex")
     known = set(vertices) if vertices is not None and vertices.dtype == object else set()
 
-    def is_one(side: Any) -> bool:
+    def is_single_vertex(side: Any) -> bool:
         with contextlib.suppress(TypeError):
             return isinstance(side, str | bytes) or not np.iterable(side) or side in known
         return False
 
     groups = [
-        side if type(side) is list else [side] if is_one(side) else ids.listed(side)
+        side if type(side) is list else [side] if is_single_vertex(side) else ids.listed(side)
         for side in chain.from_iterable(pairs)
     ]
-    index, pins, sizes = _gathered(groups, vertices, "arcs")
+    index, pins, sizes = _flatten_pins(groups, vertices, "arcs")
     return assemble(index, edge_ids, pins, sizes, weights, directed=True)
 
 
-def read_incidence(matrix: Any, weights: Any) -> Parts:
+def read_incidence(matrix: Any, weights: Any) -> HypergraphData:
     if not sparse.issparse(matrix):
         table = checks.real_array(matrix, "matrix", shape=(None, None), allow_empty=True)
     else:
@@ -151,7 +159,7 @@ def read_incidence(matrix: Any, weights: Any) -> Parts:
     return assemble(vertices, edge_ids, columns.indices, np.diff(columns.indptr), weights)
 
 
-def read_table(frame: Any) -> Parts:
+def read_table(frame: Any) -> HypergraphData:
     require_in_memory(frame, "frame")
     frame = as_pandas(frame)
     if not isinstance(frame, pd.DataFrame | Mapping) and np.ndim(np.asarray(frame, object)) != 2:

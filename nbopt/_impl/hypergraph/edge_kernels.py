@@ -14,11 +14,12 @@ _TAIL, _HEAD = 1, 2
 
 
 class Edges(NamedTuple):
-    """Read-only arrays. Edge e has the pins ``starts[e]:starts[e + 1]``, each vertex once.
+    """A hypergraph in compressed rows. Edge e has the pins ``starts[e]:starts[e + 1]``, each vertex once.
 
-    Its tails end at ``tail_ends[e]`` and its heads begin at ``head_starts[e]``. The two runs overlap in the
-    vertices that are both, which in a hyperedge are all. Each of the three parts is sorted, but an oracle
-    keeps its own order. The k-th of a cardinality edge's `gains` is the rise in cost from its k-th vertex.
+    Its tails end at ``tail_ends[e]`` and its heads begin at ``head_starts[e]``. The two ranges overlap in the
+    vertices that are both, which in a hyperedge are all. Each of the three parts is sorted, except that an
+    oracle edge keeps the user's order. For a cardinality edge with the costs g, `gains` holds the marginal
+    gains ``g(k + 1) - g(k)``. All arrays are read-only.
     """
 
     n_vertices: int
@@ -32,49 +33,55 @@ class Edges(NamedTuple):
 
 
 @jit
-def arrange(
+def canonicalize_pins(
     n_vertices: int, vertices: Indices, starts: Indices, splits: Indices, kinds: Array, directed: bool
 ) -> tuple[Indices, Indices, Indices, Array]:
-    """Return the first four arrays of `Edges`. If `directed`, the heads of edge e begin at ``splits[e]``."""
+    """Remove repeated pins and sort the rest. Return the first four arrays of `Edges`.
+
+    If `directed`, the given heads of edge e begin at ``splits[e]``.
+    """
     n_edges, roles = len(kinds), np.zeros(n_vertices, np.int64)
-    keys, found = np.empty(n_vertices, np.int64), np.empty(n_vertices, np.int64)
+    keys, distinct = np.empty(n_vertices, np.int64), np.empty(n_vertices, np.int64)
     ends, pins = np.zeros(n_edges + 1, np.int64), np.empty(len(vertices), np.uint32)
     head_starts, tail_ends = np.empty(n_edges, np.int64), np.empty(n_edges, np.int64)
     for e in range(n_edges):
         size = n_tails_only = n_heads_only = 0
         for k in range(starts[e], starts[e + 1]):
             if roles[vertices[k]] == 0:
-                found[size] = vertices[k]
+                distinct[size] = vertices[k]
                 size += 1
             roles[vertices[k]] |= (_TAIL if k < splits[e] else _HEAD) if directed else _TAIL | _HEAD
         for i in range(size):
-            role, roles[found[i]] = roles[found[i]], 0
+            role, roles[distinct[i]] = roles[distinct[i]], 0
             n_tails_only += role == _TAIL
             n_heads_only += role == _HEAD
-            keys[i] = found[i] + n_vertices * (int(role == _HEAD) - int(role == _TAIL))
+            keys[i] = distinct[i] + n_vertices * (int(role == _HEAD) - int(role == _TAIL))
         if kinds[e] != ORACLE:
-            sort_pairs(keys, found, size)
+            sort_pairs(keys, distinct, size)
         for i in range(size):
-            pins[ends[e] + i] = found[i]
+            pins[ends[e] + i] = distinct[i]
         ends[e + 1] = ends[e] + size
         head_starts[e], tail_ends[e] = ends[e] + n_tails_only, ends[e + 1] - n_heads_only
     return ends, head_starts, tail_ends, pins
 
 
 @jit
-def first_copies(edges: Edges) -> Indices:
-    """For each edge, the first one that equals it; or -1 if it weighs nothing or can never be cut."""
+def find_representatives(edges: Edges) -> Indices:
+    """For each edge, the first one that equals it; or -1 if it weighs nothing or can never be cut.
+
+    Equal hyperarcs are found in a hash table with linear probing. Submodular edges are never merged.
+    """
     starts, n_edges, n_slots = edges.starts, len(edges.weights), 2
     while n_slots < 2 * n_edges:
         n_slots *= 2
-    slots, firsts = np.zeros(n_slots, np.int64), np.empty(n_edges, np.int64)
+    slots, representatives = np.zeros(n_slots, np.int64), np.empty(n_edges, np.int64)
     for e in range(n_edges):
         start, stop = starts[e], starts[e + 1]
-        idle = stop - start < 2 or edges.tail_ends[e] == start or edges.head_starts[e] == stop
-        if idle or edges.weights[e] == 0 or (edges.kinds[e] == CARDINALITY and edges.gains[start] == 0):
-            firsts[e] = -1
+        uncuttable = stop - start < 2 or edges.tail_ends[e] == start or edges.head_starts[e] == stop
+        if uncuttable or edges.weights[e] == 0 or (edges.kinds[e] == CARDINALITY and edges.gains[start] == 0):
+            representatives[e] = -1
             continue
-        firsts[e] = e
+        representatives[e] = e
         if edges.kinds[e] == ARC:
             bits = np.uint64(edges.head_starts[e] - start)
             for k in range(start, stop):
@@ -84,8 +91,8 @@ def first_copies(edges: Edges) -> Indices:
             while slots[slot] and not (slots[slot] >> 39 == tag and _equal(edges, e, slots[slot] % 2**39)):
                 slot = (slot + 1) & (n_slots - 1)
             slots[slot] = slots[slot] or tag << 39 | e
-            firsts[e] = slots[slot] % 2**39
-    return firsts
+            representatives[e] = slots[slot] % 2**39
+    return representatives
 
 
 @jit.helper
@@ -100,7 +107,7 @@ def _equal(edges: Edges, e: int, other: int) -> bool:
 
 
 @jit.helper
-def largest_size(edges: Edges) -> int:
+def max_edge_size(edges: Edges) -> int:
     largest = 0
     for e in range(len(edges.weights)):
         largest = max(largest, edges.starts[e + 1] - edges.starts[e])
@@ -108,10 +115,14 @@ def largest_size(edges: Edges) -> int:
 
 
 @jit
-def extensions(edges: Edges, x: Floats) -> Floats:
-    """Each edge's Lovász extension at x. That of an oracle is NaN."""
+def lovasz_extensions(edges: Edges, x: Floats) -> Floats:
+    """Each edge's Lovász extension f(x). That of an oracle edge is NaN.
+
+    A hyperarc has ``f = max(0, max(x[tails]) - min(x[heads]))``. A cardinality edge with the costs g has
+    ``f = sum(g(k) * (y[k - 1] - y[k]))``, where y is x on its pins in descending order.
+    """
     starts, pins, out = edges.starts, edges.pins, np.empty(len(edges.weights))
-    values = np.empty(largest_size(edges) if len(edges.gains) else 0)
+    values = np.empty(max_edge_size(edges) if len(edges.gains) else 0)
     for e in range(len(out)):
         if edges.kinds[e] == ARC:
             top, bottom = -np.inf, np.inf
@@ -125,7 +136,8 @@ def extensions(edges: Edges, x: Floats) -> Floats:
             for i in range(size):
                 values[i] = -x[pins[starts[e] + i]]
             sort_pairs(values, values, size)
-            for i in range(size - 1):  # over the gaps, so that an offset in x cancels exactly
+            # Summing over differences makes a constant offset in x cancel exactly.
+            for i in range(size - 1):
                 cost += edges.gains[starts[e] + i]
                 total += cost * (values[i + 1] - values[i])
             out[e] = total
@@ -136,9 +148,12 @@ def extensions(edges: Edges, x: Floats) -> Floats:
 
 @jit
 def marginal_cuts(edges: Edges, ranks: Indices) -> Floats:
-    """What each vertex adds to the cut of those with lower ranks, listed by rank. Oracles are left out."""
+    """The marginal gains of the cut function along an order of the vertices, without oracle edges.
+
+    Entry k is ``cut(S[k + 1]) - cut(S[k])``, where S[k] holds the vertices whose rank is below k.
+    """
     starts, pins, out = edges.starts, edges.pins, np.zeros(len(ranks))
-    places = np.empty(largest_size(edges), np.int64)
+    pin_ranks = np.empty(max_edge_size(edges), np.int64)
     for e in range(len(edges.weights)):
         if edges.kinds[e] == ARC:
             first, last = len(ranks), -1
@@ -152,10 +167,10 @@ def marginal_cuts(edges: Edges, ranks: Indices) -> Floats:
         elif edges.kinds[e] == CARDINALITY:
             size = starts[e + 1] - starts[e]
             for i in range(size):
-                places[i] = ranks[pins[starts[e] + i]]
-            sort_pairs(places, places, size)
+                pin_ranks[i] = ranks[pins[starts[e] + i]]
+            sort_pairs(pin_ranks, pin_ranks, size)
             for i in range(size):
-                out[places[i]] += edges.weights[e] * edges.gains[starts[e] + i]
+                out[pin_ranks[i]] += edges.weights[e] * edges.gains[starts[e] + i]
     return out
 
 
@@ -169,26 +184,26 @@ def degrees(edges: Edges) -> Floats:
 
 
 @jit.inline
-def root_of(above: Array, vertex: int) -> int:
-    """Climb a forest of disjoint sets, and halve the path on the way."""
+def find_root(parents: Array, vertex: int) -> int:
+    """Find a vertex's root in a union-find forest, with path halving."""
     v = np.int64(vertex)
-    while above[v] != v:
-        above[v] = above[above[v]]
-        v = above[v]
+    while parents[v] != v:
+        parents[v] = parents[parents[v]]
+        v = parents[v]
     return int(v)
 
 
 @jit
 def components(edges: Edges) -> Indices:
-    """For each vertex, the first one of its component. Directions do not count."""
+    """Label each vertex by the first vertex of its weakly connected component, using union-find."""
     roots = np.arange(edges.n_vertices)
     for e in range(len(edges.weights)):
-        joined = -1
+        root = -1
         for k in range(edges.starts[e], edges.starts[e + 1]):
-            v = root_of(roots, edges.pins[k])
-            if joined >= 0:
-                roots[max(v, joined)] = min(v, joined)
-            joined = roots[v]
+            v = find_root(roots, edges.pins[k])
+            if root >= 0:
+                roots[max(v, root)] = min(v, root)
+            root = roots[v]
     for v in range(len(roots)):
         roots[v] = roots[roots[v]]
     return roots

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.lazy import require_in_memory
@@ -22,7 +22,7 @@ def distinct_vertices(vertices: Iterable[Hashable]) -> tuple[Hashable, ...]:
     with contextlib.suppress(TypeError):
         distinct = len(set(given)) == len(given)
     if not distinct:
-        index_of(given, "vertices", "")  # names the fault
+        index_of(given, "vertices", "")  # raises an error that names the repeated or unhashable id
     return given
 
 
@@ -30,14 +30,18 @@ def distinct_vertices(vertices: Iterable[Hashable]) -> tuple[Hashable, ...]:
 class CardinalityEdge:
     """An edge whose cost depends on how many of its vertices are cut off.
 
-    It may stand among the edges of :meth:`Hypergraph.from_edges`. Evaluating it takes one sort.
+    Pass it as one of the edges of :meth:`Hypergraph.from_edges`. Evaluating it takes one sort.
 
     Parameters
     ----------
     vertices : collection of r distinct ids
-        The edge's vertices.
+        The vertices that the edge joins, in any order.
     values : array-like of shape (r + 1,)
         ``values[k]`` is the cost of cutting off k vertices. They must be concave, and 0 at both ends.
+
+    See Also
+    --------
+    OracleEdge : A cost that depends on which vertices are cut off.
 
     Examples
     --------
@@ -50,14 +54,14 @@ class CardinalityEdge:
     vertices: tuple[Hashable, ...]
     values: tuple[float, ...]
 
-    def __init__(self, vertices: Iterable[Hashable], values: Any) -> None:
+    def __init__(self, vertices: Iterable[Hashable], values: ArrayLike) -> None:
         object.__setattr__(self, "vertices", distinct_vertices(vertices))
         costs = checks.real_array(values, "values", shape=(len(self.vertices) + 1,))
-        slack, gains = 1e-12 * np.abs(costs).max(), np.diff(costs)
-        if max(abs(costs[0]), abs(costs[-1])) > slack:
+        tolerance, gains = 1e-12 * np.abs(costs).max(), np.diff(costs)
+        if max(abs(costs[0]), abs(costs[-1])) > tolerance:
             raise ValueError(f"values must be 0 at both ends; got {costs[0]:g} and {costs[-1]:g}")
-        if (rises := np.flatnonzero(np.diff(gains) > slack)).size:
-            k = rises[0] + 1
+        if (violations := np.flatnonzero(np.diff(gains) > tolerance)).size:
+            k = violations[0] + 1
             raise ValueError(
                 f"values must be concave, or the edge is not submodular; values[{k}] is below the mean of "
                 "its neighbours"
@@ -69,16 +73,22 @@ class CardinalityEdge:
 class OracleEdge:
     """An edge whose cost is any submodular function of the vertices that are cut off.
 
-    It may stand among the edges of :meth:`Hypergraph.from_edges`. The function must be 0 on no vertex and
-    on all, and never negative. The ends are checked at once. Submodularity is checked by the solvers: in
-    full up to 8 vertices, and beyond that on the sets that they meet. Evaluating the edge takes r calls.
+    Pass it as one of the edges of :meth:`Hypergraph.from_edges`. The function must be non-negative, and 0
+    both on the empty set and on all of the edge's vertices. Those two values are checked at once. The solvers
+    check submodularity: on all subsets up to 8 vertices, and beyond that on the sets that they evaluate.
+    Evaluating the edge's Lovász extension takes r calls.
 
     Parameters
     ----------
     vertices : sequence of r distinct ids
-        The edge's vertices.
+        The vertices that the edge joins, in the order of the mask that `function` receives.
     function : callable
         Takes a boolean mask of shape (r,) over `vertices`, and returns a float.
+
+    See Also
+    --------
+    CardinalityEdge : A faster edge, for costs that depend only on how many vertices are cut off.
+    mutual_information_edge : A ready-made oracle edge.
 
     Examples
     --------
@@ -98,4 +108,4 @@ class OracleEdge:
             raise TypeError(f"function must be callable; got {function!r}")
         object.__setattr__(self, "vertices", distinct_vertices(vertices))
         object.__setattr__(self, "function", function)
-        Oracle(self.vertices, function).check_ends()
+        Oracle(self.vertices, function).check_normalized()

@@ -15,14 +15,14 @@ from nbopt._types import Array, Floats, Indices
 
 
 def listed(items: Iterable[Any]) -> list[Any]:
-    """Python's own scalars, or for times pandas's, since NumPy would turn those into integers."""
+    """Return a list of Python scalars. Times become pandas's, since NumPy would turn them into integers."""
     if not isinstance(items, np.ndarray):
         return list(items)
     return pd.Index(items).tolist() if items.dtype.kind in "mM" else items.tolist()
 
 
 def _array_of(ids: Iterable[Any]) -> Array:
-    """Integers as such, since they hash fastest, and anything else as it is."""
+    """Return the ids as int64 if all are integers, which hash fastest, and otherwise as objects."""
     if getattr(ids, "ndim", 0) == 1 and np.asarray(ids).dtype.kind == "i":
         return np.asarray(ids, np.int64)
     array = np.fromiter(listed(ids) if isinstance(ids, np.ndarray) else ids, object)
@@ -49,7 +49,7 @@ def _index(distinct: Array, axis: str) -> pd.Index:
 
 
 def index_of(ids: Iterable[Any], name: str, axis: str) -> pd.Index:
-    """The ids in their own order. None may repeat."""
+    """Return an index of the ids in their given order, and refuse an id that repeats."""
     require_in_memory(ids, name)
     if isinstance(ids, range):
         return pd.RangeIndex.from_range(ids, name=axis)
@@ -73,30 +73,32 @@ def number_vertices(
             index = _index(distinct, "vertex")
     else:
         index = index_of(vertices, "vertices", "vertex")
-    return positions(index, distinct, name, lacking="vertices")[codes], index
+    return positions(index, distinct, name, container="vertices")[codes], index
 
 
-def positions(index: pd.Index, ids: Iterable[Any], name: str, *, lacking: str = "the hypergraph") -> Indices:
+def positions(
+    index: pd.Index, ids: Iterable[Any], name: str, *, container: str = "the hypergraph"
+) -> Indices:
     codes, distinct = _factorise(ids, name)
     found = index.get_indexer(_index(distinct, ""))
     if (found < 0).any():
         missing = distinct[found < 0].tolist()
         more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
-        raise ValueError(f"{name} names the {index.name} {missing[0]!r}{more}, which is not in {lacking}")
+        raise ValueError(f"{name} names the {index.name} {missing[0]!r}{more}, which is not in {container}")
     return found[codes].astype(np.int64, copy=False)
 
 
 def members(index: pd.Index, ids: Any, name: str) -> Indices:
-    """The positions of a collection of ids, or of one. A tuple is an id if there is such a one."""
+    """The positions of a collection of ids, or of one id. A tuple is one id if the index holds it."""
     if isinstance(ids, Mapping) or getattr(ids, "dtype", None) == np.dtype(bool):
         raise TypeError(
             f"{name} must list ids, and not be a mask or a mapping; for a mask, pass H.vertices[mask]"
         )
     require_in_memory(ids, name)
-    alone = isinstance(ids, str | bytes) or not np.iterable(ids)
+    is_single = isinstance(ids, str | bytes) or not np.iterable(ids)
     with contextlib.suppress(TypeError):
-        alone = alone or (isinstance(ids, tuple | frozenset) and ids in index)
-    return positions(index, [ids] if alone else ids, name)
+        is_single = is_single or (isinstance(ids, tuple | frozenset) and ids in index)
+    return positions(index, [ids] if is_single else ids, name)
 
 
 def entries(index: pd.Index, mapping: Any, name: str) -> tuple[Indices, Any]:
@@ -114,14 +116,14 @@ def entries(index: pd.Index, mapping: Any, name: str) -> tuple[Indices, Any]:
 
 def numbers(index: pd.Index, mapping: Any, name: str) -> tuple[Indices, Floats]:
     """As `entries`, for finite real values."""
-    places, given = entries(index, mapping, name)
+    indices, given = entries(index, mapping, name)
     values = checks.numeric_array(given, name)
-    checks.require_shape(values, name, (len(places),))
-    if len(spoiled := np.flatnonzero(~np.isfinite(values))):
-        what = "NaN" if np.isnan(values[spoiled[0]]) else "infinity"
-        where = index[places[spoiled[:1]]].tolist()[0]
+    checks.require_shape(values, name, (len(indices),))
+    if len(non_finite := np.flatnonzero(~np.isfinite(values))):
+        what = "NaN" if np.isnan(values[non_finite[0]]) else "infinity"
+        where = index[indices[non_finite[:1]]].tolist()[0]
         raise ValueError(f"{name} contains {what} for the {index.name} {where!r}")
-    return places, checks.real_array(values, name, allow_empty=True)
+    return indices, checks.real_array(values, name, allow_empty=True)
 
 
 def is_labelled(value: Any) -> bool:
@@ -131,19 +133,19 @@ def is_labelled(value: Any) -> bool:
 
 
 def vector(index: pd.Index, value: Any, name: str, *, default: float = 0.0) -> Floats:
-    """Read an array in the index's order, or a mapping or labelled series that `default` fills up."""
+    """Read an array in the index's order, or a mapping or labelled series with `default` for the rest."""
     if not is_labelled(value):
         if isinstance(value, str | Set) or (isinstance(value, list) and value and isinstance(value[0], str)):
             raise TypeError(f"{name} must hold a number for each {index.name}, or map ids to numbers")
         return checks.real_array(value, name, shape=(len(index),), allow_empty=True)
-    places, values = numbers(index, value, name)
+    indices, values = numbers(index, value, name)
     out = np.full(len(index), default)
-    out[places] = values
+    out[indices] = values
     return checks.read_only(out)
 
 
 def nonnegative_vector(index: pd.Index, value: Any, name: str, *, default: float = 0.0) -> Floats:
-    """As `vector`, and one number stands for all."""
+    """As `vector`, but a scalar is broadcast and negative values are refused."""
     require_in_memory(value, name)
     if not is_labelled(value) and not np.iterable(value):
         return checks.read_only(np.full(len(index), checks.number(value, name, at_least=0)))

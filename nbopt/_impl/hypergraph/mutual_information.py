@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from nbopt._core import checks
@@ -16,7 +17,7 @@ from nbopt._types import Array
 
 
 def mutual_information_edge(
-    vertices: Iterable[Hashable], *, covariance: Any = None, samples: Any = None
+    vertices: Iterable[Hashable], *, covariance: ArrayLike | None = None, samples: ArrayLike | None = None
 ) -> OracleEdge:
     """Return an edge that costs the mutual information between the two sides of a cut, in nats.
 
@@ -26,9 +27,9 @@ def mutual_information_edge(
     Parameters
     ----------
     vertices : sequence of r distinct ids
-        The variables.
+        The names of the random variables, in the order of the columns of `covariance` or `samples`.
     covariance : array-like of shape (r, r), optional
-        Positive definite. The variables are then jointly Gaussian.
+        The positive definite covariance of variables that are jointly Gaussian.
     samples : array-like of shape (n_samples, r), optional
         Discrete values, whose frequencies are the joint distribution. Give this or `covariance`. A data
         frame whose columns include all of `vertices` is matched by name, and anything else by position.
@@ -37,6 +38,10 @@ def mutual_information_edge(
     -------
     OracleEdge
         For :meth:`Hypergraph.from_edges`.
+
+    See Also
+    --------
+    OracleEdge : An edge with any submodular cost.
 
     Examples
     --------
@@ -54,11 +59,15 @@ def mutual_information_edge(
         given = given.set_axis(given.axes[-1])  # its rows have no labels of their own
     if is_pandas(given) and given.ndim == 2 and all(each in given.columns for each in ids):
         given = given[list(ids)] if covariance is None else given.loc[list(ids), list(ids)]
-    return OracleEdge(ids, (_Discrete if covariance is None else _Gaussian)(given, len(ids)))
+    return OracleEdge(
+        ids, (_DiscreteInformation if covariance is None else _GaussianInformation)(given, len(ids))
+    )
 
 
-class _Information:
-    whole: float
+class _MutualInformation:
+    """The set function ``I(S) = H(S) + H(rest) - H(all)``, for a subclass's entropy H."""
+
+    joint_entropy: float
 
     def entropy(self, mask: Array) -> float:
         raise NotImplementedError
@@ -66,11 +75,12 @@ class _Information:
     def __call__(self, mask: Array) -> float:
         if mask.all() or not mask.any():
             return 0.0
-        shared = self.entropy(mask) + self.entropy(~mask) - self.whole
-        return shared if shared > 1e-13 * (1 + abs(self.whole)) else 0.0  # independent, but for rounding
+        information = self.entropy(mask) + self.entropy(~mask) - self.joint_entropy
+        # A value within rounding error of 0 means that the two sides are independent.
+        return information if information > 1e-13 * (1 + abs(self.joint_entropy)) else 0.0
 
 
-class _Gaussian(_Information):
+class _GaussianInformation(_MutualInformation):
     def __init__(self, covariance: Any, size: int) -> None:
         matrix = checks.real_array(covariance, "covariance", shape=(size, size))
         if (matrix.diagonal() <= 0).any():
@@ -82,15 +92,15 @@ class _Gaussian(_Information):
         self.correlation = (matrix + matrix.T) / 2
         if np.linalg.eigvalsh(self.correlation)[0] < 1e-12:
             raise ValueError("covariance must be positive definite, or the information is infinite")
-        self.whole = self.entropy(np.ones(size, bool))
+        self.joint_entropy = self.entropy(np.ones(size, bool))
 
     def entropy(self, mask: Array) -> float:
-        """Up to a term for each variable, which cancels."""
+        """Return ``log det(correlation[S, S]) / 2``. The entropy's other terms cancel in I(S)."""
         factor, _ = lapack.dpotrf(self.correlation[mask][:, mask], clean=False)
         return float(np.log(factor.diagonal()).sum())
 
 
-class _Discrete(_Information):
+class _DiscreteInformation(_MutualInformation):
     def __init__(self, samples: Any, size: int) -> None:
         require_in_memory(samples, "samples")
         table = np.asarray(samples, object)
@@ -101,7 +111,7 @@ class _Discrete(_Information):
             [pd.factorize(column)[0] for column in table.T], axis=1, return_counts=True
         )
         self.columns, self.n_values = rows, rows.max(axis=1) + 1
-        self.whole = self.entropy(np.ones(size, bool))
+        self.joint_entropy = self.entropy(np.ones(size, bool))
 
     def entropy(self, mask: Array) -> float:
         cells, n_cells = np.zeros(len(self.counts), np.int64), 1
@@ -109,5 +119,5 @@ class _Discrete(_Information):
             if n_cells * n_values >= 2**63:
                 cells, n_cells = pd.factorize(cells)[0], len(cells)
             cells, n_cells = cells * n_values + column, n_cells * n_values
-        shares = np.bincount(pd.factorize(cells)[0], self.counts) / self.counts.sum()
-        return float(-shares @ np.log(shares))
+        frequencies = np.bincount(pd.factorize(cells)[0], self.counts) / self.counts.sum()
+        return float(-frequencies @ np.log(frequencies))

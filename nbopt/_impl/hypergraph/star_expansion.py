@@ -1,4 +1,4 @@
-"""A hypergraph as a digraph in which each edge is a node of its own, its hub."""
+"""The star expansion: a digraph in which each edge of a hypergraph is a node of its own, its hub."""
 
 import numpy as np
 from scipy import sparse
@@ -8,18 +8,22 @@ from nbopt._impl.hypergraph.edge_kernels import Edges
 from nbopt._types import Floats, Indices
 
 
-def hub_arcs(edges: Edges) -> tuple[Indices, Indices]:
+def star_arcs(edges: Edges) -> tuple[Indices, Indices]:
     """Arcs from each edge's tails to its hub, and on to its heads. The hubs come after the vertices."""
     hubs, pins = edge_of_pins(edges) + edges.n_vertices, edges.pins.astype(np.int64)
     is_tail, is_head = roles_of_pins(edges)
     return np.concatenate([pins[is_tail], hubs[is_head]]), np.concatenate([hubs[is_tail], pins[is_head]])
 
 
-def hub_graph(
+def star_graph(
     edges: Edges, grounded: Indices | None = None, lengths: Floats | None = None
 ) -> sparse.csr_array:
-    """The way through an edge has its resistance for a length. A last node is joined to the `grounded`."""
-    (tails, heads), size = hub_arcs(edges), edges.n_vertices + len(edges.weights) + 1
+    """The star expansion as a sparse matrix, in which a path through an edge has the length ``1 / w``.
+
+    The last node is the ground. It is joined both ways to the `grounded` vertices, by arcs of these
+    `lengths`.
+    """
+    (tails, heads), size = star_arcs(edges), edges.n_vertices + len(edges.weights) + 1
     values = 0.5 / edges.weights[np.maximum(tails, heads) - edges.n_vertices]
     if grounded is not None:
         ground = np.full(len(grounded), size - 1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,17 +11,19 @@ from nbopt._compiler.interrupts import checkpoint
 from nbopt._core import checks
 from nbopt._core.progress import Advance
 from nbopt._core.random import RandomState, draw_seed
-from nbopt._impl.laplacian import descent, augmented_lagrangian
+from nbopt._impl.laplacian import augmented_lagrangian, descent
 from nbopt._impl.laplacian import interior_point as interior
 from nbopt._impl.laplacian.gap_kernels import Dual
 from nbopt._impl.laplacian.problem import Iterate, Problem
 
+Method: TypeAlias = Literal["auto", "interior", "descent", "lagrangian"]
+LinearSolver: TypeAlias = Literal["auto", "vertices", "edges", "cg"]
 METHODS = ("auto", "interior", "descent", "lagrangian")
-_TYPICAL_STEPS = 16
-_FEWEST_DESCENTS = 6
+_TYPICAL_NEWTON_STEPS = 16
+_MIN_DESCENT_ITERATIONS = 6
 
 
-class Settings(NamedTuple):
+class SolveSettings(NamedTuple):
     tol: float
     max_iter: int | None = None
     method: str = "auto"
@@ -36,7 +38,7 @@ class Settings(NamedTuple):
         random_state: RandomState = None,
         method: Any = "auto",
         linear_solver: Any = "auto",
-    ) -> "Settings":
+    ) -> "SolveSettings":
         return cls(
             checks.number(tol, "tol", at_least=0),
             None if max_iter is None else checks.integer(max_iter, "max_iter", at_least=1),
@@ -46,29 +48,29 @@ class Settings(NamedTuple):
         )
 
 
-class Race:
-    """Runs methods on a problem, and keeps the iterate with the least gap."""
+class AutoSolver:
+    """Runs one or more methods on a problem, and keeps the iterate with the least duality gap."""
 
-    def __init__(self, problem: Problem, settings: Settings, advance: Advance) -> None:
+    def __init__(self, problem: Problem, settings: SolveSettings, advance: Advance) -> None:
         self.problem, self.settings, self.advance, self.n_iter = problem, settings, advance, 0
-        self.idle = Dual(np.zeros(len(problem.edges.pins)), np.zeros(len(problem.edges.weights)))
-        self.best: Iterate = problem.clipped(problem.start), self.idle
-        self.energy, self.gap = problem.judge(*self.best)
+        self.zero_dual = Dual(np.zeros(len(problem.edges.pins)), np.zeros(len(problem.edges.weights)))
+        self.best: Iterate = problem.clipped(problem.start), self.zero_dual
+        self.energy, self.gap = problem.energy_and_gap(*self.best)
 
     @property
-    def shortfall(self) -> float:
+    def gap_over_tolerance(self) -> float:
         return (
-            self.gap / max(self.energy / 2, float(self.problem.least_energy)) / max(self.settings.tol, 1e-30)
+            self.gap / max(self.energy / 2, float(self.problem.energy_floor)) / max(self.settings.tol, 1e-30)
         )
 
     @property
     def converged(self) -> bool:
-        return self.shortfall <= 1
+        return self.gap_over_tolerance <= 1
 
     def run_methods(self) -> None:
         problem, (tol, max_iter, method, linear_solver, seed) = self.problem, self.settings
-        plain, costs = not problem.edges.kinds.any(), interior.iteration_costs(problem)
-        if method == "interior" and not plain:
+        only_arcs, costs = not problem.edges.kinds.any(), interior.iteration_costs(problem)
+        if method == "interior" and not only_arcs:
             raise ValueError('method="interior" takes no cardinality or oracle edge; use method="auto"')
         if method == "descent":
             if not descent.applies(problem):
@@ -76,50 +78,60 @@ class Race:
                     'method="descent" needs a positive regularization at every vertex, no fixed vertex and '
                     'no oracle edge; use method="auto"'
                 )
-            self._run("descent", descent.iterate(problem, seed), descent.MOST_ITERATIONS)
+            self._run("descent", descent.iterate(problem, seed), descent.MAX_ITER)
             return
-        # What the other method would cost, in iterations of block descent. A graph takes it one step.
-        n_steps = 1 if plain and len(problem.edges.pins) == 2 * len(problem.edges.weights) else _TYPICAL_STEPS
-        budget = n_steps * min(costs.values()) * (1 if plain else 5) / descent.iteration_cost(problem)
-        if method == linear_solver == "auto" and descent.applies(problem) and budget > _FEWEST_DESCENTS:
-            iterates = self._while_promising(descent.iterate(problem, seed), budget)
-            self._run("descent", iterates, descent.MOST_ITERATIONS)
+        # The budget is the expected cost of the Newton method, counted in iterations of block descent. On a
+        # graph the problem is linear, so one Newton step solves it.
+        n_steps = (
+            1
+            if only_arcs and len(problem.edges.pins) == 2 * len(problem.edges.weights)
+            else _TYPICAL_NEWTON_STEPS
+        )
+        budget = n_steps * min(costs.values()) * (1 if only_arcs else 5) / descent.iteration_cost(problem)
+        if (
+            method == linear_solver == "auto"
+            and descent.applies(problem)
+            and budget > _MIN_DESCENT_ITERATIONS
+        ):
+            iterates = self._while_competitive(descent.iterate(problem, seed), budget)
+            self._run("descent", iterates, descent.MAX_ITER)
             if self.converged:
                 return
-        if method == "lagrangian" or not plain:
-            self._run("lagrangian", augmented_lagrangian.iterate(problem), augmented_lagrangian.MOST_ITERATIONS)
+        if method == "lagrangian" or not only_arcs:
+            self._run("lagrangian", augmented_lagrangian.iterate(problem), augmented_lagrangian.MAX_ITER)
             return
         linear_solver = min(costs, key=costs.__getitem__) if linear_solver == "auto" else linear_solver
-        n_steps = max_iter or interior.MOST_ITERATIONS
-        self._run(
-            "interior", interior.iterate(problem, linear_solver, tol, n_steps, seed), interior.MOST_ITERATIONS
-        )
+        n_steps = max_iter or interior.MAX_ITER
+        self._run("interior", interior.iterate(problem, linear_solver, tol, n_steps, seed), interior.MAX_ITER)
 
-    def _while_promising(self, iterates: Iterator[Iterate], budget: float) -> Iterator[Iterate]:
-        """Stop once the recent rate would need more iterations than the other method is worth."""
-        logs: list[float] = []
-        for found in iterates:
-            yield found
-            logs.append(math.log(self.shortfall))
-            recent = len(logs) // 2
-            gained = logs[-1 - recent] - logs[-1]
-            if len(logs) > max(2, budget / 20) and logs[-1] * recent > budget * gained:
+    def _while_competitive(self, iterates: Iterator[Iterate], budget: float) -> Iterator[Iterate]:
+        """Pass iterates on until, at their recent linear rate, more than `budget` would still be needed."""
+        log_gaps: list[float] = []
+        for iterate in iterates:
+            yield iterate
+            log_gaps.append(math.log(self.gap_over_tolerance))
+            window = len(log_gaps) // 2
+            decrease = log_gaps[-1 - window] - log_gaps[-1]
+            if len(log_gaps) > max(2, budget / 20) and log_gaps[-1] * window > budget * decrease:
                 return
 
-    def _run(self, method: str, iterates: Iterator[Iterate | None], most: int) -> None:
-        self.method, n_idle = method, 0
+    def _run(self, method: str, iterates: Iterator[Iterate | None], default_max_iter: int) -> None:
+        self.method, n_stalled = method, 0
         if self.converged:
             return
-        for found in islice(iterates, self.settings.max_iter or most):
+        for iterate in islice(iterates, self.settings.max_iter or default_max_iter):
             checkpoint()
             self.advance(1)
             self.n_iter += 1
-            if found is not None:
-                energy, gap = self.problem.judge(*found)
-                if energy == 0 and (without := self.problem.judge(found[0], self.idle)[1]) < gap:
-                    found, gap = (found[0], self.idle), without
-                n_idle += 1
+            if iterate is not None:
+                energy, gap = self.problem.energy_and_gap(*iterate)
+                if (
+                    energy == 0
+                    and (zero_dual_gap := self.problem.energy_and_gap(iterate[0], self.zero_dual)[1]) < gap
+                ):
+                    iterate, gap = (iterate[0], self.zero_dual), zero_dual_gap
+                n_stalled += 1
                 if gap < self.gap:
-                    self.best, self.energy, self.gap, n_idle = found, energy, gap, 0
-            if self.converged or n_idle > most // 10:
+                    self.best, self.energy, self.gap, n_stalled = iterate, energy, gap, 0
+            if self.converged or n_stalled > default_max_iter // 10:
                 return

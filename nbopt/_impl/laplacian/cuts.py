@@ -1,6 +1,6 @@
 """Sweep cuts and minimum cuts."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,18 @@ import numpy as np
 from nbopt._core.memory import require_memory
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
+from nbopt._core.typing import Labelled
 from nbopt._impl.hypergraph import ids
 from nbopt._impl.hypergraph.arrays import edge_of_pins, pins_of
 from nbopt._impl.hypergraph.edge_kernels import ARC, Edges, marginal_cuts
-from nbopt._impl.hypergraph.star_expansion import hub_arcs
-from nbopt._impl.laplacian.max_flow import source_side
-from nbopt._impl.laplacian.min_norm_point import least_cut
-from nbopt._impl.laplacian.system import System
+from nbopt._impl.hypergraph.star_expansion import star_arcs
+from nbopt._impl.laplacian.max_flow import min_cut_source_side
+from nbopt._impl.laplacian.min_norm_point import minimize_cut_function
+from nbopt._impl.laplacian.system import LaplacianSystem
 from nbopt._types import Array, Floats, Indices
+from nbopt.hypergraph import HypergraphLike
 
-MOST_VERTICES_WITH_ORACLES = 2000
+MAX_VERTICES_WITH_ORACLES = 2000
 
 
 class SweepCut(Result):
@@ -26,9 +28,9 @@ class SweepCut(Result):
     Attributes
     ----------
     vertices : frozenset
-        The vertices above the best level.
+        The vertices whose x is above the best threshold.
     conductance : float
-        Their cut, over the smaller of the two sides' total degrees.
+        Their cut, divided by the smaller of the two sides' total degrees.
     """
 
     vertices: frozenset[Hashable] = over("member")
@@ -41,28 +43,35 @@ class MinCut(Result):
     Attributes
     ----------
     vertices : frozenset
-        The source's side.
+        The side of the cut that holds the source.
     value : float
-        Its `Hypergraph.cut`.
+        The weight of the cut, as `Hypergraph.cut` gives it.
     """
 
     vertices: frozenset[Hashable] = over("member")
     value: float
 
 
-def sweep_cut(H: Any, x: Any) -> SweepCut:
-    """Return the set of least conductance among those above a level of x. It takes a sort and one pass.
+def sweep_cut(H: HypergraphLike, x: Labelled) -> SweepCut:
+    """Return the superlevel set of x with the least conductance. It takes a sort and one pass.
 
     Parameters
     ----------
     H : Hypergraph
-        With edges of any kind. On directed input the cut is what leaves the set, so -x may do better.
+        The hypergraph, with edges of any kind. On directed input the cut is the weight that leaves the set,
+        so -x may do better.
     x : vector over the vertices
-        Such as the vector of :func:`second_eigenpair`, or PageRank over the degrees (0 where those are).
+        The values to threshold, such as the vector of :func:`second_eigenpair`, or PageRank divided by the
+        degrees (and 0 at isolated vertices).
 
     Returns
     -------
     SweepCut
+
+    See Also
+    --------
+    second_eigenpair : A vector whose sweep cut has low conductance.
+    min_cut : The exact minimum cut between given vertices.
 
     Examples
     --------
@@ -73,12 +82,13 @@ def sweep_cut(H: Any, x: Any) -> SweepCut:
     >>> sorted(found.vertices), found.conductance
     ([1, 2, 3], 0.25)
     """
-    system = System(H)
+    system = LaplacianSystem(H)
     values = ids.vector(system.H.vertices, x, "x")
     order = np.argsort(-values, kind="stable")
-    degrees, gains = system.degrees[order], _gains(system, order)[order]
+    degrees, gains = system.degrees[order], _marginal_gains(system, order)[order]
     above, below = np.cumsum(degrees)[:-1], np.cumsum(degrees[::-1])[-2::-1]
-    # Each cut is summed from its lighter side, whose rounding is small beside its volume.
+    # Each cut is summed from its side of smaller volume, so that its rounding error is small relative to that
+    # volume.
     cuts = np.where(above <= below, np.cumsum(gains)[:-1], -np.cumsum(gains[::-1])[-2::-1])
     volumes = np.minimum(above, below)
     levels = np.flatnonzero((volumes > 0) & (np.diff(values[order]) < 0))
@@ -89,23 +99,29 @@ def sweep_cut(H: Any, x: Any) -> SweepCut:
     return SweepCut(inside, system.H.cut(list(inside)) / float(volumes[best]))
 
 
-def min_cut(H: Any, source: Any, sink: Any) -> MinCut:
+def min_cut(
+    H: HypergraphLike, source: Hashable | Iterable[Hashable], sink: Hashable | Iterable[Hashable]
+) -> MinCut:
     """Return a set with the source and without the sink whose `Hypergraph.cut` is least.
 
     It is exact, by one maximum flow with about two arcs for each pin. A cardinality edge takes as many again
-    for each bend in its values. With oracle edges it runs the method of Fujishige and Wolfe instead, on at
-    most 2,000 vertices.
+    for each breakpoint of its values. With oracle edges it runs the minimum-norm-point method of Fujishige
+    and Wolfe instead, on at most 2,000 vertices.
 
     Parameters
     ----------
     H : Hypergraph
-        With edges of any kind.
+        The hypergraph, with edges of any kind.
     source, sink : vertex id, or collection of them
-        What to separate.
+        The vertices that must be inside the set, and those that must be outside it.
 
     Returns
     -------
     MinCut
+
+    See Also
+    --------
+    sweep_cut : A balanced cut, with no source or sink.
 
     Examples
     --------
@@ -116,7 +132,7 @@ def min_cut(H: Any, source: Any, sink: Any) -> MinCut:
     >>> sorted(found.vertices), found.value
     ([1, 2, 3], 1.0)
     """
-    system = System(H)
+    system = LaplacianSystem(H)
     sources, sinks = (
         np.unique(ids.members(system.H.vertices, *given)) for given in ((source, "source"), (sink, "sink"))
     )
@@ -124,55 +140,61 @@ def min_cut(H: Any, source: Any, sink: Any) -> MinCut:
         raise ValueError("source and sink must each name a vertex, and have none in common")
     if not system.oracles:
         inside = _by_maximum_flow(system.edges, sources, sinks)
-    elif system.n <= MOST_VERTICES_WITH_ORACLES:
+    elif system.n <= MAX_VERTICES_WITH_ORACLES:
         with use_threads(1):
-            inside, _ = least_cut(lambda order: _gains(system, order), system.n, sources, sinks)
+            inside, _ = minimize_cut_function(
+                lambda order: _marginal_gains(system, order), system.n, sources, sinks
+            )
     else:
         raise ValueError(
-            f"with oracle edges, H may have {MOST_VERTICES_WITH_ORACLES:,} vertices; it has {system.n:,}. "
+            f"with oracle edges, H may have {MAX_VERTICES_WITH_ORACLES:,} vertices; it has {system.n:,}. "
             "Sweep the x of solve(H, fixed=...) for a good cut instead"
         )
     members = system.H.vertices[inside].tolist()
     return MinCut(frozenset(members), system.H.cut(members))
 
 
-def _gains(system: System, order: Indices) -> Floats:
+def _marginal_gains(system: LaplacianSystem, order: Indices) -> Floats:
     """What each vertex adds to the cut of those before it in this order."""
     edges, ranks = system.edges, np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order))
     gains = marginal_cuts(edges, ranks)[ranks]
     for e, oracle in system.oracles.items():
         pins = edges.pins[edges.starts[e] : edges.starts[e + 1]]
-        gains[pins] += edges.weights[e] * oracle.gains(np.argsort(ranks[pins]))
+        gains[pins] += edges.weights[e] * oracle.greedy_base(np.argsort(ranks[pins]))
     return gains
 
 
 def _by_maximum_flow(edges: Edges, sources: Indices, sinks: Indices) -> Array:
-    """An arc is two hubs with its weight between them. A concave cost is a sum of tents, each one hub."""
+    """Reduce the cut function to that of a digraph, and return the source's side of a minimum cut.
+
+    A hyperarc becomes two hubs joined by an arc of its weight. The concave costs of a cardinality edge are a
+    sum of tent functions, one for each breakpoint, and each tent becomes one more node.
+    """
     n, m = edges.n_vertices, len(edges.weights)
-    tails, heads = hub_arcs(edges)
+    tails, heads = star_arcs(edges)
     hubs, source, sink = np.arange(n, n + m), n + 2 * m, n + 2 * m + 1
-    plain = edges.kinds[np.maximum(tails, heads) - n] == ARC
+    is_arc = edges.kinds[np.maximum(tails, heads) - n] == ARC
     arcs: list[tuple[Any, Any, Any]] = [
-        (np.where(tails < n, tails, tails + m)[plain], heads[plain], np.inf),
+        (np.where(tails < n, tails, tails + m)[is_arc], heads[is_arc], np.inf),
         (hubs, hubs + m, edges.weights),
         (source, sources, np.inf),
         (sinks, sink, np.inf),
     ]
-    owners = edge_of_pins(edges)[: len(edges.gains)]
-    bends = np.flatnonzero((np.diff(edges.gains) < 0) & (np.diff(owners) == 0))
-    owners, sizes = owners[bends], np.diff(edges.starts)[owners[bends]]
+    pin_edges = edge_of_pins(edges)[: len(edges.gains)]
+    breakpoints = np.flatnonzero((np.diff(edges.gains) < 0) & (np.diff(pin_edges) == 0))
+    pin_edges, sizes = pin_edges[breakpoints], np.diff(edges.starts)[pin_edges[breakpoints]]
     require_memory(
-        200.0 * sizes.sum(), "The network of the cardinality edges", "Use values with fewer bends."
+        200.0 * sizes.sum(), "The network of the cardinality edges", "Use values with fewer breakpoints."
     )
-    heights = edges.weights[owners] * (edges.gains[bends] - edges.gains[bends + 1])
-    peaks, pins = (bends + 1 - edges.starts[owners]) / sizes, edges.pins[pins_of(edges, owners)]
-    tents = np.repeat(sink + 1 + np.arange(len(bends)), sizes)
+    heights = edges.weights[pin_edges] * (edges.gains[breakpoints] - edges.gains[breakpoints + 1])
+    peaks, pins = (breakpoints + 1 - edges.starts[pin_edges]) / sizes, edges.pins[pins_of(edges, pin_edges)]
+    gadget_nodes = np.repeat(sink + 1 + np.arange(len(breakpoints)), sizes)
     arcs += [
-        (pins, tents, np.repeat(heights * (1 - peaks), sizes)),
-        (tents, pins, np.repeat(heights * peaks, sizes)),
+        (pins, gadget_nodes, np.repeat(heights * (1 - peaks), sizes)),
+        (gadget_nodes, pins, np.repeat(heights * peaks, sizes)),
     ]
     tails, heads, capacities = map(
         np.concatenate, zip(*(np.broadcast_arrays(*each) for each in arcs), strict=True)
     )
-    return source_side(sink + 1 + len(bends), tails, heads, capacities, source, sink)[:n]
+    return min_cut_source_side(sink + 1 + len(breakpoints), tails, heads, capacities, source, sink)[:n]

@@ -10,9 +10,9 @@ from nbopt._impl.laplacian.gap_kernels import Dual
 from nbopt._impl.laplacian.problem import Iterate, Problem
 from nbopt._numeric.random_streams import new_stream
 
-MOST_ITERATIONS = 2000
-# A look at the gap costs half a sweep.
-SWEEPS_IN_AN_ITERATION = 5
+MAX_ITER = 2000
+# Computing the gap costs half a sweep, so it is not done after every one.
+SWEEPS_PER_ITERATION = 5
 
 
 def applies(problem: Problem) -> bool:
@@ -20,8 +20,8 @@ def applies(problem: Problem) -> bool:
 
 
 def iteration_cost(problem: Problem) -> float:
-    """In nanoseconds, roughly."""
-    return 3e4 + (SWEEPS_IN_AN_ITERATION + 0.5) * (
+    """The rough time of one iteration, in nanoseconds."""
+    return 3e4 + (SWEEPS_PER_ITERATION + 0.5) * (
         70 * len(problem.edges.weights) + 8 * len(problem.edges.pins)
     )
 
@@ -30,6 +30,6 @@ def iterate(problem: Problem, seed: int) -> Iterator[Iterate]:
     edges, a, stream = problem.edges, problem.terms.a, new_stream(seed, 0)
     x, dual = problem.terms.b / a, Dual(np.zeros(len(edges.pins)), np.zeros(len(edges.weights)))
     while True:
-        for start, stop in slices(SWEEPS_IN_AN_ITERATION, first=int(10**7 / (len(edges.pins) + 1)) + 1):
+        for start, stop in slices(SWEEPS_PER_ITERATION, first=int(10**7 / (len(edges.pins) + 1)) + 1):
             sweep(edges, a, x, dual, stop - start, stream)
         yield x.copy(), Dual(dual.flows.copy(), dual.currents.copy())

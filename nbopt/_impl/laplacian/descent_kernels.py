@@ -1,4 +1,4 @@
-"""Dual block descent, after Li, He and Milenkovic: each edge in turn takes its proximal step."""
+"""Dual block coordinate descent, after Li, He and Milenkovic (2018). Each edge's flows are one block."""
 
 from typing import Any
 
@@ -7,53 +7,67 @@ import numpy as np
 
 from nbopt._compiler.jit import jit
 from nbopt._compiler.references import borrowed
-from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, Edges, largest_size
+from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, Edges, max_edge_size
 from nbopt._impl.laplacian.gap_kernels import Dual
-from nbopt._impl.laplacian.prox_kernels import Pools, clip, level_of, new_pools, pool
+from nbopt._impl.laplacian.prox_kernels import (
+    IsotonicBlocks,
+    arc_prox,
+    block_value,
+    cardinality_prox,
+    new_blocks,
+)
 from nbopt._numeric.random_streams import shuffle
 from nbopt._types import Array, Floats
 
-# Edges are shuffled in runs, so that their arrays still stream through the cache.
-_MOST_RUNS = 4096
-# A step of up to twice the exact one still raises the dual. This one saves a quarter of the sweeps.
-_OVERSHOOT = 1.5
+# Edges are shuffled in contiguous batches, so that their arrays still stream through the cache.
+_MAX_BATCHES = 4096
+# Any step below twice the exact one still raises the dual objective. This one saves a quarter of the sweeps.
+_OVER_RELAXATION = 1.5
 
 
 @jit
 def sweep(edges: Edges, a: Floats, x: Floats, dual: Dual, n_sweeps: int, stream: Array) -> None:
-    """It keeps ``a x = b - flows`` at every vertex."""
-    size, n_edges = largest_size(edges), len(edges.weights)
-    scratch, runs = (np.empty(size), np.empty(size), new_pools(size)), np.arange(min(n_edges, _MOST_RUNS))
+    """Update every edge's flows y, in a random order, `n_sweeps` times.
+
+    With ``c = x + y / p`` on the edge's pins, z minimises ``w f(z)^2 / 2 + sum(p * (z - c)^2) / 2``, and the
+    new flows are ``p * (c - z)``. The published step has the penalty ``p = a``; hyperarcs here are
+    over-relaxed with a larger one. Throughout, x is kept at ``(b - sum of flows) / a``.
+    """
+    size, n_edges = max_edge_size(edges), len(edges.weights)
+    scratch = (np.empty(size), np.empty(size), new_blocks(size))
+    batches = np.arange(min(n_edges, _MAX_BATCHES))
     for _ in range(n_sweeps):
-        shuffle(stream, runs)
-        for place in range(len(runs)):
-            run = int(runs[place])
-            first, last = run * n_edges // len(runs), (run + 1) * n_edges // len(runs)
-            _visit(borrowed(edges), borrowed(a), borrowed(x), borrowed(dual), borrowed(scratch), first, last)
+        shuffle(stream, batches)
+        for position in range(len(batches)):
+            batch = int(batches[position])
+            first, last = batch * n_edges // len(batches), (batch + 1) * n_edges // len(batches)
+            _update_edges(
+                borrowed(edges), borrowed(a), borrowed(x), borrowed(dual), borrowed(scratch), first, last
+            )
 
 
 @jit.helper
-def _visit(
+def _update_edges(
     edges: Edges, a: Floats, x: Floats, dual: Dual, scratch: tuple[Any, ...], first: int, last: int
 ) -> None:
-    (values, stiffness, pools), starts, pins, flows = scratch, edges.starts, edges.pins, dual.flows
+    (values, penalty, blocks), starts, pins, flows = scratch, edges.starts, edges.pins, dual.flows
     for e in range(np.uint64(first), np.uint64(last)):
         start, size = np.uint64(starts[e]), np.uint64(starts[e + np.uint64(1)] - starts[e])
         if edges.kinds[e] == CARDINALITY:
-            _step_cardinality(edges, numba.int64(e), a, x, dual, values, pools)
+            _update_cardinality_edge(edges, numba.int64(e), a, x, dual, values, blocks)
             continue
         head_start, tail_end = np.uint64(edges.head_starts[e]) - start, np.uint64(edges.tail_ends[e]) - start
         top, bottom, high, low = -np.inf, np.inf, -np.inf, np.inf
         for i in range(size):
-            own, stiffness[i] = x[pins[start + i]], _OVERSHOOT * a[pins[start + i]]
-            values[i] = value = own + flows[start + i] / stiffness[i]
+            potential, penalty[i] = x[pins[start + i]], _OVER_RELAXATION * a[pins[start + i]]
+            values[i] = value = potential + flows[start + i] / penalty[i]
             if i < tail_end:
-                top, high = max(top, value), max(high, own)
+                top, high = max(top, value), max(high, potential)
             if i >= head_start:
-                bottom, low = min(bottom, value), min(low, own)
+                bottom, low = min(bottom, value), min(low, potential)
         if top > bottom:
-            runs, ends = (head_start, tail_end, size), (top, bottom, high, low)
-            dual.currents[e], high, low = clip(values, stiffness, runs, edges.weights[e], ends)
+            bounds, levels = (head_start, tail_end, size), (top, bottom, high, low)
+            dual.currents[e], high, low = arc_prox(values, penalty, bounds, edges.weights[e], levels)
         elif dual.currents[e] > 0:
             dual.currents[e], high, low = 0.0, top, bottom
         else:
@@ -61,25 +75,29 @@ def _visit(
         for i in range(size):
             z = min(values[i], high) if i < tail_end else values[i]
             z = max(z, low) if i >= head_start else z
-            flows[start + i] = stiffness[i] * (values[i] - z)
-            x[pins[start + i]] += _OVERSHOOT * (z - x[pins[start + i]])
+            flows[start + i] = penalty[i] * (values[i] - z)
+            x[pins[start + i]] += _OVER_RELAXATION * (z - x[pins[start + i]])
 
 
 @jit.helper
-def _step_cardinality(
-    edges: Edges, e: int, a: Floats, x: Floats, dual: Dual, values: Floats, pools: Pools
+def _update_cardinality_edge(
+    edges: Edges, e: int, a: Floats, x: Floats, dual: Dual, values: Floats, blocks: IsotonicBlocks
 ) -> None:
-    """Unequal stiffness would reorder the pins, so all get the least, which is a safe step."""
-    start, stop, stiffness = edges.starts[e], edges.starts[e + 1], np.inf
+    """Take the step of `sweep` with the least of the pins' `a` as the penalty of all.
+
+    Unequal penalties would change the pins' order, on which the isotonic regression relies. The smaller
+    penalty gives a shorter step, which is safe.
+    """
+    start, stop, penalty = edges.starts[e], edges.starts[e + 1], np.inf
     for k in range(start, stop):
-        stiffness = min(stiffness, a[edges.pins[k]])
+        penalty = min(penalty, a[edges.pins[k]])
     for k in range(start, stop):
-        values[k - start] = x[edges.pins[k]] + dual.flows[k] / stiffness
-    t, n_runs = pool(values, edges.gains[start:stop], stiffness / edges.weights[e], pools)
-    dual.currents[e] = stiffness * t
-    for run in range(n_runs):
-        for i in range(pools.ends[run], pools.ends[run + 1]):
-            k = start + pools.order[i]
-            flow = stiffness * (pools.keys[0] - pools.keys[i] - level_of(pools, run, t))
+        values[k - start] = x[edges.pins[k]] + dual.flows[k] / penalty
+    t, n_blocks = cardinality_prox(values, edges.gains[start:stop], penalty / edges.weights[e], blocks)
+    dual.currents[e] = penalty * t
+    for block in range(n_blocks):
+        for i in range(blocks.ends[block], blocks.ends[block + 1]):
+            k = start + blocks.order[i]
+            flow = penalty * (blocks.keys[0] - blocks.keys[i] - block_value(blocks, block, t))
             x[edges.pins[k]] -= (flow - dual.flows[k]) / a[edges.pins[k]]
             dual.flows[k] = flow

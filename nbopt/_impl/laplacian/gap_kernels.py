@@ -16,8 +16,8 @@ class Dual(NamedTuple):
     currents: Floats
 
 
-class Terms(NamedTuple):
-    """Vertex v adds ``a x^2 / 2 - b x`` to the objective, and some solution lies within the limits."""
+class VertexTerms(NamedTuple):
+    """Vertex v adds ``a x^2 / 2 - b x`` to the objective. Some solution lies within `lower` and `upper`."""
 
     a: Floats
     b: Floats
@@ -26,23 +26,33 @@ class Terms(NamedTuple):
 
 
 @jit
-def energy_and_gap(edges: Edges, terms: Terms, x: Floats, values: Floats, dual: Dual) -> tuple[float, float]:
-    """`values` are the edges' extensions at x."""
-    unbalanced, energy, gap = terms.b.copy(), 0.0, 0.0
+def energy_and_gap(
+    edges: Edges, terms: VertexTerms, x: Floats, values: Floats, dual: Dual
+) -> tuple[float, float]:
+    """Return the energy ``sum(w f^2)`` and the duality gap, given the edges' extensions f in `values`.
+
+    An edge with the current c and the flows y adds ``(w f - c)^2 / (2 w) + c f - y @ x`` to the gap. A vertex
+    with the residual ``r = b - sum(y)`` adds ``q(x) - min(q)``, where ``q(t) = a t^2 / 2 - r t`` and t ranges
+    over its bounds. These are Fenchel-Young gaps, so none is negative and their sum has no cancellation.
+    """
+    residuals, energy, gap = terms.b.copy(), 0.0, 0.0
     for e in range(len(values)):
-        weight, current, work = edges.weights[e], dual.currents[e], 0.0
+        weight, current, inner_product = edges.weights[e], dual.currents[e], 0.0
         if current > 0:
             origin = x[edges.pins[edges.starts[e]]]
             for k in range(np.uint64(edges.starts[e]), np.uint64(edges.starts[e + 1])):
-                unbalanced[edges.pins[k]] -= dual.flows[k]
-                work += dual.flows[k] * (x[edges.pins[k]] - origin)
+                residuals[edges.pins[k]] -= dual.flows[k]
+                inner_product += dual.flows[k] * (x[edges.pins[k]] - origin)
         energy += weight * values[e] ** 2
         if weight > 0:
-            gap += (weight * values[e] - current) ** 2 / (2 * weight) + max(current * values[e] - work, 0.0)
+            gap += (weight * values[e] - current) ** 2 / (2 * weight) + max(
+                current * values[e] - inner_product, 0.0
+            )
     for v in range(len(x)):
-        a, pull = terms.a[v], unbalanced[v]
-        best = min(
-            max(pull / a if a > 0 else pull * np.inf if pull else x[v], terms.lower[v]), terms.upper[v]
+        a, residual = terms.a[v], residuals[v]
+        minimizer = min(
+            max(residual / a if a > 0 else residual * np.inf if residual else x[v], terms.lower[v]),
+            terms.upper[v],
         )
-        gap += abs((x[v] - best) * (a * (x[v] + best) / 2 - pull))
+        gap += abs((x[v] - minimizer) * (a * (x[v] + minimizer) / 2 - residual))
     return energy, gap

@@ -1,8 +1,9 @@
-"""The passes of Mehrotra's method over a network of springs and diodes.
+"""The passes of Mehrotra's predictor-corrector method over the links of a network.
 
-A diode's flow and its slack, the rise in potential along it, stay positive. Linearised, it is one more
-conductance, flow over slack. Flows and slacks are only ever updated, never recomputed from potentials,
-whose rounding would swamp them on heavy edges.
+A resistor is a quadratic term. A constraint says that the potential rises along its link: the rise is its
+slack and its flow is its dual variable, and both stay positive. In the Newton system a constraint acts as the
+conductance ``flow / slack``. Flows and slacks are updated and never recomputed from the potentials, whose
+rounding error would swamp them on heavy edges.
 """
 
 from typing import NamedTuple
@@ -14,11 +15,11 @@ from nbopt._types import Array, Floats
 
 
 class Links(NamedTuple):
-    """The first `n_springs` are springs, and the rest diodes. `changes` is scratch."""
+    """The first `n_resistors` links are resistors, and the rest are constraints. `changes` is scratch."""
 
-    ones: Array
-    others: Array
-    n_springs: int
+    sources: Array
+    targets: Array
+    n_resistors: int
     flows: Floats
     slacks: Floats
     conductances: Floats
@@ -26,57 +27,62 @@ class Links(NamedTuple):
 
 
 @jit
-def unbalanced(links: Links, supplies: Floats) -> Floats:
-    """What the springs leave at each node: the right side of the predictor, which aims at idle diodes."""
+def predictor_rhs(links: Links, supplies: Floats) -> Floats:
+    """The right-hand side of the affine-scaling step: the supplies less the resistors' net outflows."""
     out = supplies.copy()
-    for k in range(links.n_springs):
-        out[links.ones[k]] -= links.flows[k]
-        out[links.others[k]] += links.flows[k]
+    for k in range(links.n_resistors):
+        out[links.sources[k]] -= links.flows[k]
+        out[links.targets[k]] += links.flows[k]
     return out
 
 
 @jit
-def aim(links: Links, step: Floats, right: Floats) -> float:
-    """From the predictor's step, put the diodes' target flows in `changes`, and take them off `right`.
+def corrector_rhs(links: Links, step: Floats, rhs: Floats) -> float:
+    """Turn `rhs` into the corrector's, given the predictor's `step`, and return the target for mu.
 
-    Return the product of flow and slack that they aim at.
+    That target is ``(mu_affine / mu)^3 * mu``, where mu is the mean of flow times slack. Each constraint's
+    target flow, which is left in `changes`, is the target over its slack, less the second-order term times
+    the predictor's step length.
     """
-    ones, others, n_springs, flows, slacks, _, changes = links
-    first, last = np.uint64(n_springs), np.uint64(len(ones))
-    fastest, products, curved = 1.0, 0.0, 0.0
+    sources, targets, n_resistors, flows, slacks, _, changes = links
+    first, last = np.uint64(n_resistors), np.uint64(len(sources))
+    inverse_step, complementarity, second_order = 1.0, 0.0, 0.0
     for k in range(first, last):
-        closing = (step[ones[k]] - step[others[k]]) / slacks[k]
-        fastest = max(fastest, closing, 1 - closing)
-        changes[k] = flows[k] * closing * (1 - closing)
-        products += flows[k] * slacks[k]
-        curved += changes[k] * slacks[k]
-    length = 1 / fastest
-    centring = min(1 - length + length**2 * curved / products, 1.0) ** 3
-    centre = centring * products / (len(ones) - n_springs)
+        slack_decrease = (step[sources[k]] - step[targets[k]]) / slacks[k]
+        inverse_step = max(inverse_step, slack_decrease, 1 - slack_decrease)
+        changes[k] = flows[k] * slack_decrease * (1 - slack_decrease)
+        complementarity += flows[k] * slacks[k]
+        second_order += changes[k] * slacks[k]
+    length = 1 / inverse_step
+    centring = min(1 - length + length**2 * second_order / complementarity, 1.0) ** 3
+    target_mu = centring * complementarity / (len(sources) - n_resistors)
     for k in range(first, last):
-        changes[k] = centre / slacks[k] - length * changes[k]
+        changes[k] = target_mu / slacks[k] - length * changes[k]
     for k in range(first, last):
-        right[ones[k]] -= changes[k]
-        right[others[k]] += changes[k]
-    return centre
+        rhs[sources[k]] -= changes[k]
+        rhs[targets[k]] += changes[k]
+    return target_mu
 
 
 @jit
-def advance(links: Links, step: Floats) -> tuple[float, float]:
-    """Take the corrector's step. Return its length, and the sum of flow times slack."""
-    ones, others, n_springs, flows, slacks, conductances, changes = links
-    first, last, fastest = np.uint64(n_springs), np.uint64(len(ones)), 0.0
+def take_step(links: Links, step: Floats) -> tuple[float, float]:
+    """Take the corrector's step, at most 0.99 of the way to the boundary.
+
+    Return its length and the new sum of flow times slack.
+    """
+    sources, targets, n_resistors, flows, slacks, conductances, changes = links
+    first, last, inverse_step = np.uint64(n_resistors), np.uint64(len(sources)), 0.0
     for k in range(first, last):
-        drop = step[ones[k]] - step[others[k]]
+        drop = step[sources[k]] - step[targets[k]]
         changes[k] += conductances[k] * drop - flows[k]
-        fastest = max(fastest, drop * conductances[k] / flows[k], -changes[k] / flows[k])
+        inverse_step = max(inverse_step, drop * conductances[k] / flows[k], -changes[k] / flows[k])
         conductances[k] = drop
-    length, products = 0.99 / max(fastest, 0.99), 0.0
-    for k in range(n_springs):
-        flows[k] += length * conductances[k] * (step[ones[k]] - step[others[k]])
+    length, complementarity = 0.99 / max(inverse_step, 0.99), 0.0
+    for k in range(n_resistors):
+        flows[k] += length * conductances[k] * (step[sources[k]] - step[targets[k]])
     for k in range(first, last):
         flows[k] += length * changes[k]
         slacks[k] -= length * conductances[k]
         conductances[k] = flows[k] / slacks[k]
-        products += flows[k] * slacks[k]
-    return length, products
+        complementarity += flows[k] * slacks[k]
+    return length, complementarity

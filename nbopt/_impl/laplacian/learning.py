@@ -1,9 +1,11 @@
-"""Spreading labels and PageRank, each by regularised solves."""
+"""Semi-supervised classification and PageRank, each by regularised solves."""
 
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.errors import warn
@@ -12,11 +14,13 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState
 from nbopt._core.results import Result, over
 from nbopt._core.threads import run_tasks, use_threads
+from nbopt._core.typing import Labelled
 from nbopt._impl.hypergraph import ids
 from nbopt._impl.hypergraph.edge_kernels import components
-from nbopt._impl.laplacian.auto import Settings
-from nbopt._impl.laplacian.system import Answer, System, warn_short
-from nbopt._impl.laplacian.tie_breaking import decide
+from nbopt._impl.laplacian.auto import SolveSettings
+from nbopt._impl.laplacian.system import LaplacianSystem, SolveOutput, warn_not_converged
+from nbopt._impl.laplacian.tie_breaking import assign_classes
+from nbopt.hypergraph import HypergraphLike
 
 
 class Classification(Result):
@@ -32,12 +36,15 @@ class Classification(Result):
         The largest duality gap among the classes.
     converged : bool
         Whether every solve reached the tolerance.
+    n_iter : int
+        The iterations of all the solves together.
     """
 
     labels: pd.Series = over("vertex")
     scores: pd.DataFrame = over("vertex", "class")
     gap: float
     converged: bool
+    n_iter: int
 
 
 class PageRank(Result):
@@ -46,23 +53,26 @@ class PageRank(Result):
     Attributes
     ----------
     scores : Series over the vertices
-        Not negative.
+        The stationary share of each vertex. None is negative.
     gap : float
         The duality gap of the solve.
     converged : bool
         Whether that is within the tolerance.
+    n_iter : int
+        The iterations of the solve.
     """
 
     scores: pd.Series = over("vertex")
     gap: float
     converged: bool
+    n_iter: int
 
 
 def classify(
-    H: Any,
-    labels: Any,
+    H: HypergraphLike,
+    labels: ArrayLike | Sequence[Hashable] | Mapping[Any, Hashable],
     *,
-    regularization: Any = None,
+    regularization: Labelled | None = None,
     tol: float = 1e-6,
     max_iter: int | None = None,
     random_state: RandomState = None,
@@ -71,29 +81,35 @@ def classify(
 ) -> Classification:
     """Extend the classes of a few vertices to the others. It takes one solve for each class.
 
-    In each component, a class's labels supply one unit between them, and the other labels take one unit away.
-    A vertex gets the class with the largest x. One that is never extreme in an edge feels no pull, so its
-    scores tie. It then goes with the labelled vertex that shares the most weight of edges with it, and if
-    that ties too, by the mean scores in its edges.
+    Each class is solved against the rest: in each component, b sums to 1 over the vertices with that label
+    and to -1 over those with other labels. A vertex gets the class with the largest x. A vertex that is never
+    the highest or lowest in an edge receives no flow, so its scores tie. It then takes the class of the
+    labelled vertex with which it shares the most edge weight. If that ties too, the mean scores in its edges
+    decide.
 
     Parameters
     ----------
     H : Hypergraph
-        With edges of any kind.
+        The hypergraph, with edges of any kind.
     labels : mapping from vertices to classes, labelled series, or array of shape (n_vertices,)
         Classes are any hashable values. ``None`` and NaN mean no label.
     regularization : float or vector over the vertices, optional
-        Positive. By default a tenth of the degrees. Less lets labels reach farther.
+        How strongly x is drawn to 0, which must be positive. By default it is a tenth of the degrees. A
+        smaller value lets labels spread farther.
     tol, max_iter, random_state : optional
         As in :func:`solve`.
     n_jobs : int, optional
-        Threads, over the classes.
+        The number of threads, each of which solves for different classes. By default all.
     progress : bool, default=False
         Whether to show a bar over the classes.
 
     Returns
     -------
     Classification
+
+    See Also
+    --------
+    solve : Interpolate or smooth real values.
 
     Examples
     --------
@@ -103,54 +119,55 @@ def classify(
     >>> classify(H, {1: "left", 6: "right"}).labels.tolist()
     ['left', 'left', 'left', 'right', 'right', 'right', None, None]
     """
-    settings, system = Settings.read(tol, max_iter, random_state), System(H)
+    settings, system = SolveSettings.read(tol, max_iter, random_state), LaplacianSystem(H)
     vertices = system.H.vertices
     labels = labels if (column := other_frame(labels)) is None else column.to_list()
     if isinstance(labels, list | np.ndarray) and np.shape(np.asarray(labels, object)) == (system.n,):
-        places, listed = np.arange(system.n), ids.listed(labels)
+        indices, listed = np.arange(system.n), ids.listed(labels)
     else:
-        places, listed = ids.entries(vertices, labels, "labels")
+        indices, listed = ids.entries(vertices, labels, "labels")
     given = np.fromiter(listed, object)
     known = ~pd.isna(given)
     if not known.any():
         raise ValueError("labels must give a class to at least one vertex")
-    places, (codes, classes) = places[known], ids.number_vertices(given[known], None, "labels")
-    if len(places) == system.n and -1 in classes and set(classes) != {-1, 1}:
+    indices, (codes, classes) = indices[known], ids.number_vertices(given[known], None, "labels")
+    if len(indices) == system.n and -1 in classes and set(classes) != {-1, 1}:
         warn("labels gives every vertex a class, and -1 is one of them. Mark a missing label by None or NaN.")
-    strength = 0.1 * system.degrees if regularization is None else regularization
-    a = ids.nonnegative_vector(vertices, strength, "regularization")
+    given_regularization = 0.1 * system.degrees if regularization is None else regularization
+    a = ids.nonnegative_vector(vertices, given_regularization, "regularization")
     a = np.where((a == 0) & (system.degrees == 0), a.max() or 1.0, a)
     if not a.all():
         raise ValueError("regularization must be positive at every vertex that has an edge")
-    parts = components(system.edges)
+    component = components(system.edges)
 
-    def against_the_rest(code: int) -> Answer:
+    def one_versus_rest(code: int) -> SolveOutput:
         b, inside = np.zeros(system.n), codes == code
-        sides = 2 * parts[places] + inside
-        b[places] = np.where(inside, 1, -1) / np.bincount(sides)[sides]
+        sides = 2 * component[indices] + inside
+        b[indices] = np.where(inside, 1, -1) / np.bincount(sides)[sides]
         return system.solve(a, b, np.nan, settings)
 
-    mirrored = len(classes) == 2 and system.is_symmetric
-    with use_threads(n_jobs), progress_bar(progress, len(classes) - mirrored, "classes") as advance:
-        answers = list(run_tasks(against_the_rest, range(len(classes) - mirrored), advance))
-    if not (converged := all(answer.converged for answer in answers)):
-        warn_short("The solve for a class")
-    scores = np.column_stack([answer.x for answer in answers] + [-answers[0].x] * mirrored)
+    antisymmetric = len(classes) == 2 and system.is_symmetric
+    with use_threads(n_jobs), progress_bar(progress, len(classes) - antisymmetric, "classes") as advance:
+        outputs = list(run_tasks(one_versus_rest, range(len(classes) - antisymmetric), advance))
+    if not (converged := all(output.converged for output in outputs)):
+        warn_not_converged("The solve for a class")
+    scores = np.column_stack([output.x for output in outputs] + [-outputs[0].x] * antisymmetric)
     present = np.zeros(scores.shape, bool)
-    present[parts[places], codes] = True
-    chosen = decide(system.edges, scores, present[parts], places, codes)
+    present[component[indices], codes] = True
+    chosen = assign_classes(system.edges, scores, present[component], indices, codes)
     names = classes if chosen.min() >= 0 else np.fromiter([*classes.tolist(), None], object)
     return Classification(
         pd.Series(names[chosen], vertices, names.dtype, "label"),
         pd.DataFrame(scores, vertices, classes.rename("class")),
-        max(answer.gap for answer in answers),
+        max(output.gap for output in outputs),
         converged,
+        sum(output.n_iter for output in outputs),
     )
 
 
 def pagerank(
-    H: Any,
-    personalization: Any = None,
+    H: HypergraphLike,
+    personalization: Labelled | None = None,
     *,
     alpha: float = 0.85,
     tol: float = 1e-9,
@@ -160,19 +177,21 @@ def pagerank(
 ) -> PageRank:
     """Return the PageRank of the nonlinear Laplacian, from one solve.
 
-    The scores are ``degrees * x``, where ``alpha * L(x) + (1 - alpha) * degrees * x`` holds
-    ``(1 - alpha) * personalization``. On an undirected graph that is the usual PageRank. On a digraph it is
-    not, because an arc only carries score downhill in x. What an isolated vertex gets, it passes on to
+    The scores are ``degrees * x``, where x solves ``alpha * L(x) + (1 - alpha) * degrees * x ∋ (1 - alpha) *
+    personalization``. On an undirected graph that is the usual PageRank. On a digraph it is not, because an
+    arc carries flow only from a higher x to a lower one. A walk at an isolated vertex restarts from
     `personalization`.
 
     Parameters
     ----------
     H : Hypergraph
-        With edges of any kind.
+        The hypergraph, with edges of any kind.
     personalization : vector over the vertices, optional
-        Where the walk restarts, in any units and not negative. By default, everywhere alike.
+        The non-negative weights with which the walk restarts at each vertex, in any units. By default they
+        are equal.
     alpha : float, default=0.85
-        The chance of going on, at least 0 and below 1.
+        The damping factor: the probability that the walk continues and does not restart. It is at least 0 and
+        below 1.
     tol : float, default=1e-9
         As in :func:`solve`. The error in the scores is about its square root.
     max_iter, random_state, progress : optional
@@ -182,6 +201,11 @@ def pagerank(
     -------
     PageRank
 
+    See Also
+    --------
+    sweep_cut : Turn personalised scores into a cluster.
+    centrality : Rankings by current flow.
+
     Examples
     --------
     >>> from nbopt.hypergraph import Hypergraph
@@ -190,7 +214,7 @@ def pagerank(
     >>> pagerank(H, {"a": 1}).scores.round(2).to_dict()
     {'a': 0.3, 'b': 0.18, 'c': 0.36, 'd': 0.15}
     """
-    settings, system = Settings.read(tol, max_iter, random_state), System(H)
+    settings, system = SolveSettings.read(tol, max_iter, random_state), LaplacianSystem(H)
     if (alpha := checks.number(alpha, "alpha", at_least=0)) >= 1:
         raise ValueError(f"alpha must be below 1; got {alpha:g}")
     given = 1.0 if personalization is None else personalization
@@ -199,8 +223,10 @@ def pagerank(
         raise ValueError("personalization must be positive somewhere" if system.n else "H has no vertex")
     restarts, degrees, odds = checks.shares(restarts), system.degrees, (1 - alpha) / max(alpha, 1e-20)
     with use_threads(1), progress_bar(progress, None, "iterations") as advance:
-        answer = system.solve(odds * degrees, odds * restarts * (degrees > 0), np.nan, settings, advance)
-    if not answer.converged:
-        warn_short("PageRank")
-    scores = np.where(degrees > 0, degrees * answer.x.clip(min=0), (1 - alpha) * restarts)
-    return PageRank(system.H._series(scores / scores.sum(), "pagerank"), answer.gap, answer.converged)
+        output = system.solve(odds * degrees, odds * restarts * (degrees > 0), np.nan, settings, advance)
+    if not output.converged:
+        warn_not_converged("PageRank")
+    scores = np.where(degrees > 0, degrees * output.x.clip(min=0), (1 - alpha) * restarts)
+    return PageRank(
+        system.H._series(scores / scores.sum(), "pagerank"), output.gap, output.converged, output.n_iter
+    )

@@ -1,4 +1,4 @@
-"""Projections on a base polytope or on its cone, by adding one corner at a time."""
+"""Projections on a base polytope or on its cone, by Wolfe's minimum-norm-point algorithm."""
 
 from collections.abc import Callable
 
@@ -10,60 +10,69 @@ from nbopt._types import Array, Floats, Indices
 
 
 class Corral:
-    """The corners in use, as the rows of `bases`, and their `shares`. They serve as the next call's start.
+    """Wolfe's active set: some vertices of the base polytope, the rows of `bases`, with `coefficients`.
 
-    ``gains(order)`` returns a corner. ``check(bases, order, gains)`` may refuse it.
+    They are kept as a warm start for the next projection. ``greedy_base(order)`` returns a vertex, and
+    ``check(bases, order, base)`` may raise if that contradicts submodularity.
     """
 
     def __init__(
-        self, size: int, gains: Callable[[Indices], Floats], check: Callable[..., None] | None = None
+        self, size: int, greedy_base: Callable[[Indices], Floats], check: Callable[..., None] | None = None
     ) -> None:
-        self.bases, self.shares, self.gains, self.check = np.empty((0, size)), np.empty(0), gains, check
+        self.bases = np.empty((0, size))
+        self.coefficients = np.empty(0)
+        self.greedy_base = greedy_base
+        self.check = check
 
-    def project(self, target: Floats, price: float, total: float) -> Floats:
-        """Minimise ``|r|^2 + price^2 (total - sum(shares))^2``; return ``r = target - shares @ bases``."""
-        right, residual, before = np.append(target, price * total), target, np.inf
+    def project(self, target: Floats, cone_scale: float, total: float) -> Floats:
+        """Return the residual ``r = target - coefficients @ bases`` of a projection.
+
+        The coefficients are non-negative, and minimise
+        ``|r|^2 + cone_scale^2 (total - sum(coefficients))^2``.
+        """
+        rhs, residual, previous_distance = np.append(target, cone_scale * total), target, np.inf
         for _ in range(100 + 50 * len(target)):
             checkpoint()
             if len(self.bases):
-                matrix = np.vstack([self.bases.T, np.full(len(self.bases), price)])
-                shares, distance = nnls(matrix, right, maxiter=30 * len(matrix))
-                self.bases, self.shares = self.bases[shares > 0], shares[shares > 0]
-                residual = target - self.shares @ self.bases
-                if distance >= before * (1 + 1e-12):
+                matrix = np.vstack([self.bases.T, np.full(len(self.bases), cone_scale)])
+                coefficients, distance = nnls(matrix, rhs, maxiter=30 * len(matrix))
+                self.bases, self.coefficients = self.bases[coefficients > 0], coefficients[coefficients > 0]
+                residual = target - self.coefficients @ self.bases
+                if distance >= previous_distance * (1 + 1e-12):
                     break
-                before = distance
+                previous_distance = distance
             order = np.argsort(-residual, kind="stable")
-            corner = self.gains(order)
+            base = self.greedy_base(order)
             if self.check:
-                self.check(self.bases, order, corner)
-            gain = corner @ residual + price**2 * (total - self.shares.sum())
+                self.check(self.bases, order, base)
+            gain = base @ residual + cone_scale**2 * (total - self.coefficients.sum())
             if (
-                gain <= 1e-14 * np.abs(corner).sum() * np.abs(right).max()
-                or (self.bases == corner).all(axis=1).any()
+                gain <= 1e-14 * np.abs(base).sum() * np.abs(rhs).max()
+                or (self.bases == base).all(axis=1).any()
             ):
                 break
-            self.bases, self.shares = np.vstack([self.bases, corner]), np.append(self.shares, 0.0)
+            self.bases, self.coefficients = np.vstack([self.bases, base]), np.append(self.coefficients, 0.0)
         return residual
 
 
-def least_cut(
+def minimize_cut_function(
     gains: Callable[[Indices], Floats], size: int, sources: Indices, sinks: Indices
 ) -> tuple[Array, float]:
-    """Minimise a submodular function over the sets with all `sources` and no `sinks`: Fujishige and Wolfe.
+    """Minimise a submodular function over the sets with all `sources` and no `sinks`.
 
-    The least-norm base of what is left orders the other vertices, and one of its level sets is best.
+    This is the method of Fujishige and Wolfe. With the sources contracted and the sinks deleted, a level set
+    of the minimum-norm base is a minimiser. Return it as a mask, with its value.
     """
-    others = np.setdiff1d(np.arange(size), np.concatenate([sources, sinks]))
+    free = np.setdiff1d(np.arange(size), np.concatenate([sources, sinks]))
 
-    def whole(order: Indices) -> Indices:
-        return np.concatenate([sources, others[order], sinks])
+    def full_order(order: Indices) -> Indices:
+        return np.concatenate([sources, free[order], sinks])
 
-    order = np.arange(len(others))
-    if len(others):
-        scale = np.abs(gains(whole(order))[others]).max() or 1.0
-        corral = Corral(len(others), lambda order: gains(whole(order))[others] / scale)
-        order = np.argsort(-corral.project(np.zeros(len(others)), 1.0, 1.0), kind="stable")
-    order = whole(order)
+    order = np.arange(len(free))
+    if len(free):
+        scale = np.abs(gains(full_order(order))[free]).max() or 1.0
+        corral = Corral(len(free), lambda order: gains(full_order(order))[free] / scale)
+        order = np.argsort(-corral.project(np.zeros(len(free)), 1.0, 1.0), kind="stable")
+    order = full_order(order)
     cuts = np.cumsum(gains(order)[order])[len(sources) - 1 : size - len(sinks)]
     return np.isin(np.arange(size), order[: len(sources) + cuts.argmin()]), float(cuts.min())

@@ -1,4 +1,4 @@
-"""A Laplacian system in standard units, with limits that hold a solution, and the judge of every iterate."""
+"""A Laplacian system scaled to standard units, with bounds that contain a solution."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -7,8 +7,8 @@ import numpy as np
 
 from nbopt._core.checks import read_only
 from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, Edges, components, degrees
-from nbopt._impl.hypergraph.oracles import Oracle, all_extensions
-from nbopt._impl.laplacian.gap_kernels import Dual, Terms, energy_and_gap
+from nbopt._impl.hypergraph.oracles import Oracle, extensions_with_oracles
+from nbopt._impl.laplacian.gap_kernels import Dual, VertexTerms, energy_and_gap
 from nbopt._impl.laplacian.reachability import distances_to_anchors
 from nbopt._types import Array, Floats, Indices
 
@@ -24,82 +24,87 @@ class Units(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """`start` holds the values of the vertices that are not `free`, and 0 elsewhere.
+    """One system, in standard units.
 
-    An edge's strength is about its energy when x spreads over a range of 1.
+    `start` holds the values of the vertices that are not `free`, and 0 elsewhere. `edge_scales` is about each
+    edge's energy when x spreads over a range of 1.
 
-    One vertex is held at 0 in each component that nothing anchors. `floating` gives each vertex of those
-    its component, and the others -1. The tolerance is relative to at least `least_energy`.
+    An anchor is a vertex that is fixed or regularised. In each component without one, a vertex is fixed at 0.
+    `floating` gives each vertex of such a component its component's label, and the others -1. The tolerance
+    is relative to the energy, or to `energy_floor` if that is larger.
     """
 
     edges: Edges
     oracles: dict[int, Oracle]
-    strengths: Floats
-    terms: Terms
+    edge_scales: Floats
+    terms: VertexTerms
     free: Indices
     start: Floats
     floating: Indices
-    least_energy: float
+    energy_floor: float
     units: Units
     limits: tuple[Floats, Floats]
 
     def clipped(self, x: Floats) -> Floats:
-        """Without a supply, or a demand, clipping x to its anchors' range only lowers the objective."""
+        """Clip x to its anchors' range, on each side where the maximum principle allows it."""
         return x.clip(*self.limits)
 
-    def judge(self, x: Floats, dual: Dual) -> tuple[float, float]:
+    def energy_and_gap(self, x: Floats, dual: Dual) -> tuple[float, float]:
         """Return the energy and the duality gap."""
-        values = all_extensions(self.edges, self.oracles, x)
+        values = extensions_with_oracles(self.edges, self.oracles, x)
         return energy_and_gap(self.edges, self.terms, x, values, dual)
 
-    def typical_width(self) -> float:
-        """What a unit of flow that goes astray adds to the gap."""
+    def median_bound_width(self) -> float:
+        """About how much a unit of residual flow at a vertex adds to the duality gap."""
         widths = (self.terms.upper - self.terms.lower)[self.free]
         return float(np.median(widths)) + 1e-300 if len(widths) else 1.0
 
 
-def pose(
+def scaled_problem(
     edges: Edges,
     oracles: dict[int, Oracle],
-    skeleton: Callable[[], Edges],
+    arc_relaxation: Callable[[], Edges],
     a: Floats,
     b: Floats,
     fixed: Floats,
 ) -> Problem:
-    """`fixed` is NaN at the free vertices, and the system must be feasible."""
-    n, held = edges.n_vertices, ~np.isnan(fixed)
-    a, b = np.where(held, 0.0, a), np.where(held, 0.0, b)
-    supplied = bool(b[a == 0].any())
-    parts = components(skeleton() if supplied else edges)
-    floating = np.where(np.bincount(parts, held | (a > 0), n)[parts] == 0, parts, -1)
-    by_supply = np.argsort(-np.abs(b), kind="stable") if supplied else np.arange(n)
+    """Scale a feasible system and bound its solution. `fixed` is NaN at the free vertices."""
+    n, is_fixed = edges.n_vertices, ~np.isnan(fixed)
+    a, b = np.where(is_fixed, 0.0, a), np.where(is_fixed, 0.0, b)
+    has_supply = bool(b[a == 0].any())
+    component = components(arc_relaxation() if has_supply else edges)
+    floating = np.where(np.bincount(component, is_fixed | (a > 0), n)[component] == 0, component, -1)
+    by_supply = np.argsort(-np.abs(b), kind="stable") if has_supply else np.arange(n)
     by_supply = by_supply[floating[by_supply] >= 0]
     roots = by_supply[np.unique(floating[by_supply], return_index=True)[1]]
-    start = np.where(held, fixed, 0.0)
-    held[roots], b[roots] = True, 0.0
+    start = np.where(is_fixed, fixed, 0.0)
+    is_fixed[roots], b[roots] = True, 0.0
 
-    strengths = _strengths(edges, oracles)
-    units = _units(edges._replace(weights=read_only(strengths)), a, b, start, held, parts)
+    edge_scales = _edge_scales(edges, oracles)
+    units = _units(edges._replace(weights=read_only(edge_scales)), a, b, start, is_fixed, component)
     edges = edges._replace(weights=read_only(edges.weights / units.weight))
-    strengths = strengths / units.weight
-    a, start = a / units.weight, np.where(held, start - units.centre, 0.0) / units.scale
+    edge_scales = edge_scales / units.weight
+    a, start = a / units.weight, np.where(is_fixed, start - units.centre, 0.0) / units.scale
     b = (b / units.weight - a * units.centre) / units.scale
 
-    lower, upper = _range_in_parts(np.where(held, start, b / np.where(a > 0, a, 1.0)), held | (a > 0), parts)
-    lower[held] = upper[held] = start[held]
+    lower, upper = _component_ranges(
+        np.where(is_fixed, start, b / np.where(a > 0, a, 1.0)), is_fixed | (a > 0), component
+    )
+    lower[is_fixed] = upper[is_fixed] = start[is_fixed]
     supply, demand = (
-        np.bincount(parts, (sign * b * (a == 0)).clip(min=0), n)[parts] * ~held for sign in (1, -1)
+        np.bincount(component, (sign * b * (a == 0)).clip(min=0), n)[component] * ~is_fixed
+        for sign in (1, -1)
     )
     limits = np.where(demand > 0, -np.inf, lower), np.where(supply > 0, np.inf, upper)
-    if supplied:
-        outward, inward = distances_to_anchors(skeleton(), a * units.weight, held)
+    if has_supply:
+        outward, inward = distances_to_anchors(arc_relaxation(), a * units.weight, is_fixed)
         lower, upper = lower - demand * (inward * units.weight), upper + supply * (outward * units.weight)
-    least_energy = 1e-6 * min(strengths.min(initial=1), a[a > 0].min(initial=1))
-    terms, free = Terms(a, b, lower, upper), np.flatnonzero(~held)
-    return Problem(edges, oracles, strengths, terms, free, start, floating, least_energy, units, limits)
+    energy_floor = 1e-6 * min(edge_scales.min(initial=1), a[a > 0].min(initial=1))
+    terms, free = VertexTerms(a, b, lower, upper), np.flatnonzero(~is_fixed)
+    return Problem(edges, oracles, edge_scales, terms, free, start, floating, energy_floor, units, limits)
 
 
-def _strengths(edges: Edges, oracles: dict[int, Oracle]) -> Floats:
+def _edge_scales(edges: Edges, oracles: dict[int, Oracle]) -> Floats:
     squares = np.ones(len(edges.weights))
     if len(edges.gains):
         squares = np.where(
@@ -110,16 +115,19 @@ def _strengths(edges: Edges, oracles: dict[int, Oracle]) -> Floats:
     return edges.weights * squares
 
 
-def _units(edges: Edges, a: Floats, b: Floats, start: Floats, held: Array, parts: Indices) -> Units:
-    """Centre each component on its anchors, and scale by what one local step would give."""
+def _units(edges: Edges, a: Floats, b: Floats, start: Floats, is_fixed: Array, component: Indices) -> Units:
+    """Centre each component on its anchors, and scale x by the size of one Jacobi step."""
     weight = _power_of_two(edges.weights.max(initial=0) or a.max(initial=0))
-    mass, (lower, upper) = np.bincount(parts, a / weight, len(a)), _range_in_parts(start, held, parts)
-    mean = np.bincount(parts, b / weight, len(a)) / np.where(mass > 0, mass, 1.0)
-    is_held = lower <= upper
-    centre = np.where(is_held, np.where(is_held, lower, 0) / 2 + np.where(is_held, upper, 0) / 2, mean[parts])
-    stiffness = (a + degrees(edges)) / weight
-    moves = (b / weight - a / weight * centre) / np.where(stiffness > 0, stiffness, 1.0)
-    scale = np.abs(np.where(held, start - centre, moves)).max(initial=0)
+    mass = np.bincount(component, a / weight, len(a))
+    (lower, upper) = _component_ranges(start, is_fixed, component)
+    mean = np.bincount(component, b / weight, len(a)) / np.where(mass > 0, mass, 1.0)
+    has_fixed = lower <= upper
+    centre = np.where(
+        has_fixed, np.where(has_fixed, lower, 0) / 2 + np.where(has_fixed, upper, 0) / 2, mean[component]
+    )
+    diagonal = (a + degrees(edges)) / weight
+    jacobi_step = (b / weight - a / weight * centre) / np.where(diagonal > 0, diagonal, 1.0)
+    scale = np.abs(np.where(is_fixed, start - centre, jacobi_step)).max(initial=0)
     if not np.isfinite(scale):
         raise ValueError("b is so large beside the weights and the regularization that x overflows")
     return Units(centre, _power_of_two(scale), weight)
@@ -129,8 +137,8 @@ def _power_of_two(value: float) -> float:
     return float(np.ldexp(0.5, np.frexp(value)[1])) if value else 1.0
 
 
-def _range_in_parts(values: Floats, counted: Array, parts: Indices) -> tuple[Floats, Floats]:
-    lower, upper = np.full(len(parts), np.inf), np.full(len(parts), -np.inf)
-    np.minimum.at(lower, parts[counted], values[counted])
-    np.maximum.at(upper, parts[counted], values[counted])
-    return lower[parts], upper[parts]
+def _component_ranges(values: Floats, mask: Array, component: Indices) -> tuple[Floats, Floats]:
+    lower, upper = np.full(len(component), np.inf), np.full(len(component), -np.inf)
+    np.minimum.at(lower, component[mask], values[mask])
+    np.maximum.at(upper, component[mask], values[mask])
+    return lower[component], upper[component]

@@ -1,39 +1,41 @@
-"""Where flow can go: distances, and the part of a supply that it cannot carry.
+"""Where flow can go: bounds on a solution, and the part of a right-hand side that no flow can carry.
 
-These work on a skeleton, a hypergraph of arcs with the same closed sets and no more energy on any one edge.
+A vertex set is closed if no edge leaves it. These functions take `LaplacianSystem.arc_relaxation`, which has
+the same closed sets as the hypergraph.
 """
 
 import numpy as np
 from scipy.sparse import csgraph
 
 from nbopt._impl.hypergraph.edge_kernels import Edges, components
-from nbopt._impl.hypergraph.star_expansion import hub_graph
-from nbopt._impl.laplacian.max_flow import source_side
+from nbopt._impl.hypergraph.star_expansion import star_graph
+from nbopt._impl.laplacian.max_flow import min_cut_source_side
 from nbopt._types import Array, Floats, Indices
 
 
-def distances_to_anchors(edges: Edges, a: Floats, held: Array) -> tuple[Floats, Floats]:
-    """How far above and below the anchors' range each x may lie, for each unit of supply and of demand.
+def distances_to_anchors(edges: Edges, a: Floats, is_fixed: Array) -> tuple[Floats, Floats]:
+    """How far above and below the anchors' range each x may lie, per unit of supply and of demand.
 
-    Beyond that range no edge carries more than the whole supply, so a path's resistance is a bound. Where
-    there is no path, some solution still has an edge across every gap between its levels.
+    Outside that range no edge carries more than the total supply, so the resistance of a path to an anchor is
+    a bound. Where there is no path, some solution has an edge across every gap between its consecutive
+    values, so the sum of all resistances is a bound.
     """
-    anchors = np.flatnonzero(held | (a > 0))
-    lengths = np.where(held, np.finfo(float).tiny, 1 / np.where(a > 0, a, 1.0))[anchors]
-    graph, longest = hub_graph(edges, anchors, lengths), lengths.max() + np.sum(1 / edges.weights)
+    anchors = np.flatnonzero(is_fixed | (a > 0))
+    lengths = np.where(is_fixed, np.finfo(float).tiny, 1 / np.where(a > 0, a, 1.0))[anchors]
+    graph, longest = star_graph(edges, anchors, lengths), lengths.max() + np.sum(1 / edges.weights)
     outward, inward = (
         csgraph.dijkstra(each, indices=graph.shape[0] - 1)[: len(a)] for each in (graph.T, graph)
     )
     return outward.clip(max=longest), inward.clip(max=longest)
 
 
-def excess(edges: Edges, b: Floats, anchors: Array) -> Floats:
-    """The least z, in the 2-norm, that leaves ``b - z`` feasible. Anchors take up any amount.
+def infeasible_part(edges: Edges, b: Floats, anchors: Array) -> Floats:
+    """The z of least 2-norm for which ``b - z`` is feasible. Anchors absorb any amount.
 
-    It is the regression of b on vectors that never fall along an arc. A block of vertices is split by a
-    minimum cut into those above its mean and the others, until none splits.
+    It is the isotonic regression of b under ``z[u] <= z[v]`` for each arc from u to v, found by recursive
+    partitioning: a minimum cut splits each block into the vertices above its mean and the rest.
     """
-    graph, n = hub_graph(edges, np.flatnonzero(anchors)), len(b)
+    graph, n = star_graph(edges, np.flatnonzero(anchors)), len(b)
     n_nodes, nodes = csgraph.connected_components(graph, connection="strong")
     tails, heads = (nodes[ends] for ends in graph.nonzero())
     tails, heads, ground = tails[tails != heads], heads[tails != heads], nodes[-1]
@@ -42,46 +44,48 @@ def excess(edges: Edges, b: Floats, anchors: Array) -> Floats:
     counts = np.bincount(nodes[:n], minlength=n_nodes)
     blocks = np.empty(n_nodes, np.int64)
     blocks[nodes] = csgraph.connected_components(graph, connection="weak")[1]
-    unsettled = np.ones(n_nodes, bool)
+    active = np.ones(n_nodes, bool)
     while True:
         means = np.bincount(blocks, totals) / np.bincount(blocks, counts).clip(1)
         means[blocks[ground]] = 0
         supplies = totals - counts * means[blocks]
         supplies[ground] -= supplies[blocks == blocks[ground]].sum()
-        above = _heaviest_closed_set(supplies * unsettled, tails, heads)
+        above = _max_weight_closure(supplies * active, tails, heads)
         splits = np.bincount(blocks, supplies * above) > 1e-14 * np.bincount(blocks, np.abs(totals))
         splits &= np.bincount(blocks, ~above) > 0
         if not splits.any():
             return scale * means[blocks[nodes[:n]]]
-        unsettled = splits[blocks]
-        going_on = unsettled[tails] & (above[tails] == above[heads])
-        tails, heads = tails[going_on], heads[going_on]
-        blocks = np.unique(2 * blocks + (above & unsettled), return_inverse=True)[1]
+        active = splits[blocks]
+        kept = active[tails] & (above[tails] == above[heads])
+        tails, heads = tails[kept], heads[kept]
+        blocks = np.unique(2 * blocks + (above & active), return_inverse=True)[1]
 
 
-def _heaviest_closed_set(supplies: Floats, tails: Indices, heads: Indices) -> Array:
+def _max_weight_closure(supplies: Floats, tails: Indices, heads: Indices) -> Array:
     nodes, source, sink = np.arange(len(supplies)), len(supplies), len(supplies) + 1
     tails = np.concatenate([tails, np.where(supplies > 0, source, nodes)])
     heads = np.concatenate([heads, np.where(supplies > 0, nodes, sink)])
     capacities = np.concatenate([np.full(len(tails) - len(nodes), np.inf), np.abs(supplies)])
-    return source_side(sink + 1, tails, heads, capacities, source, sink)[:source]
+    return min_cut_source_side(sink + 1, tails, heads, capacities, source, sink)[:source]
 
 
-def obstacle(edges: Edges, stuck: Floats, anchors: Array) -> Array:
-    """From a nonzero `excess`, a set whose supply has no way out or whose demand has no way in."""
-    least = 1e-6 * np.abs(stuck).max()
-    if stuck.max() > least:
-        return stuck > least
-    parts, short = components(edges), stuck < -least
-    whole = np.isin(parts, parts[short]) & ~np.isin(parts, parts[anchors])  # no edge leaves these either
-    return whole if whole.any() else short
+def infeasibility_witness(edges: Edges, infeasible: Floats, anchors: Array) -> Array:
+    """From a nonzero `infeasible_part`, a set whose supply cannot leave or whose demand cannot be met."""
+    threshold = 1e-6 * np.abs(infeasible).max()
+    if infeasible.max() > threshold:
+        return infeasible > threshold
+    component, unmet = components(edges), infeasible < -threshold
+    whole = np.isin(component, component[unmet]) & ~np.isin(
+        component, component[anchors]
+    )  # no edge leaves these either
+    return whole if whole.any() else unmet
 
 
-def closed_part(edges: Edges, counted: Array) -> Array | None:
-    """Some but not all of the `counted` vertices, that no edge leaves; or ``None`` if there are none such."""
-    graph = hub_graph(edges)
-    n_parts, parts = csgraph.connected_components(graph, connection="strong")
-    tails, heads = (parts[ends] for ends in graph.nonzero())
-    closed, own = np.bincount(tails[tails != heads], minlength=n_parts) == 0, parts[: len(counted)]
-    inside = own == own[counted & closed[own]][0]
-    return None if inside[counted].all() else inside
+def closed_set(edges: Edges, mask: Array) -> Array | None:
+    """A closed set with some but not all of the vertices in `mask`, or ``None`` if there is none."""
+    graph = star_graph(edges)
+    n_parts, component = csgraph.connected_components(graph, connection="strong")
+    tails, heads = (component[ends] for ends in graph.nonzero())
+    closed, own = np.bincount(tails[tails != heads], minlength=n_parts) == 0, component[: len(mask)]
+    inside = own == own[mask & closed[own]][0]
+    return None if inside[mask].all() else inside

@@ -13,11 +13,12 @@ from nbopt._core.random import RandomState
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
 from nbopt._impl.hypergraph.arrays import edge_of_pins
-from nbopt._impl.laplacian.auto import Settings
-from nbopt._impl.laplacian.reachability import closed_part
-from nbopt._impl.laplacian.system import System
+from nbopt._impl.laplacian.auto import SolveSettings
+from nbopt._impl.laplacian.reachability import closed_set
+from nbopt._impl.laplacian.system import LaplacianSystem
 from nbopt._numeric.elimination import SparseSolver
 from nbopt._types import Floats
+from nbopt.hypergraph import HypergraphLike
 
 
 class Eigenpair(Result):
@@ -30,7 +31,7 @@ class Eigenpair(Result):
     vector : Series over the vertices
         Weighted by the degrees, it sums to 0 and its squares sum to 1. It is 0 at isolated vertices.
     converged : bool
-        Whether the value had stopped falling.
+        Whether the last step lowered the value by less than the tolerance.
     n_iter : int
         How many solves it took.
     """
@@ -42,7 +43,7 @@ class Eigenpair(Result):
 
 
 def second_eigenpair(
-    H: Any,
+    H: HypergraphLike,
     *,
     tol: float = 1e-6,
     max_iter: int = 100,
@@ -58,11 +59,12 @@ def second_eigenpair(
     Parameters
     ----------
     H : Hypergraph
-        With edges of any kind, on at least two vertices.
+        The hypergraph, with edges of any kind, on at least two vertices.
     tol : float, default=1e-6
-        It stops when a step lowers the value by less than ten times this share.
+        It stops when a step lowers the value by less than ``10 * tol`` times the value.
     max_iter : int, default=100
-        The most steps. On directed input it takes as many again from the start's negative.
+        The most steps of inverse iteration. On directed input it runs twice, from the start and from its
+        negative.
     random_state : int or numpy.random.Generator, optional
         Decides among the eigenvectors of a repeated eigenvalue. ``None`` is one fixed seed.
     progress : bool, default=False
@@ -71,6 +73,10 @@ def second_eigenpair(
     Returns
     -------
     Eigenpair
+
+    See Also
+    --------
+    sweep_cut : Turn the vector into a cut of low conductance.
 
     Examples
     --------
@@ -81,17 +87,17 @@ def second_eigenpair(
     >>> round(found.value, 4), sweep_cut(H, found.vector).conductance
     (0.2929, 0.25)
     """
-    settings = Settings.read(tol, None, random_state)
+    settings = SolveSettings.read(tol, None, random_state)
     max_iter = checks.integer(max_iter, "max_iter", at_least=1)
-    system = System(H)
+    system = LaplacianSystem(H)
     if np.count_nonzero(system.degrees) < 2:
         raise ValueError("H must have at least two vertices with edges")
     with use_threads(1), progress_bar(progress, None, "solves") as advance:
-        if (closed := closed_part(system.skeleton, system.degrees > 0)) is not None:
+        if (closed := closed_set(system.arc_relaxation, system.degrees > 0)) is not None:
             return Eigenpair(0.0, system.H._series(_normalised(closed, system.degrees), "vector"), True, 0)
         start = _clique_eigenvector(system, settings.seed)
         runs = [
-            _descend(system, x, settings, max_iter, advance)
+            _inverse_iteration(system, x, settings, max_iter, advance)
             for x in [start, -start][: 2 - system.is_symmetric]
         ]
     value, x, converged, _ = min(runs, key=lambda run: run[0])
@@ -106,12 +112,15 @@ def _normalised(x: Any, degrees: Floats) -> Floats:
     return x / np.sqrt(degrees @ x**2)
 
 
-def _clique_eigenvector(system: System, seed: int) -> Floats:
-    """A star with spokes of ``w r / (r - 1)`` acts like a clique with pairs of ``w / (r - 1)``."""
-    edges, n, scale = system.skeleton, system.n, system.degrees.max()
-    owners, sizes, roots = edge_of_pins(edges), np.diff(edges.starts), np.sqrt(system.degrees / scale)
-    solver = SparseSolver(n + len(sizes), edges.pins, n + owners, seed)
-    solver.factor((edges.weights / scale * sizes / (sizes - 1))[owners])
+def _clique_eigenvector(system: LaplacianSystem, seed: int) -> Floats:
+    """The second eigenvector of the clique expansion, whose pairs have the weight ``w / (r - 1)``.
+
+    Each clique is the Schur complement of a star with spokes of ``w r / (r - 1)``, which keeps it sparse.
+    """
+    edges, n, scale = system.arc_relaxation, system.n, system.degrees.max()
+    pin_edges, sizes, roots = edge_of_pins(edges), np.diff(edges.starts), np.sqrt(system.degrees / scale)
+    solver = SparseSolver(n + len(sizes), edges.pins, n + pin_edges, seed)
+    solver.factor((edges.weights / scale * sizes / (sizes - 1))[pin_edges])
 
     def centred(y: Floats) -> Floats:
         return y - roots * (roots @ y / (roots @ roots))
@@ -124,15 +133,15 @@ def _clique_eigenvector(system: System, seed: int) -> Floats:
     return _normalised(vector * np.sign(vector @ guess) / np.where(roots > 0, roots, 1.0), system.degrees)
 
 
-def _descend(
-    system: System, x: Floats, settings: Settings, max_iter: int, advance: Advance
+def _inverse_iteration(
+    system: LaplacianSystem, x: Floats, settings: SolveSettings, max_iter: int, advance: Advance
 ) -> tuple[float, Floats, bool, int]:
     value = system.H.energy(x)
     for n_iter in range(1, max_iter + 1):
-        following = _normalised(system.solve(0, system.degrees * x, np.nan, settings).x, system.degrees)
+        candidate = _normalised(system.solve(0, system.degrees * x, np.nan, settings).x, system.degrees)
         advance(1)
-        before, found = value, system.H.energy(following)
-        value, x = (found, following) if found < value else (value, x)
-        if before - value <= 10 * settings.tol * value:
+        previous, found = value, system.H.energy(candidate)
+        value, x = (found, candidate) if found < value else (value, x)
+        if previous - value <= 10 * settings.tol * value:
             return value, x, True, n_iter
     return value, x, False, max_iter

@@ -1,4 +1,4 @@
-"""A hypergraph made ready for many solves."""
+"""A hypergraph prepared once for many solves, and the conversion of solutions to the user's units."""
 
 import math
 from functools import cached_property
@@ -11,21 +11,21 @@ from scipy.sparse import csgraph
 
 from nbopt._core.errors import warn_unconverged
 from nbopt._core.progress import Advance, silent
-from nbopt._impl.hypergraph.arrays import edge_of_pins, frozen, is_symmetric, pins_of, take
+from nbopt._impl.hypergraph.arrays import edge_of_pins, is_symmetric, make_edges, pins_of, take
 from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, ORACLE, Edges, components, degrees
-from nbopt._impl.hypergraph.oracles import MOST_ENUMERATED, Oracle
-from nbopt._impl.hypergraph.star_expansion import hub_graph
-from nbopt._impl.laplacian.auto import Race, Settings
+from nbopt._impl.hypergraph.oracles import MAX_ENUMERATED_SIZE, Oracle
+from nbopt._impl.hypergraph.star_expansion import star_graph
+from nbopt._impl.laplacian.auto import AutoSolver, SolveSettings
 from nbopt._impl.laplacian.gap_kernels import Dual
-from nbopt._impl.laplacian.min_norm_point import least_cut
-from nbopt._impl.laplacian.problem import pose
+from nbopt._impl.laplacian.min_norm_point import minimize_cut_function
+from nbopt._impl.laplacian.problem import scaled_problem
 from nbopt._numeric.csr import starts_of
 from nbopt._types import Floats
 from nbopt.hypergraph import as_hypergraph
 
 
-class Answer(NamedTuple):
-    """In the user's units, on the merged edges."""
+class SolveOutput(NamedTuple):
+    """The outcome of one solve, in the user's units and on the merged edges."""
 
     x: Floats
     dual: Dual
@@ -36,19 +36,19 @@ class Answer(NamedTuple):
     method: str
 
 
-def warn_short(what: str) -> None:
+def warn_not_converged(what: str) -> None:
     warn_unconverged(
         f"{what} stopped short of the tolerance. Try a larger tol, or raise max_iter if it was reached."
     )
 
 
-class System:
+class LaplacianSystem:
     def __init__(self, H: Any) -> None:
         self.H = as_hypergraph(H)
-        self.edges, self.firsts, self.owners = self.H._merged
+        self.edges, self.representatives, self.inverse = self.H._merged
         self.n, self.degrees = self.H.n_vertices, degrees(self.H.arrays)
         self.oracles = {
-            int(self.owners[e]): each for e, each in self.H._oracles().items() if self.owners[e] >= 0
+            int(self.inverse[e]): each for e, each in self.H._oracles().items() if self.inverse[e] >= 0
         }
         for oracle in self.oracles.values():
             oracle.check()
@@ -56,23 +56,29 @@ class System:
         self.is_graph = self.is_symmetric and bool((np.diff(self.edges.starts) == 2).all())
 
     @cached_property
-    def skeleton(self) -> Edges:
-        """Arcs that stand for the edges: each leads where its edge can, at the least cost of a cut there."""
+    def arc_relaxation(self) -> Edges:
+        """The hypergraph with each submodular edge replaced by arcs, for reachability and bounds.
+
+        The arcs join the same pairs of vertices as their edge, and none has more energy than that edge.
+        """
         edges = self.edges
         if not edges.kinds.any():
             return edges
-        weights, counted = edges.weights.copy(), np.flatnonzero(edges.kinds == CARDINALITY)
-        weights[counted] *= (
-            np.minimum(edges.gains[edges.starts[counted]], -edges.gains[edges.starts[counted + 1] - 1]) ** 2
+        weights, cardinality = edges.weights.copy(), np.flatnonzero(edges.kinds == CARDINALITY)
+        weights[cardinality] *= (
+            np.minimum(
+                edges.gains[edges.starts[cardinality]], -edges.gains[edges.starts[cardinality + 1] - 1]
+            )
+            ** 2
         )
         kept = take(edges, np.flatnonzero(edges.kinds != ORACLE), weights[edges.kinds != ORACLE])
         arcs = [
             (edges.pins[edges.starts[e] + u], edges.pins[edges.starts[e] + v], weights[e] * cost**2)
             for e, oracle in self.oracles.items()
-            for (u, v), cost in _separations(oracle).items()
+            for (u, v), cost in _separation_costs(oracle).items()
         ]
         added, middles = np.reshape(arcs, (-1, 3)), len(kept.pins) + 2 * np.arange(len(arcs)) + 1
-        return frozen(
+        return make_edges(
             self.n,
             starts_of(np.append(np.diff(kept.starts), [2] * len(arcs)).astype(int)),
             np.append(kept.head_starts, middles),
@@ -85,58 +91,66 @@ class System:
 
     @cached_property
     def _graph(self) -> Any:
-        return hub_graph(self.skeleton)
+        return star_graph(self.arc_relaxation)
 
     def reaches(self, u: int, v: int) -> bool:
         if self.is_symmetric:
-            parts = components(self.edges)
-            return bool(parts[u] == parts[v])
+            component = components(self.edges)
+            return bool(component[u] == component[v])
         return v in csgraph.breadth_first_order(self._graph, u, return_predecessors=False)
 
     def unit_current(
-        self, u: int, v: int, settings: Settings, advance: Advance = silent
-    ) -> tuple[float, Answer | None]:
-        """Return the resistance, and the solution that holds u at 1 and v at 0 if current flows in it."""
+        self, u: int, v: int, settings: SolveSettings, advance: Advance = silent
+    ) -> tuple[float, SolveOutput | None]:
+        """Return the resistance from u to v, and the solution with u at 1 and v at 0 if any current flows."""
         if u == v or not self.reaches(u, v):
             return (0.0 if u == v else math.inf), None
         fixed = np.full(self.n, np.nan)
         fixed[[u, v]] = 1, 0
-        answer = self.solve(0, 0, fixed, settings, advance)
-        return 1 / answer.energy, answer
+        output = self.solve(0, 0, fixed, settings, advance)
+        return 1 / output.energy, output
 
-    def solve(self, a: Any, b: Any, fixed: Any, settings: Settings, advance: Advance = silent) -> Answer:
-        """`fixed` is NaN where x is free. One number stands for all the vertices. It must be feasible."""
+    def solve(
+        self, a: Any, b: Any, fixed: Any, settings: SolveSettings, advance: Advance = silent
+    ) -> SolveOutput:
+        """Solve a feasible system. `fixed` is NaN where x is free, and scalars are broadcast."""
         a, b, fixed = (np.broadcast_to(np.asarray(each, float), self.n) for each in (a, b, fixed))
-        problem = pose(self.edges, self.oracles, lambda: self.skeleton, a, b, fixed)
-        race = Race(problem, settings, advance)
-        race.run_methods()
-        (centre, scale, weight), (x, dual), floating = problem.units, race.best, problem.floating + 1
+        problem = scaled_problem(self.edges, self.oracles, lambda: self.arc_relaxation, a, b, fixed)
+        solver = AutoSolver(problem, settings, advance)
+        solver.run_methods()
+        (centre, scale, weight), (x, dual), floating = problem.units, solver.best, problem.floating + 1
         x = centre + scale * (
             x - (floating > 0) * (np.bincount(floating, x) / np.bincount(floating).clip(1))[floating]
         )
         with np.errstate(over="ignore"):
             energy, gap = (
-                float(np.float64(each) * weight * scale * scale) for each in (race.energy, race.gap)
+                float(np.float64(each) * weight * scale * scale) for each in (solver.energy, solver.gap)
             )
         dual = Dual(dual.flows * (weight * scale), dual.currents * (weight * scale))
-        return Answer(
-            np.where(np.isnan(fixed), x, fixed), dual, energy, gap, race.converged, race.n_iter, race.method
+        return SolveOutput(
+            np.where(np.isnan(fixed), x, fixed),
+            dual,
+            energy,
+            gap,
+            solver.converged,
+            solver.n_iter,
+            solver.method,
         )
 
     def labelled(self, dual: Dual) -> tuple[pd.Series, pd.Series]:
         """The flows and currents of the user's edges. Copies of an edge share them by weight."""
-        H, kept, (flows, currents) = self.H, np.flatnonzero(self.owners >= 0), dual
-        owners = edge_of_pins(H.arrays)
+        H, kept, (flows, currents) = self.H, np.flatnonzero(self.inverse >= 0), dual
+        pin_edges = edge_of_pins(H.arrays)
         if self.edges is not H.arrays:
-            copies, flows, currents = self.owners[kept], np.zeros(H.n_pins), np.zeros(H.n_edges)
+            merged_indices, flows, currents = self.inverse[kept], np.zeros(H.n_pins), np.zeros(H.n_edges)
             shares = np.zeros(H.n_edges)
-            shares[kept] = H.weights[kept] / self.edges.weights[copies]
-            currents[kept] = dual.currents[copies]
-            flows[pins_of(H.arrays, kept)] = dual.flows[pins_of(self.edges, copies)]
-            flows, currents = flows * shares[owners], currents * shares
+            shares[kept] = H.weights[kept] / self.edges.weights[merged_indices]
+            currents[kept] = dual.currents[merged_indices]
+            flows[pins_of(H.arrays, kept)] = dual.flows[pins_of(self.edges, merged_indices)]
+            flows, currents = flows * shares[pin_edges], currents * shares
         pins = pd.MultiIndex(
             [H.edge_ids, H.vertices],
-            [owners, H.arrays.pins],
+            [pin_edges, H.arrays.pins],
             names=["edge", "vertex"],
             verify_integrity=False,
         )
@@ -144,17 +158,20 @@ class System:
         return by_pin, pd.Series(currents, H.edge_ids, name="current")
 
 
-def _separations(oracle: Oracle) -> dict[tuple[int, int], float]:
-    """The least cost of a set with u and without v, where it is not 0. A cycle of pairs does, if none is."""
+def _separation_costs(oracle: Oracle) -> dict[tuple[int, int], float]:
+    """For pairs (u, v), the least cost of a set with u and without v, where that is not 0.
 
-    def least(u: int, v: int) -> float:
-        if oracle.size <= MOST_ENUMERATED:
+    If it is positive all around one cycle, every vertex reaches every other, and that cycle is enough.
+    """
+
+    def min_cost(u: int, v: int) -> float:
+        if oracle.size <= MAX_ENUMERATED_SIZE:
             masks, values = oracle.table
             return float(values[masks[:, u] & ~masks[:, v]].min())
-        return least_cut(oracle.gains, oracle.size, np.array([u]), np.array([v]))[1]
+        return minimize_cut_function(oracle.greedy_base, oracle.size, np.array([u]), np.array([v]))[1]
 
     zero, cycle = 1e-9 * oracle.scale, [(u, (u + 1) % oracle.size) for u in range(oracle.size)]
-    costs = {pair: least(*pair) for pair in cycle}
+    costs = {pair: min_cost(*pair) for pair in cycle}
     if min(costs.values()) <= zero:
-        costs = {pair: least(*pair) for pair in permutations(range(oracle.size), 2)}
+        costs = {pair: min_cost(*pair) for pair in permutations(range(oracle.size), 2)}
     return {pair: cost for pair, cost in costs.items() if cost > zero}

@@ -1,72 +1,77 @@
-"""Finding bridges: a spanning forest, and the nodes that every way from a root to some other must pass."""
+"""Kernels for finding bridges: a spanning forest, and the dominators of a flow graph."""
 
 import numpy as np
 
 from nbopt._compiler.jit import jit
-from nbopt._impl.hypergraph.edge_kernels import Edges, root_of
+from nbopt._impl.hypergraph.edge_kernels import Edges, find_root
 from nbopt._types import Array
 
 
 @jit
-def forest_and_rest(edges: Edges) -> tuple[Array, Array]:
-    """Flag a spanning forest, which holds every bridge. Label the vertices by the components of the rest."""
+def spanning_forest(edges: Edges) -> tuple[Array, Array]:
+    """Flag a spanning forest, which holds every bridge, and label the components of the other edges."""
     n, in_forest = edges.n_vertices, np.zeros(len(edges.weights), np.bool_)
-    above = np.empty(n, np.int32)
+    parents = np.empty(n, np.int32)
     for first in (True, False):
         for v in range(n):
-            above[v] = v
+            parents[v] = v
         for e in range(len(in_forest)):
-            leader = -1
+            root = -1
             for k in range(edges.starts[e], 0 if in_forest[e] else edges.starts[e + 1]):
-                v = root_of(above, edges.pins[k])
-                if leader >= 0 and v != leader:
-                    above[max(v, leader)], in_forest[e] = min(v, leader), first
-                leader = v if leader < 0 else min(v, leader)
+                v = find_root(parents, edges.pins[k])
+                if root >= 0 and v != root:
+                    parents[max(v, root)], in_forest[e] = min(v, root), first
+                root = v if root < 0 else min(v, root)
     for v in range(n):
-        above[v] = above[above[v]]
-    return in_forest, above
+        parents[v] = parents[parents[v]]
+    return in_forest, parents
 
 
 @jit
-def dominating(starts: Array, targets: Array, back_starts: Array, sources: Array, roots: Array) -> Array:
-    """Flag them by the semidominators of Lengauer and Tarjan. No root may reach another.
+def dominators(starts: Array, targets: Array, back_starts: Array, sources: Array, roots: Array) -> Array:
+    """Flag the nodes that lie on every path from a root to some other node. No root may reach another.
 
-    A node dominates something just if it is the semidominator of one of its children in the search.
+    It computes the semidominators of Lengauer and Tarjan. A node dominates another exactly if it is the
+    semidominator of one of its children in the depth-first search.
     """
     size, count = len(starts) - 1, 0
-    numbers = np.zeros(size, np.int32)
+    preorder = np.zeros(size, np.int32)
     nodes = np.empty(size + 1, np.int32)
     parents = np.zeros(size + 1, np.int32)
-    nexts, semis = starts.copy(), np.empty(size + 1, np.int32)
+    next_arcs, semidominators = starts.copy(), np.empty(size + 1, np.int32)
     for root in roots:
         count += 1
-        numbers[root], nodes[count], here = count, root, count
-        while here > 0:
-            node = nodes[here]
-            if nexts[node] == starts[node + 1]:
-                here = parents[here]
+        preorder[root], nodes[count], current = count, root, count
+        while current > 0:
+            node = nodes[current]
+            if next_arcs[node] == starts[node + 1]:
+                current = parents[current]
                 continue
-            target = targets[nexts[node]]
-            nexts[node] += 1
-            if numbers[target] == 0:
+            target = targets[next_arcs[node]]
+            next_arcs[node] += 1
+            if preorder[target] == 0:
                 count += 1
-                numbers[target], nodes[count], parents[count], here = count, target, here, count
+                preorder[target], nodes[count], parents[count], current = count, target, current, count
     out, path = np.zeros(size, np.bool_), np.empty(size + 1, np.int32)
-    for here in range(count, 0, -1):  # from now on `parents` are shortcuts, and `semis` the least on them
-        least = parents[here]
-        for k in range(back_starts[nodes[here]], back_starts[nodes[here] + 1]):
-            source = numbers[sources[k]]
-            if source > here:
+    # From here on, paths are compressed: `parents` holds shortcuts, and `semidominators` the minimum along
+    # each.
+    for current in range(count, 0, -1):
+        least = parents[current]
+        for k in range(back_starts[nodes[current]], back_starts[nodes[current] + 1]):
+            source = preorder[sources[k]]
+            if source > current:
                 depth, top = 0, source
-                while parents[top] > here:
+                while parents[top] > current:
                     path[depth], top = top, parents[top]
                     depth += 1
                 for d in range(depth - 1, -1, -1):
                     below = path[d]
-                    semis[below], parents[below], top = min(semis[below], semis[top]), parents[top], below
-                source = semis[source]
+                    semidominators[below] = min(semidominators[below], semidominators[top])
+                    parents[below] = parents[top]
+                    top = below
+                source = semidominators[source]
             least = min(least, source) if source > 0 else least
-        semis[here] = least
-        if least == parents[here] > 0:
+        semidominators[current] = least
+        if least == parents[current] > 0:
             out[nodes[least]] = True
     return out

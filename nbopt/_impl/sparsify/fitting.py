@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from itertools import chain, combinations
 from math import comb
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg, optimize, sparse
 
 from nbopt._core import checks
@@ -19,7 +20,7 @@ from nbopt._impl.hypergraph import constructors, ids
 from nbopt._types import Array, Floats, Indices
 from nbopt.hypergraph import Hypergraph
 
-MOST_ARCS = 3 * 10**7
+MAX_ARCS = 3 * 10**7
 _BLOCK_PRODUCTS = 10**9
 
 
@@ -45,12 +46,12 @@ class CutFunction(Result):
 
 
 def fit_cut_function(
-    sets: Any,
-    values: Any,
+    sets: ArrayLike,
+    values: ArrayLike,
     *,
     max_tails: int | None = 2,
     max_heads: int | None = 2,
-    loss: str = "squared",
+    loss: Literal["squared", "absolute", "relative"] = "squared",
     max_iter: int = 200,
     progress: bool = False,
 ) -> CutFunction:
@@ -63,9 +64,11 @@ def fit_cut_function(
     Parameters
     ----------
     sets : array-like of shape (n_sets, n_vertices)
-        0/1 rows. A data frame's columns become the vertices' ids.
+        Each row marks the members of one set by 1, and the other vertices by 0. A data frame's columns become
+        the vertices' ids.
     values : array-like of shape (n_sets,)
-        They may be noisy. A cut is never negative, and is 0 on no vertex and on all.
+        The function's value on each set, which may be noisy. A cut is never negative, and is 0 on the empty
+        and the full set.
     max_tails, max_heads : int or None, default=2
         The most tails and heads of an arc, or ``None`` for no limit. At most 30 million arcs may be within
         the limits: 104 vertices by default, and 12 without limits.
@@ -73,13 +76,18 @@ def fit_cut_function(
         What to minimise: the sum of squared or of absolute differences, or the largest relative one. The
         last two solve a linear program in each round, which is tens of times slower.
     max_iter : int, default=200
-        The most rounds.
+        The most rounds of column generation.
     progress : bool, default=False
         Whether to show a count of the rounds.
 
     Returns
     -------
     CutFunction
+
+    See Also
+    --------
+    sparsify : Reduce the fitted hypergraph to fewer arcs.
+    nbopt.hypergraph.CardinalityEdge : An exact form for concave functions of a set's size.
 
     Examples
     --------
@@ -97,7 +105,7 @@ def fit_cut_function(
     if (table != inside).any():
         raise ValueError(f"sets must hold only 0 and 1; got {table[table != inside][0]:g}")
     targets = checks.real_array(Axis.of(sets, 0).align(values, "values"), "values", shape=(n_sets,))
-    labels, fit = Axis.of(sets, 1).index, _FITS[checks.option(loss, "loss", _FITS)]
+    labels, fit = Axis.of(sets, 1).index, _MASTER_SOLVERS[checks.option(loss, "loss", _MASTER_SOLVERS)]
     vertices = ids.index_of(range(n) if labels is None else labels, "sets, among its columns,", "vertex")
     if loss == "relative" and targets.min() < 0:
         raise ValueError(f'values must not be negative for loss="relative"; got {targets.min():g}')
@@ -107,57 +115,57 @@ def fit_cut_function(
     ]
     max_iter, scale = checks.integer(max_iter, "max_iter", at_least=1), np.abs(targets).max() or 1.0
     with use_threads(1), progress_bar(progress, None, "rounds") as advance:
-        arcs = _Arcs(inside, *limits)
-        chosen, weights, converged, n_iter = _generate(arcs, targets / scale, fit, max_iter, advance)
-        misses = np.abs(arcs.cuts(chosen) @ weights - targets / scale)
+        arcs = _CandidateArcs(inside, *limits)
+        chosen, weights, converged, n_iter = _column_generation(arcs, targets / scale, fit, max_iter, advance)
+        residuals = np.abs(arcs.cuts(chosen) @ weights - targets / scale)
     if not converged:
         warn_unconverged("More arcs would still lower the error. Raise max_iter.")
     if loss == "relative":
-        error = np.max(misses[targets > 0] / (targets[targets > 0] / scale), initial=0)
+        error = np.max(residuals[targets > 0] / (targets[targets > 0] / scale), initial=0)
     else:
-        error = scale * (np.sqrt(np.mean(misses**2)) if loss == "squared" else misses.mean())
+        error = scale * (np.sqrt(np.mean(residuals**2)) if loss == "squared" else residuals.mean())
     return CutFunction(arcs.hypergraph(vertices, chosen, weights * scale), float(error), converged, n_iter)
 
 
-class _Arcs:
+class _CandidateArcs:
     """Every arc within the limits, numbered by its set of tails and then by its set of heads."""
 
     def __init__(self, inside: Array, max_tails: int, max_heads: int) -> None:
         n_sets, n = inside.shape
         n_tails, n_heads = (
-            sum(comb(n, k + 1) for k in range(min(most, 26))) for most in (max_tails, max_heads)
+            sum(comb(n, k + 1) for k in range(min(max_size, 26))) for max_size in (max_tails, max_heads)
         )
-        if n_tails * n_heads > MOST_ARCS:
+        if n_tails * n_heads > MAX_ARCS:
             raise ValueError(
-                f"More than {MOST_ARCS:,} arcs on {n:,} vertices are within the limits. Lower max_tails or "
+                f"More than {MAX_ARCS:,} arcs on {n:,} vertices are within the limits. Lower max_tails or "
                 "max_heads"
             )
-        way_out = "Pass fewer sets, or lower max_tails or max_heads."
-        require_memory(17 * n_sets * (n_tails + n_heads), f"Fitting {n_sets:,} sets", way_out)
-        self.tails, self.has_tail = self._meeting(inside, max_tails)
-        self.heads, self.lacks_head = self._meeting(~inside, max_heads)
-        self.norms = np.sqrt(self._sums(np.ones(n_sets)).clip(1))
+        advice = "Pass fewer sets, or lower max_tails or max_heads."
+        require_memory(17 * n_sets * (n_tails + n_heads), f"Fitting {n_sets:,} sets", advice)
+        self.tails, self.has_tail = self._subsets_and_hits(inside, max_tails)
+        self.heads, self.lacks_head = self._subsets_and_hits(~inside, max_heads)
+        self.norms = np.sqrt(self._dual_sums(np.ones(n_sets)).clip(1))
 
     @staticmethod
-    def _meeting(inside: Array, most: int) -> tuple[list[tuple[int, ...]], Floats]:
-        groups = [list(combinations(range(inside.shape[1]), size + 1)) for size in range(most)]
-        meets = [inside.T[np.array(group)].any(axis=1) for group in groups]
-        return list(chain.from_iterable(groups)), np.concatenate(meets).astype(float)
+    def _subsets_and_hits(inside: Array, max_size: int) -> tuple[list[tuple[int, ...]], Floats]:
+        groups = [list(combinations(range(inside.shape[1]), size + 1)) for size in range(max_size)]
+        hits = [inside.T[np.array(group)].any(axis=1) for group in groups]
+        return list(chain.from_iterable(groups)), np.concatenate(hits).astype(float)
 
-    def _sums(self, prices: Floats) -> Floats:
-        """For each arc, the sum of the prices of the sets that cut it."""
+    def _dual_sums(self, duals: Floats) -> Floats:
+        """For each arc, the sum of the duals of the sets that cut it. That is its negative reduced cost."""
         out, step = np.empty((len(self.tails), len(self.heads))), _BLOCK_PRODUCTS // self.lacks_head.size + 32
         for first, last in slices(len(out), first=step):
             for start in range(first, last, step):
                 rows = slice(start, start + step)
-                np.matmul(self.has_tail[rows] * prices, self.lacks_head.T, out=out[rows])
+                np.matmul(self.has_tail[rows] * duals, self.lacks_head.T, out=out[rows])
         return out.ravel()
 
-    def best(self, prices: Floats, count: int, taken: Indices) -> Indices:
-        gains = self._sums(prices)
+    def best_columns(self, duals: Floats, count: int, taken: Indices) -> Indices:
+        gains = self._dual_sums(duals)
         gains /= self.norms
         gains[taken] = 0
-        found = np.flatnonzero(gains > max(1e-7 * np.linalg.norm(prices), 0.1 * gains.max()))
+        found = np.flatnonzero(gains > max(1e-7 * np.linalg.norm(duals), 0.1 * gains.max()))
         return found[np.argpartition(-gains[found], count)[:count]] if len(found) > count else found
 
     def cuts(self, chosen: Indices) -> Floats:
@@ -172,29 +180,31 @@ class _Arcs:
         return Hypergraph._of(constructors.assemble(vertices, edge_ids, pins, sizes, weights, directed=True))
 
 
-# Each returns the weights of some columns, the loss, and the price of raising the fit on each set.
-Fit = Callable[[Floats, Floats], tuple[Floats, float, Floats]]
+# A solver of the restricted master problem returns the columns' weights, the loss, and a dual for each set:
+# the rate at which raising that set's cut lowers the loss.
+MasterSolver = Callable[[Floats, Floats], tuple[Floats, float, Floats]]
 
 
-def _generate(
-    arcs: _Arcs, targets: Floats, fit: Fit, max_iter: int, advance: Advance
+def _column_generation(
+    arcs: _CandidateArcs, targets: Floats, fit: MasterSolver, max_iter: int, advance: Advance
 ) -> tuple[Indices, Floats, bool, int]:
-    chosen, weights, loss, prices, n_iter = np.empty(0, np.int64), np.empty(0), np.inf, targets, 0
-    before = loss
+    chosen, weights, loss, duals, n_iter = np.empty(0, np.int64), np.empty(0), np.inf, targets, 0
+    previous_loss = loss
     while True:
         count = 4 * round(len(targets) ** 0.5) + np.count_nonzero(weights) // 3
-        new = arcs.best(prices, count, chosen) if loss > 1e-11 else chosen[:0]
+        new = arcs.best_columns(duals, count, chosen) if loss > 1e-11 else chosen[:0]
         if len(new) == 0 or n_iter == max_iter:
             used = weights > 1e-11 * targets[targets > 0].min(initial=1)
             return chosen[used], weights[used], len(new) == 0, n_iter
-        if loss < (1 - 1e-6) * before:  # dropping idle arcs without progress could go round in circles
+        # Unused columns are dropped only after progress, since the method could otherwise cycle.
+        if loss < (1 - 1e-6) * previous_loss:
             chosen = chosen[weights > 0]
-        chosen, before, n_iter = np.sort(np.append(chosen, new)), loss, n_iter + 1
-        weights, loss, prices = fit(arcs.cuts(chosen), targets)
+        chosen, previous_loss, n_iter = np.sort(np.append(chosen, new)), loss, n_iter + 1
+        weights, loss, duals = fit(arcs.cuts(chosen), targets)
         advance(1)
 
 
-def _squared(cuts: Floats, targets: Floats) -> tuple[Floats, float, Floats]:
+def _fit_squared(cuts: Floats, targets: Floats) -> tuple[Floats, float, Floats]:
     reduced = np.column_stack([cuts, targets])
     if len(reduced) > reduced.shape[1]:
         reduced = linalg.qr(reduced, mode="r", overwrite_a=True)[0][: reduced.shape[1]]
@@ -203,22 +213,22 @@ def _squared(cuts: Floats, targets: Floats) -> tuple[Floats, float, Floats]:
     return weights, float(np.sqrt(np.mean(residual**2))), residual
 
 
-def _absolute(cuts: Floats, targets: Floats) -> tuple[Floats, float, Floats]:
-    """By the dual, whose variables are the prices."""
-    found = _solved(-targets, sparse.csr_array(cuts.T), np.zeros(cuts.shape[1]), bounds=(-1, 1))
+def _fit_absolute(cuts: Floats, targets: Floats) -> tuple[Floats, float, Floats]:
+    """Least absolute deviations, by the dual linear program. Its multipliers are the weights."""
+    found = _solve_lp(-targets, sparse.csr_array(cuts.T), np.zeros(cuts.shape[1]), bounds=(-1, 1))
     return -found.ineqlin.marginals, -found.fun / len(targets), found.x
 
 
-def _relative(cuts: Floats, targets: Floats) -> tuple[Floats, float, Floats]:
+def _fit_relative(cuts: Floats, targets: Floats) -> tuple[Floats, float, Floats]:
     sizes, positive = np.where(targets > 0, targets, 1.0), (targets > 0).astype(float)
     scaled, slack = sparse.csr_array(cuts / sizes[:, None]), sparse.csr_array(-positive[:, None])
     rows = sparse.block_array([[scaled, slack], [-scaled, slack]])
-    found = _solved(np.append(np.zeros(cuts.shape[1]), 1), rows, np.append(positive, -positive))
+    found = _solve_lp(np.append(np.zeros(cuts.shape[1]), 1), rows, np.append(positive, -positive))
     over, under = found.ineqlin.marginals.reshape(2, -1)
     return found.x[:-1], found.fun, (over - under) / sizes
 
 
-def _solved(costs: Floats, rows: Any, limits: Floats, **options: Any) -> Any:
+def _solve_lp(costs: Floats, rows: Any, limits: Floats, **options: Any) -> Any:
     found = optimize.linprog(costs, rows, limits, **options)
     if not found.success:
         raise ValueError(
@@ -227,4 +237,8 @@ def _solved(costs: Floats, rows: Any, limits: Floats, **options: Any) -> Any:
     return found
 
 
-_FITS: dict[str, Fit] = {"squared": _squared, "absolute": _absolute, "relative": _relative}
+_MASTER_SOLVERS: dict[str, MasterSolver] = {
+    "squared": _fit_squared,
+    "absolute": _fit_absolute,
+    "relative": _fit_relative,
+}

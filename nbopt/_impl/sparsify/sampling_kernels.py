@@ -1,4 +1,4 @@
-"""From scores to probabilities, from those to a sample, and from its weights to better ones."""
+"""Inclusion probabilities, stratified systematic sampling, and calibration of the sample's weights."""
 
 import numpy as np
 
@@ -10,36 +10,39 @@ from nbopt._types import Array, Floats, Indices
 
 
 @jit
-def probabilities(scores: Floats, budget: int) -> Floats:
-    """Return ``min(1, t * scores)``, adding up to `budget` if enough are positive. Infinite scores get 1."""
-    limit, out = np.inf, np.empty(len(scores))
-    while True:  # each round lowers the score from which an edge is certain
-        n_left, n_open, largest, total = budget, 0, 0.0, 0.0
+def inclusion_probabilities(scores: Floats, budget: int) -> Floats:
+    """Return ``min(1, t * scores)``, with t such that the sum is `budget` if enough scores are positive.
+
+    This is sampling with probability proportional to size. Infinite scores get 1.
+    """
+    threshold, out = np.inf, np.empty(len(scores))
+    while True:  # each round lowers the threshold above which an edge is kept for certain
+        n_left, n_fractional, largest, total = budget, 0, 0.0, 0.0
         for score in scores:
-            n_left -= score >= limit
-            n_open += 0 < score < limit
-            largest = max(largest, score if score < limit else 0.0)
-        if n_left <= 0 or n_open <= n_left:
+            n_left -= score >= threshold
+            n_fractional += 0 < score < threshold
+            largest = max(largest, score if score < threshold else 0.0)
+        if n_left <= 0 or n_fractional <= n_left:
             for e in range(len(out)):
-                out[e] = scores[e] >= limit or (scores[e] > 0 and n_left > 0)
+                out[e] = scores[e] >= threshold or (scores[e] > 0 and n_left > 0)
             return out
         for score in scores:
-            total += score / largest if score < limit else 0.0
+            total += score / largest if score < threshold else 0.0
         if total >= n_left:
             for e in range(len(out)):
-                out[e] = 1.0 if scores[e] >= limit else scores[e] / largest * (n_left / total)
+                out[e] = 1.0 if scores[e] >= threshold else scores[e] / largest * (n_left / total)
             return out
-        limit = largest * (total / n_left)
+        threshold = largest * (total / n_left)
 
 
 @jit
-def shuffled(edges: Edges, degrees: Floats, stratify: bool, stream: Array) -> Indices:
+def stratified_order(edges: Edges, degrees: Floats, stratify: bool, stream: Array) -> Indices:
     """A random order of the edges, sorted if `stratify` by the three pins of least degree in each."""
     n_edges, shift = len(edges.weights), len(degrees) - edges.n_vertices
     order = np.empty(n_edges, np.int64)
     strata = np.empty(n_edges, np.uint32)
-    ties = np.empty(n_edges, np.int64)
-    places, sides, least = np.zeros(len(degrees) + 2, np.int64), np.empty(3, np.int64), np.empty(3)
+    tie_keys = np.empty(n_edges, np.int64)
+    offsets, sides, least = np.zeros(len(degrees) + 2, np.int64), np.empty(3, np.int64), np.empty(3)
     for e in range(n_edges):
         for rank in range(3):
             least[rank], sides[rank] = np.inf, 0
@@ -49,53 +52,56 @@ def shuffled(edges: Edges, degrees: Floats, stratify: bool, stream: Array) -> In
             for rank in range(3):
                 if degree < least[rank]:
                     least[rank], sides[rank], degree, side = degree, side, least[rank], sides[rank]
-        strata[e], ties[e] = sides[0], sides[1] * len(degrees) + sides[2]
-        places[sides[0] + 1] += 1
-    for side in range(1, len(places)):
-        places[side] += places[side - 1]
+        strata[e], tie_keys[e] = sides[0], sides[1] * len(degrees) + sides[2]
+        offsets[sides[0] + 1] += 1
+    for side in range(1, len(offsets)):
+        offsets[side] += offsets[side - 1]
     for e in range(n_edges):
-        order[places[strata[e]]] = e
-        places[strata[e]] += 1
+        order[offsets[strata[e]]] = e
+        offsets[strata[e]] += 1
     keys, start = np.empty(n_edges, np.int64), 0
-    for stop in places:
+    for stop in offsets:
         stratum = order[start:stop]
         shuffle(stream, stratum)
         for i in range(len(stratum)):
-            keys[i] = ties[stratum[i]]
+            keys[i] = tie_keys[stratum[i]]
         sort_pairs(keys, stratum, len(stratum))
         start = int(stop)
     return order
 
 
 @jit
-def systematic(chances: Floats, order: Indices, stream: Array) -> Indices:
-    """Keep an edge whenever the running sum of the chances, from a random start, passes a whole number."""
-    total, n_open, n_kept = 0.0, 0, 0
-    for chance in chances:
-        n_kept += chance >= 1
-        n_open += 0 < chance < 1
-        total += chance if chance < 1 else 0.0
-    level, kept = uniform(stream), np.zeros(len(chances), np.bool_)
-    # A whole sum must give just so many edges, whatever the rounding.
-    n_wanted = int(total + (0.5 if abs(total - round(total)) < 1e-9 * total else level))
+def systematic_sample(inclusion: Floats, order: Indices, stream: Array) -> Indices:
+    """Draw a systematic sample with these inclusion probabilities, and return it in ascending order.
+
+    With one uniform U, an edge is kept if ``floor(U + cumsum(inclusion[order]))`` steps up at it.
+    """
+    total, n_fractional, n_kept = 0.0, 0, 0
+    for probability in inclusion:
+        n_kept += probability >= 1
+        n_fractional += 0 < probability < 1
+        total += probability if probability < 1 else 0.0
+    running_sum, kept = uniform(stream), np.zeros(len(inclusion), np.bool_)
+    # If the probabilities sum to an integer, exactly that many edges are kept despite rounding.
+    n_wanted = int(total + (0.5 if abs(total - round(total)) < 1e-9 * total else running_sum))
     out = np.empty(n_kept + n_wanted, np.int64)
     for e in order:
-        if 0 < chances[e] < 1:
-            level += chances[e]
-            if n_wanted > 0 and (level >= 1 or n_wanted == n_open):
-                kept[e], level, n_wanted = True, level - 1, n_wanted - 1
-            n_open -= 1
+        if 0 < inclusion[e] < 1:
+            running_sum += inclusion[e]
+            if n_wanted > 0 and (running_sum >= 1 or n_wanted == n_fractional):
+                kept[e], running_sum, n_wanted = True, running_sum - 1, n_wanted - 1
+            n_fractional -= 1
     n_kept = 0
-    for e in range(len(chances)):
-        if kept[e] or chances[e] >= 1:
+    for e in range(len(inclusion)):
+        if kept[e] or inclusion[e] >= 1:
             out[n_kept] = e
             n_kept += 1
     return out
 
 
 @jit
-def side_degrees(edges: Edges, weights: Floats, directed: bool) -> Floats:
-    """The weight of the edges with each vertex for a tail, and then if `directed` for a head."""
+def in_out_degrees(edges: Edges, weights: Floats, directed: bool) -> Floats:
+    """The weighted out-degrees, followed if `directed` by the in-degrees."""
     n, out = edges.n_vertices, np.zeros(edges.n_vertices * (1 + directed))
     for e in range(len(weights)):
         weight = weights[e]
@@ -108,8 +114,11 @@ def side_degrees(edges: Edges, weights: Floats, directed: bool) -> Floats:
 
 
 @jit
-def rescale(edges: Edges, errors: Array, free: Array, weights: Floats) -> None:
-    """Move each `free` weight by the mean of its pins' errors, within a factor of 4 of the edge's own."""
+def calibration_step(edges: Edges, errors: Array, free: Array, weights: Floats) -> None:
+    """Multiply each `free` weight by about ``exp(mean(errors))`` over its pins, as in raking.
+
+    The result stays within a factor of 4 of the weight in `edges`.
+    """
     n = edges.n_vertices
     for e in range(len(weights)):
         if free[e]:
@@ -120,5 +129,5 @@ def rescale(edges: Edges, errors: Array, free: Array, weights: Floats) -> None:
                 count += edges.starts[e + 1] - edges.head_starts[e]
                 for k in range(np.uint64(edges.head_starts[e]), np.uint64(edges.starts[e + 1])):
                     total += errors[n + edges.pins[k]]
-            moved = weights[e] * (2 * count + total) / (2 * count - total)  # about exp(mean)
-            weights[e] = min(max(moved, edges.weights[e] / 4), edges.weights[e] * 4)
+            updated = weights[e] * (2 * count + total) / (2 * count - total)  # the Padé approximant of exp
+            weights[e] = min(max(updated, edges.weights[e] / 4), edges.weights[e] * 4)

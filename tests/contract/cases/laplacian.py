@@ -40,6 +40,7 @@ CASES = [
         laplacian.classify,
         options={"H": H, "labels": {0: 5, 1: 6, 2: 7}},
         bad_options=BAD_H | {"labels": [{}, [0, 1]], "regularization": [0]},
+        large=dict,  # each class is a task, so even this input starts threads
         starved={"max_iter": 1},
     ),
     Case(
@@ -54,6 +55,7 @@ CASES = [
         laplacian.centrality,
         options={"H": H, "kind": "betweenness", "n_pairs": 3},
         bad_options=BAD_H | {"kind": ["degree"], "n_pairs": [0, 1.5]},
+        large=dict,  # each pair is a task
         starved={"max_iter": 1},
     ),
     Case(laplacian.second_eigenpair, options={"H": H}, bad_options=BAD_H, starved={"max_iter": 1}),

@@ -41,6 +41,7 @@ CASES = [
         sparsify.distortion,
         options={"H": directed, "sparse": directed._select(np.arange(0, 200, 2), np.full(100, 2.0))},
         bad_options={"H": [None], "sparse": [[[0, 1]]]},
+        large=dict,  # each start is a task, so even this input starts threads
     ),
     Case(
         sparsify.fit_cut_function,
