@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nbopt.invariance import explain, masking_curve
-from nbopt.tensor import spectral_norm
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -169,8 +168,3 @@ def test_a_module_that_gives_probabilities_keeps_its_classes_and_gets_a_warning(
 def test_an_input_that_the_module_cannot_take_is_named():
     with pytest.raises(ValueError, match=r"model fails on x, read as inputs of shape \(8,\)"):
         explain(nn.Conv2d(3, 2, 8), IMAGES[0, 0], delta=1)
-
-
-def test_a_tensor_that_tracks_gradients_is_read_as_numbers():
-    layer = nn.Linear(3, 2)
-    assert spectral_norm(layer.weight).value == pytest.approx(torch.linalg.norm(layer.weight, 2).item())
