@@ -21,7 +21,7 @@ from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._impl.curvature.limits import Limits
 from nbopt._impl.curvature.select import Settings, select
-from nbopt._impl.curvature.splits import WAYS
+from nbopt._impl.curvature.decomposition import WAYS
 from nbopt._impl.submodular.protocol import accept, threads_for
 from nbopt._impl.submodular.trials import try_methods
 from nbopt._types import Floats, Indices

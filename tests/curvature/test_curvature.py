@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from asv_benches._networks import p_median
 from nbopt import InfeasibleError, objectives
 from nbopt._core.progress import silent
-from nbopt._impl.curvature import splits
+from nbopt._impl.curvature import decomposition
 from nbopt._impl.curvature.limits import Limits
-from nbopt._impl.curvature.published import Published
+from nbopt._impl.curvature.distorted_greedy import Published
 from nbopt._impl.submodular.protocol import accept
 from nbopt.curvature import maximize
 from nbopt.kernels.curvature import greedy
@@ -148,7 +148,7 @@ def tabulated(objective, n):
 def test_each_split_is_valid(kind, way):
     for seed in range(3):
         objective, f = draw(kind, seed, n=5)
-        h = tabulated(splits.extract(objective, way).concave, 5)
+        h = tabulated(decomposition.extract(objective, way).concave, 5)
         g = {tuple(x): f(x) - h(x) for x in plain.points([1] * 5)}
         assert plain.has_exchange(h, 5)
         assert plain.is_monotone(lambda x, g=g: g[tuple(x)], [1] * 5)
@@ -159,7 +159,7 @@ def test_each_split_is_valid(kind, way):
 def test_the_published_guarantee_holds_at_every_step(kind, way):
     for seed, n_passes in enumerate([1, 2, 5, 10] * 2):
         objective, f = draw(kind, seed)
-        split, limits = splits.extract(objective, way), Limits.read(accept(objective), 3, *[None] * 5)
+        split, limits = decomposition.extract(objective, way), Limits.read(accept(objective), 3, *[None] * 5)
         h, lost = tabulated(split.concave, N), (1 + 1 / n_passes) ** -n_passes
         found = maximize(
             objective, 3, method="curvature", concave=way, polish=False, n_passes=n_passes, random_state=0
@@ -181,7 +181,7 @@ def test_the_published_guarantee_holds_at_every_step(kind, way):
 
 def test_random_rounding_keeps_the_marginals_and_the_concave_part():
     objective = draw("coverage", 5, n=9)[0]
-    split = splits.extract(objective, None)
+    split = decomposition.extract(objective, None)
     published = Published(objective, split, Limits.read(accept(objective), 3, *[None] * 5), 4, 0, silent)
     published.bases = [np.array(base) for base in ([0, 1, 2], [2, 3, 4], [0, 5, 8], [3, 6, 7])]
     bases = [plain.indicator(base, 9) for base in published.bases]

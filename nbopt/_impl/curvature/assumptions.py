@@ -7,7 +7,7 @@ import numpy as np
 
 from nbopt._core.errors import warn
 from nbopt._impl.curvature.search import Greedy
-from nbopt._impl.curvature.splits import Split, extract, last_gains
+from nbopt._impl.curvature.decomposition import Split, extract, last_gains
 from nbopt._impl.submodular.objectives.laminar import Laminar
 from nbopt._impl.submodular.point import Point
 from nbopt._impl.submodular.point_kernels import Difference

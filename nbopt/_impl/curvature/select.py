@@ -8,7 +8,7 @@ from nbopt._core.progress import Advance
 from nbopt._core.threads import run_tasks
 from nbopt._impl.curvature.assumptions import checked_split, traits_of
 from nbopt._impl.curvature.limits import Limits
-from nbopt._impl.curvature.published import Published
+from nbopt._impl.curvature.distorted_greedy import Published
 from nbopt._impl.curvature.search import Choice, Greedy, gain_bounds, improved, ordered
 from nbopt._impl.submodular.point import Point
 from nbopt._impl.submodular.protocol import Given

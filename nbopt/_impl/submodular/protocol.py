@@ -12,7 +12,7 @@ from nbopt._core.objective import prepare, try_method
 from nbopt._core.threads import check_n_jobs, use_threads
 from nbopt._impl.submodular.function import PythonFunction
 from nbopt._impl.submodular.point_kernels import LARGEST_BOUND
-from nbopt._impl.submodular.sealing import items_of, sealed
+from nbopt._impl.submodular.checked_fields import items_of, sealed
 from nbopt._types import Indices
 
 PROPERTIES = ("monotone", "submodular", "dr", "convex", "corner", "k-submodular")

@@ -15,7 +15,7 @@ from nbopt._impl.submodular.objectives.matrices import (
     parts,
     sparse_rows,
 )
-from nbopt._impl.submodular.sealing import sealed
+from nbopt._impl.submodular.checked_fields import sealed
 from nbopt._types import Array, Floats, Indices
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 import nbopt
 from nbopt._core.labels import Axis
 from nbopt._impl.submodular.objectives.matrices import dense_rows, is_csr, is_vector, parts, sparse_rows
-from nbopt._impl.submodular.sealing import sealed
+from nbopt._impl.submodular.checked_fields import sealed
 from nbopt._types import Array, Floats, Indices
 
 

@@ -11,7 +11,7 @@ from nbopt._core.labels import Axis
 from nbopt._core.memory import require_memory
 from nbopt._impl.submodular.objectives.matrices import is_vector
 from nbopt._impl.submodular.point_kernels import NOISE
-from nbopt._impl.submodular.sealing import sealed
+from nbopt._impl.submodular.checked_fields import sealed
 from nbopt._types import Floats, Indices
 
 

@@ -19,7 +19,7 @@ from nbopt._impl.submodular.objectives.facility_location import (
 from nbopt._impl.submodular.objectives.laminar import Laminar, nest
 from nbopt._impl.submodular.objectives.pairwise import Quadratic, from_pairs
 from nbopt._impl.submodular.point import Point
-from nbopt._impl.submodular.sealing import sealed
+from nbopt._impl.submodular.checked_fields import sealed
 from nbopt._types import Floats, Indices
 
 WAYS = ("linear", "coverage", "facility-location", "hessian")

@@ -9,9 +9,9 @@ from nbopt._core.progress import Advance, silent, slices
 from nbopt._impl.curvature import multilinear_kernels as extensions
 from nbopt._impl.curvature.greedy_kernels import Queue
 from nbopt._impl.curvature.limits import Limits
-from nbopt._impl.curvature.published_kernels import Merge, Pass, exchange
+from nbopt._impl.curvature.distorted_greedy_kernels import Merge, Pass, exchange
 from nbopt._impl.curvature.search import extend
-from nbopt._impl.curvature.splits import Split, last_gains
+from nbopt._impl.curvature.decomposition import Split, last_gains
 from nbopt._impl.submodular.objectives.coverage import Coverage
 from nbopt._impl.submodular.objectives.facility_location import (
     FacilityLocation,
@@ -21,7 +21,7 @@ from nbopt._impl.submodular.objectives.facility_location import (
 from nbopt._impl.submodular.objectives.pairwise import Quadratic
 from nbopt._impl.submodular.point import Point, require_finite_gains, value_at
 from nbopt._impl.submodular.point_kernels import NOISE, Difference
-from nbopt._impl.submodular.sealing import sealed
+from nbopt._impl.submodular.checked_fields import sealed
 from nbopt._numeric.random_streams import new_stream
 from nbopt._types import Floats, Indices
 
