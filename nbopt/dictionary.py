@@ -18,10 +18,12 @@ Mairal, Bach, Ponce and Sapiro, "Online learning for matrix factorization and sp
 de Rooij, van Erven, Grünwald and Koolen, "Follow the leader if you can, hedge if you must", JMLR 2014.
 """
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.estimator import all_or_nothing, store_parameters
@@ -34,11 +36,11 @@ from nbopt._core.random import RandomState, draw_seed, new_generator
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
 from nbopt._impl.dictionary.base import Selector
-from nbopt._impl.dictionary.candidates import FILTERS, line_basis, unit_rows
+from nbopt._impl.dictionary.candidates import FILTERS, basis_1d, unit_rows
 from nbopt._impl.dictionary.coding import RULES, Codes, encode, require_in_range
 from nbopt._impl.dictionary.constraints import Average, Block, Constraint, Partition, PerAtom, Sparsity
-from nbopt._impl.dictionary.offline import Settings, fit_dictionary
-from nbopt._impl.dictionary.online import Stream
+from nbopt._impl.dictionary.offline import SelectionSettings, fit_dictionary
+from nbopt._impl.dictionary.online import OnlineState
 from nbopt._impl.dictionary.selection import GAIN_RULES
 from nbopt._types import Floats
 
@@ -68,20 +70,21 @@ class DictionarySelection(Selector):
     n_atoms : int
         The size of the dictionary. It may not exceed the number of distinct candidates.
     candidates : array-like of shape (n_candidates, n_features), optional
-        They are normalised, and zero ones and repeats up to a factor are left out. By default they are the
-        training rows.
+        The vectors from which the atoms are chosen. They are normalised, and zero ones and repeats up to a
+        factor are left out. By default they are the training rows.
     n_nonzero : int or array-like of shape (n_samples,), default=5
         The most atoms in a signal's code, under every constraint.
     constraint : Average, Block, Partition or PerAtom, optional
         A further limit on the codes, in ``fit`` and in ``transform``.
-    method : {"auto", "replacement-greedy", "replacement-omp", "sds-ma", "sds-omp"}, default="auto"
-        "auto" is Replacement Greedy, whose gains are exact. `Average` has no exact gains, and gets
-        Replacement OMP. The last two are baselines, and "sds-omp" takes no constraint.
+    method : {"auto", "published", "replacement-greedy", "replacement-omp", "sds-ma", "sds-omp"}
+        How a candidate's gain is computed. The default, "auto", is Replacement Greedy, whose gains are exact,
+        except under `Average`, where it is Replacement OMP. "published" is Fujii and Soma's Replacement OMP.
+        The last two are baselines, and "sds-omp" takes no constraint.
     refine : bool or {"minibatch", "mod"}, default=False
         Whether to go on to learn the atoms, which then leave the candidate set. True is "minibatch", or
         under `Block` and `PerAtom` "mod", the method of optimal directions on all the rows.
     refine_steps : int, optional
-        By default 200 batches of 512 rows, or 10 steps of "mod".
+        The length of the refinement. By default 200 batches of 512 rows, or 10 steps of "mod".
     subsample : int, "auto" or None, default="auto"
         How many random rows the selection sees. None is all of them, and so is "auto" without `refine`;
         with it, "auto" is 500 or ``5 * n_atoms`` if that is more. `Block` and `PerAtom` need all the rows.
@@ -99,7 +102,7 @@ class DictionarySelection(Selector):
     random_state : int or numpy.random.Generator, optional
         Fixes the samples of rows and the batches. Selection itself draws nothing.
     n_jobs : int, optional
-        Threads. They do not change the result.
+        The number of threads, each of which works on different signals. They do not change the result.
     progress : bool, default=False
         Whether to show a bar.
 
@@ -108,12 +111,18 @@ class DictionarySelection(Selector):
     selected_ : ndarray of shape (n_atoms,)
         Indices into `candidates`, or into the training rows, in the order chosen. Ties go to the first.
     components_ : ndarray of shape (n_atoms, n_features)
-        Those candidates with norm 1, or what refinement made of them.
+        The atoms: those candidates with norm 1, or with `refine` the atoms that were learned from them.
     codes_ : ndarray or scipy.sparse.csr_array of shape (n_samples, n_atoms)
         The training rows' codes, on the supports that they held when the selection ended. Those differ from
         the ones that ``transform`` finds, which are given instead after a subsample or refinement.
     error_ : float
         The share of the training rows' energy that `codes_` misses.
+
+    See Also
+    --------
+    OnlineDictionarySelection : Select from a stream of signals.
+    patch_candidates : Cosine and wavelet candidates for image patches.
+    omp : Code signals by any atoms.
 
     Examples
     --------
@@ -138,17 +147,19 @@ class DictionarySelection(Selector):
         self,
         n_atoms: int,
         *,
-        candidates: Any = None,
-        n_nonzero: Any = 5,
+        candidates: ArrayLike | None = None,
+        n_nonzero: ArrayLike = 5,
         constraint: Constraint = None,
-        method: str = "auto",
-        refine: bool | str = False,
+        method: Literal[
+            "auto", "published", "replacement-greedy", "replacement-omp", "sds-ma", "sds-omp"
+        ] = "auto",
+        refine: bool | Literal["minibatch", "mod"] = False,
         refine_steps: int | None = None,
-        subsample: int | str | None = "auto",
+        subsample: int | Literal["auto"] | None = "auto",
         n_candidates: int = 1000,
-        smoothness: float | str = 1.0,
+        smoothness: float | Literal["coherence"] = 1.0,
         decay: bool = False,
-        rule: str = "exact",
+        rule: Literal["exact", "correlation"] = "exact",
         sparse_output: bool = False,
         random_state: RandomState = None,
         n_jobs: int | None = None,
@@ -157,7 +168,7 @@ class DictionarySelection(Selector):
         store_parameters(self, locals())
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Select the atoms.
 
         Parameters
@@ -165,7 +176,7 @@ class DictionarySelection(Selector):
         X : array-like of shape (n_samples, n_features)
             The signals. They are not centred.
         y : ignored
-            For pipelines.
+            Accepted so that the estimator fits in a pipeline.
 
         Returns
         -------
@@ -177,7 +188,7 @@ class DictionarySelection(Selector):
         sparsity = Sparsity.read(
             self.n_nonzero, self.constraint, len(signals), min(n_atoms, signals.shape[1])
         )
-        settings = Settings.read(self, n_atoms, sparsity, exact)
+        settings = SelectionSettings.read(self, n_atoms, sparsity, exact)
         generator = new_generator(self.random_state)
         with use_threads(self.n_jobs):
             candidates = self._candidates(signals, Axis.of(X, -1), n_atoms, sparsity.parts, generator)
@@ -194,7 +205,7 @@ class DictionarySelection(Selector):
 
 @storable("dictionary.OnlineDictionarySelection", "_stream")
 class OnlineDictionarySelection(Selector):
-    """Choose a dictionary from a stream of signals, with a learner for each of its places.
+    """Choose a dictionary from a stream of signals, with a learner for each of its slots.
 
     For each signal every learner draws a candidate, and is then credited with what each candidate would
     have gained after the draws of the learners before it. Each learner's regret over T signals is of the
@@ -213,8 +224,9 @@ class OnlineDictionarySelection(Selector):
     learning_rate : float or "auto", default="auto"
         The rate of the exponential weights, for gains in units of the largest energy so far. The theory's
         is ``sqrt(8 log(n) / T)``. "auto" is AdaHedge, which sets each learner's rate from its own past.
-    method : {"auto", "replacement-greedy", "replacement-omp", "sds-ma"}, default="auto"
-        How gains are reckoned. "auto" is Replacement Greedy, and Replacement OMP's constant is 1.
+    method : {"auto", "published", "replacement-greedy", "replacement-omp", "sds-ma"}, default="auto"
+        How a candidate's gain is computed. "auto" is Replacement Greedy. "published" is Fujii and Soma's
+        Replacement OMP, here with the constant 1.
     n_candidates : int, default=1000
         Without `candidates`, at most this many random rows are used, or ``2 * n_atoms`` if that is more.
     rule : {"exact", "correlation"}, default="exact"
@@ -224,7 +236,7 @@ class OnlineDictionarySelection(Selector):
     random_state : int or numpy.random.Generator, optional
         Fixes the draws.
     n_jobs : int, optional
-        Threads for ``transform``. Learning is serial.
+        The number of threads for ``transform``. Learning is serial.
     progress : bool, default=False
         Whether to show a bar.
 
@@ -239,7 +251,11 @@ class OnlineDictionarySelection(Selector):
         The share of the last call's energy that was missed, each row being coded by the atoms that were
         drawn before it was learned.
     n_samples_seen_ : int
-        The rows learned.
+        The number of rows learned since the stream began.
+
+    See Also
+    --------
+    DictionarySelection : Select from all the signals at once.
 
     Examples
     --------
@@ -255,18 +271,18 @@ class OnlineDictionarySelection(Selector):
 
     learning_rate: float | str
     method: str
-    _stream: Stream
+    _stream: OnlineState
 
     def __init__(
         self,
         n_atoms: int,
         *,
-        candidates: Any = None,
+        candidates: ArrayLike | None = None,
         n_nonzero: int = 5,
-        learning_rate: float | str = "auto",
-        method: str = "auto",
+        learning_rate: float | Literal["auto"] = "auto",
+        method: Literal["auto", "published", "replacement-greedy", "replacement-omp", "sds-ma"] = "auto",
         n_candidates: int = 1000,
-        rule: str = "exact",
+        rule: Literal["exact", "correlation"] = "exact",
         sparse_output: bool = False,
         random_state: RandomState = None,
         n_jobs: int | None = None,
@@ -274,15 +290,15 @@ class OnlineDictionarySelection(Selector):
     ) -> None:
         store_parameters(self, locals())
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Forget the past, and learn from the rows in order.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The signals.
+            The signals, one in each row. They are not centred.
         y : ignored
-            For pipelines.
+            Accepted so that the estimator fits in a pipeline.
 
         Returns
         -------
@@ -290,15 +306,15 @@ class OnlineDictionarySelection(Selector):
         """
         return self._learn(X, reset=True)
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn from more rows, in order.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The signals.
+            The next signals of the stream, one in each row.
         y : ignored
-            For pipelines.
+            Accepted so that the estimator fits in a pipeline.
 
         Returns
         -------
@@ -313,8 +329,9 @@ class OnlineDictionarySelection(Selector):
             raise ValueError(
                 f"n_atoms was {len(self.selected_)} when the stream began; call fit to start again"
             )
-        method = checks.option(self.method, "method", ["auto", *GAIN_RULES])
-        gain_rule = GAIN_RULES["replacement-greedy" if method == "auto" else method]
+        method = checks.option(self.method, "method", ["auto", "published", *GAIN_RULES])
+        aliases = {"auto": "replacement-greedy", "published": "replacement-omp"}
+        gain_rule = GAIN_RULES[aliases.get(method, method)]
         rate = 0.0
         if not (isinstance(self.learning_rate, str) and self.learning_rate == "auto"):
             rate = checks.number(self.learning_rate, "learning_rate", above=0)
@@ -327,23 +344,23 @@ class OnlineDictionarySelection(Selector):
                 candidates = self._candidates(
                     signals, Axis.of(X, -1), n_atoms, sparsity.parts, np.random.default_rng(seed)
                 )
-                self._stream = Stream.start(candidates, n_atoms, seed)
+                self._stream = OnlineState.start(candidates, n_atoms, seed)
             with progress_bar(self.progress, len(signals), "rows") as advance:
-                self._stream, self.error_ = self._stream.after(
+                self._stream, self.error_ = self._stream.updated(
                     signals, sparsity, rate, gain_rule, exact, advance
                 )
-        chosen = self._stream.favourites()
-        self.selected_, self.components_ = self._stream.places[chosen], self._stream.atoms[chosen]
+        chosen = self._stream.best_candidates()
+        self.selected_, self.components_ = self._stream.indices[chosen], self._stream.atoms[chosen]
         self.n_samples_seen_ = self._stream.n_seen
         return self
 
 
 def omp(
-    signals: Any,
-    atoms: Any,
-    n_nonzero: Any,
+    signals: ArrayLike,
+    atoms: ArrayLike,
+    n_nonzero: ArrayLike,
     *,
-    rule: str = "exact",
+    rule: Literal["exact", "correlation"] = "exact",
     sparse_output: bool = False,
     n_jobs: int | None = None,
     progress: bool = False,
@@ -356,9 +373,11 @@ def omp(
     Parameters
     ----------
     signals : array-like of shape (n_signals, d) or (d,)
-        A zero signal gets an empty code. A Dask matrix gives lazy codes: see :doc:`/dask`.
+        The vectors to approximate, one in each row. A zero signal gets an empty code. A Dask matrix gives
+        lazy codes: see :doc:`/dask`.
     atoms : array-like of shape (n, d)
-        They need not be normalised, and may be zero, repeated or dependent.
+        The dictionary, with an atom in each row. Atoms need not be normalised, and may be zero, repeated or
+        dependent.
     n_nonzero : int or array-like of shape (n_signals,)
         The most atoms in a code. It has fewer if no other atom helps.
     rule : {"exact", "correlation"}, default="exact"
@@ -367,7 +386,7 @@ def omp(
     sparse_output : bool, default=False
         Whether to return a ``scipy.sparse.csr_array``, which has no labels and two dimensions.
     n_jobs : int, optional
-        Threads. They do not change the result.
+        The number of threads, each of which codes different signals. They do not change the result.
     progress : bool, default=False
         Whether to show a bar, for signals in memory.
 
@@ -375,6 +394,11 @@ def omp(
     -------
     ndarray of shape (n_signals, n) or (n,)
         The codes: `signals` is about ``codes @ atoms``. Labelled signals give labelled codes.
+
+    See Also
+    --------
+    DictionarySelection : Choose the atoms.
+    nbopt.kernels.dictionary.omp : Code one signal from compiled code.
 
     Examples
     --------
@@ -424,10 +448,15 @@ def _labelled(codes: Floats, signals: Any, atoms: Any) -> Any:
     return label_table(codes, rows, columns, "code", front="signal")
 
 
-def patch_candidates(size: int = 8, *, bases: Any = ("dct", "haar", "db2"), constant: bool = False) -> Floats:
+def patch_candidates(
+    size: int = 8,
+    *,
+    bases: Literal["dct", "haar", "db2"] | Sequence[Literal["dct", "haar", "db2"]] = ("dct", "haar", "db2"),
+    constant: bool = False,
+) -> Floats:
     """Return the atoms of some orthonormal bases for square patches, one basis after another.
 
-    Each basis is the Kronecker square of one for a line, and a patch is flattened by rows. The bases can
+    Each basis is the Kronecker square of a 1-D basis, and a patch is flattened by rows. The bases can
     share atoms, which the selectors leave out. The result takes ``8 size^4`` bytes for each basis.
 
     Parameters
@@ -446,6 +475,10 @@ def patch_candidates(size: int = 8, *, bases: Any = ("dct", "haar", "db2"), cons
     ndarray of shape (n_candidates, size * size)
         Unit rows.
 
+    See Also
+    --------
+    DictionarySelection : Choose a dictionary among these atoms.
+
     Examples
     --------
     >>> from nbopt.dictionary import patch_candidates
@@ -453,12 +486,12 @@ def patch_candidates(size: int = 8, *, bases: Any = ("dct", "haar", "db2"), cons
     ((189, 64), (64, 64))
     """
     size, constant = checks.integer(size, "size", at_least=2), checks.flag(constant, "constant")
-    names = list(bases) if isinstance(bases, list | tuple) and bases else [bases]
+    names: list[Any] = list(bases) if isinstance(bases, list | tuple) and bases else [bases]
     for name in names:
         if checks.option(name, "bases", ["dct", *FILTERS]) != "dct" and size % 2:
             raise ValueError(f"Wavelets need an even size; got {size}. Pass bases='dct'")
     require_memory(16 * len(names) * size**4, f"A set of candidates of size {size}", "Lower size.")
-    lines = [line_basis(name, size) for name in names]
+    lines = [basis_1d(name, size) for name in names]
     atoms = np.vstack([np.kron(line, line) for line in lines])
     return atoms if constant else atoms[np.ptp(atoms, axis=1) > 1e-12]
 

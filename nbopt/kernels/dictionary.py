@@ -10,9 +10,9 @@ from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import LAST_TAG, aligned_zeros, padded
 from nbopt._impl.dictionary.omp_kernels import (
     best_atom,
-    new_pursuit,
+    l1_norm,
+    new_omp_workspace,
     project_out,
-    size_of,
     solve_weights,
     take_atom,
 )
@@ -32,16 +32,18 @@ class Code(NamedTuple):
 def omp(signal: Array, atoms: Array, gram: Array, n_nonzero: int, exact: bool = True) -> Code:
     """Code one signal by orthogonal matching pursuit, as :func:`nbopt.dictionary.omp` does.
 
-    With n atoms of length d and s steps, it takes about ``n (d + s^2)`` operations.
+    It greedily lowers ``|signal - code @ atoms|^2`` over the codes with at most `n_nonzero` nonzero weights.
+    It works on the Gram matrix with a growing Cholesky factor, as in Rubinstein, Zibulevsky and Elad's
+    Batch-OMP. With n atoms of length d and s steps, it takes about ``n (d + s^2)`` operations.
 
     Parameters
     ----------
     signal : ndarray of shape (d,)
-        Real, with any stride.
+        The vector to approximate. It may have any real dtype and any stride.
     atoms : ndarray of shape (n, d)
-        They need not be normalised, and may be zero or dependent.
+        The dictionary, with an atom in each row. Atoms need not be normalised, and may be zero or dependent.
     gram : ndarray of shape (n, n)
-        ``atoms @ atoms.T``.
+        ``atoms @ atoms.T``, which you compute once for all signals.
     n_nonzero : int
         The most atoms to use.
     exact : bool, default=True
@@ -58,6 +60,10 @@ def omp(signal: Array, atoms: Array, gram: Array, n_nonzero: int, exact: bool = 
         0 when done, -1 if the shapes do not match or `n_nonzero` is negative, -2 if an entry that was read
         is not finite. The code is then zero.
 
+    See Also
+    --------
+    nbopt.dictionary.omp : Code a whole table from Python.
+
     Examples
     --------
     >>> import numba
@@ -73,17 +79,17 @@ def omp(signal: Array, atoms: Array, gram: Array, n_nonzero: int, exact: bool = 
     code, nothing = np.zeros(n), np.empty(0, np.int64)
     if len(signal) != d or gram.shape[0] != n or gram.shape[1] != n or n_nonzero < 0 or n > LAST_TAG:
         return Code(code, nothing, BAD_INPUT)
-    most, width, size = min(n_nonzero, n, d), padded(n), size_of(signal)
-    pursuit, products = new_pursuit(n, most, variable(1)), aligned_zeros(variable(2), width)
+    max_nonzero, width, size = min(n_nonzero, n, d), padded(n), l1_norm(signal)
+    pursuit, products = new_omp_workspace(n, max_nonzero, variable(1)), aligned_zeros(variable(2), width)
     scales = products[1]
     for a in range(n):
         if gram[a, a] != 0:
-            scales[a], pursuit.outside[0, a] = 1 / math.sqrt(gram[a, a]), 1.0
+            scales[a], pursuit.sq_distances[0, a] = 1 / math.sqrt(gram[a, a]), 1.0
         products[0, a] = dot(atoms[a], signal) * scales[a] / (size or 1.0)
     if not (all_finite(products[0]) and size < math.inf):
         return Code(code, nothing, NOT_FINITE)
     count, atom = 0, best_atom(pursuit, products, 0, 1, width, exact)
-    while count < most and atom >= 0:
+    while count < max_nonzero and atom >= 0:
         take_atom(pursuit, products, 0, 1, count, atom)
         row = pursuit.directions[count]
         for a in range(n):

@@ -28,7 +28,7 @@ def test_the_learners_against_their_definition(method, rate):
         4, candidates=ATOMS, n_nonzero=2, method=method, learning_rate=rate, random_state=0
     ).fit(signals)
     credits, error = reference.online(signals, ATOMS, 2, method, rate, chances(model._stream.seed, 25, 4))
-    assert_allclose(model._stream.credits, credits - credits.max(axis=1, keepdims=True), atol=1e-6)
+    assert_allclose(model._stream.cumulative_gains, credits - credits.max(axis=1, keepdims=True), atol=1e-6)
     assert model.error_ == pytest.approx(error)
     assert model.selected_[0] == credits[0].argmax()
 
@@ -40,7 +40,7 @@ def test_cuts_zero_rows_and_units_change_nothing():
     )
     for batch in np.split(signals, [1, 2, 30]):
         cut.partial_fit(batch)
-    assert_array_equal(cut._stream.credits, whole.fit(signals)._stream.credits)
+    assert_array_equal(cut._stream.cumulative_gains, whole.fit(signals)._stream.cumulative_gains)
     assert cut.n_samples_seen_ == 60
     for scale in (1e-9, 1e200):
         assert_array_equal(cut.fit(signals * scale).selected_, whole.selected_)
@@ -79,3 +79,12 @@ def test_files_of_earlier_releases_open_and_go_on(name):
     if name == "online":
         assert model.partial_fit(SIGNALS[40:]).error_ == pytest.approx(model.error_later_)
         assert_array_equal(model.selected_, model.selected_later_)
+
+
+@pytest.mark.parametrize("selector", [DictionarySelection, OnlineDictionarySelection])
+def test_published_names_replacement_omp(selector):
+    errors = [
+        selector(4, candidates=ATOMS, n_nonzero=2, method=method, random_state=0).fit(SIGNALS).error_
+        for method in ("published", "replacement-omp", "auto")
+    ]
+    assert errors[0] == errors[1] != errors[2]

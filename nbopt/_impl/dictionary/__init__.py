@@ -1,1 +1,8 @@
-"""The drivers of nbopt.dictionary."""
+"""Dictionary selection and sparse coding.
+
+- `base` is what the two estimators share. `candidates` and `constraints` prepare their input.
+- `coding` runs orthogonal matching pursuit (`omp_kernels`) on a table, and `dask` does so on chunks.
+- `offline` is a whole fit: the greedy rounds of `selection` or `sds_kernels`, and then `refinement`.
+- `online` is the selector for streams.
+- `usual_calls` makes the calls that `nbopt.precompile` compiles.
+"""

@@ -1,8 +1,10 @@
 """What the two selectors share: their candidates, and coding by their atoms."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -13,6 +15,7 @@ from nbopt._core.labels import Axis
 from nbopt._core.lazy import is_lazy, require_in_memory
 from nbopt._core.random import RandomState
 from nbopt._core.threads import use_threads
+from nbopt._core.typing import MatrixLike
 from nbopt._impl.dictionary.candidates import Candidates, distinct_candidates
 from nbopt._impl.dictionary.coding import RULES, encode
 from nbopt._impl.dictionary.constraints import Block, Constraint, Partition, Sparsity
@@ -32,7 +35,13 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     selected_: Indices
     components_: Floats
 
-    def transform(self, X: Any, *, n_nonzero: Any = None, groups: Any = None) -> Any:
+    def transform(
+        self,
+        X: ArrayLike,
+        *,
+        n_nonzero: ArrayLike | None = None,
+        groups: ArrayLike | Sequence[Hashable] | None = None,
+    ) -> Any:
         """Code the rows by orthogonal matching pursuit, within the constraint.
 
         Under `Average`, `Block` and `PerAtom` a row's code depends on the other rows of the call.
@@ -42,7 +51,7 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         X : array-like of shape (n_samples, n_features)
             The signals. A Dask array gives lazy codes: see :doc:`/dask`.
         n_nonzero : int or array-like of shape (n_samples,), optional
-            In place of the model's own.
+            The most atoms in each row's code. By default it is the model's own `n_nonzero`.
         groups : sequence of shape (n_samples,), optional
             Under `Block`, the groups of these rows. By default they are the training rows' groups.
 
@@ -50,6 +59,10 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         -------
         ndarray or scipy.sparse.csr_array of shape (n_samples, n_atoms)
             The codes: `X` is about ``codes @ components_``.
+
+        See Also
+        --------
+        inverse_transform : Reconstruct the signals from their codes.
         """
         check_is_fitted(self)
         if is_lazy(X):
@@ -70,13 +83,13 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             codes = encode(signals, self.components_, sparsity.for_atoms(self.selected_), exact)
         return codes.matrix(len(self.components_), sparse_output)
 
-    def inverse_transform(self, X: Any) -> Floats:
+    def inverse_transform(self, X: MatrixLike) -> Floats:
         """Return the signals that some codes stand for.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_atoms)
-            The codes.
+            The weight of each atom in each signal, as ``transform`` returns them.
 
         Returns
         -------
@@ -86,10 +99,10 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         check_is_fitted(self)
         shape = (None, len(self.components_))
         if sparse.issparse(X):
-            X = sparse.csr_array(X)
-            checks.require_shape(X, "X", shape)
-            checks.real_array(X.data, "X", allow_empty=True)
-            return X @ self.components_
+            codes = sparse.csr_array(X)
+            checks.require_shape(codes, "X", shape)
+            checks.real_array(codes.data, "X", allow_empty=True)
+            return codes @ self.components_
         return checks.real_array(X, "X", shape=shape) @ self.components_
 
     @property
@@ -112,19 +125,19 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def _candidates(
         self, signals: Floats, columns: Axis, n_atoms: int, parts: Indices, generator: np.random.Generator
     ) -> Candidates:
-        most = max(checks.integer(self.n_candidates, "n_candidates", at_least=1), 2 * n_atoms)
+        max_candidates = max(checks.integer(self.n_candidates, "n_candidates", at_least=1), 2 * n_atoms)
         if self.candidates is None:
-            rows, places = signals, np.flatnonzero(signals.any(axis=1))
-            if len(places) > most:
-                places = np.sort(generator.choice(places, most, replace=False))
+            rows, indices = signals, np.flatnonzero(signals.any(axis=1))
+            if len(indices) > max_candidates:
+                indices = np.sort(generator.choice(indices, max_candidates, replace=False))
             source = f"the rows of X (n_samples={len(rows)}, n_features={rows.shape[1]})"
         else:
             aligned = columns.align(self.candidates, "candidates", axis=-1)
             rows = checks.real_array(aligned, "candidates", shape=(None, signals.shape[1]))
-            places, source = np.arange(len(rows)), f"the {len(rows)} candidates"
+            indices, source = np.arange(len(rows)), f"the {len(rows)} candidates"
         if isinstance(self._constraint(), Partition) and len(parts) != len(rows):
             raise ValueError(f"The constraint's parts has {len(parts)} labels, for {source}")
-        found = distinct_candidates(rows, places, parts) if len(places) else None
+        found = distinct_candidates(rows, indices, parts) if len(indices) else None
         n_found = 0 if found is None else len(found.atoms)
         if found is None or n_found < n_atoms:
             raise ValueError(

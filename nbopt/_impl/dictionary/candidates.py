@@ -1,4 +1,4 @@
-"""Candidates: the DCT and wavelet ones, and what is done to any before selection."""
+"""The DCT and wavelet candidates, and the normalisation of any candidates before selection."""
 
 import math
 from typing import NamedTuple
@@ -17,10 +17,10 @@ FILTERS = {
     "db2": np.array([1 + _ROOT3, 3 + _ROOT3, 3 - _ROOT3, 1 - _ROOT3]) / math.sqrt(32),
 }
 # Unit atoms whose product is this close to 1 or -1 are the same.
-_SAME = 1e-12
+_DUPLICATE_TOLERANCE = 1e-12
 
 
-def line_basis(name: str, size: int) -> Floats:
+def basis_1d(name: str, size: int) -> Floats:
     """An orthonormal basis, in rows. A wavelet's is periodic, and halves the length while that is even."""
     if name == "dct":
         return dct(np.eye(size), norm="ortho", axis=0)
@@ -45,32 +45,32 @@ def unit_rows(rows: Floats) -> tuple[Floats, Floats]:
 
 
 class Candidates(NamedTuple):
-    """Distinct unit atoms, their places among those given, and their Gram matrix with padded rows."""
+    """Distinct unit atoms, their indices among those given, and their Gram matrix with padded rows."""
 
     atoms: Floats
-    places: Indices
+    indices: Indices
     gram: Floats
 
     @classmethod
-    def of(cls, atoms: Floats, places: Indices) -> "Candidates":
+    def of(cls, atoms: Floats, indices: Indices) -> "Candidates":
         n = len(atoms)
         gram = aligned_zeros(n, -(-n // STRIDE) * STRIDE)
         gram[:, :n] = atoms @ atoms.T
-        return cls(atoms, places, gram)
+        return cls(atoms, indices, gram)
 
     @property
     def coherence(self) -> float:
         return float(np.abs(np.triu(self.gram, 1)).max())
 
 
-def distinct_candidates(rows: Floats, places: Indices, parts: Indices) -> Candidates:
+def distinct_candidates(rows: Floats, indices: Indices, parts: Indices) -> Candidates:
     """Normalise, and drop zero rows and those that repeat an earlier one of their part, up to sign."""
     require_memory(
-        24 * len(places) ** 2, "The candidates' Gram matrix", "Pass fewer candidates, or lower n_candidates."
+        24 * len(indices) ** 2, "The candidates' Gram matrix", "Pass fewer candidates, or lower n_candidates."
     )
-    atoms, norms = unit_rows(rows[places])
-    same: Array = np.abs(atoms @ atoms.T) > 1 - _SAME
+    atoms, norms = unit_rows(rows[indices])
+    same: Array = np.abs(atoms @ atoms.T) > 1 - _DUPLICATE_TOLERANCE
     if len(parts):
-        same &= parts[places, None] == parts[places]
+        same &= parts[indices, None] == parts[indices]
     kept = (norms > 0) & (same.argmax(axis=1) == np.arange(len(atoms)))
-    return Candidates.of(atoms[kept], places[kept])
+    return Candidates.of(atoms[kept], indices[kept])

@@ -18,19 +18,19 @@ from nbopt._types import Array, Floats, Indices
 
 RULES = ("exact", "correlation")
 # A larger Gram matrix is not stored, and its rows are computed as they are needed.
-_LARGEST_GRAM = 2e9
-_NOTHING_BARRED = np.empty((0, 0), bool)
+_MAX_GRAM_BYTES = 2e9
+_NOTHING_FORBIDDEN = np.empty((0, 0), bool)
 
 
 class Codes(NamedTuple):
-    """A row of atoms and one of weights for each signal. Unused places have weight 0."""
+    """A row of atoms and a row of weights for each signal. Unused entries have the weight 0."""
 
     supports: Indices
     weights: Floats
 
     def matrix(self, n_atoms: int, sparse_output: bool) -> Any:
-        n_rows, most = self.weights.shape
-        starts = np.arange(n_rows + 1) * most
+        n_rows, max_nonzero = self.weights.shape
+        starts = np.arange(n_rows + 1) * max_nonzero
         codes = sparse.csr_array((self.weights.ravel(), self.supports.ravel(), starts), (n_rows, n_atoms))
         if not sparse_output:
             require_memory(8 * n_rows * n_atoms, "A dense table of codes", "Pass sparse_output=True.")
@@ -44,8 +44,8 @@ class Codes(NamedTuple):
         """Undo the sorting of the rows into groups."""
         if isinstance(order, slice):
             return self
-        places = np.argsort(order)
-        return Codes(self.supports[places], self.weights[places])
+        indices = np.argsort(order)
+        return Codes(self.supports[indices], self.weights[indices])
 
 
 def encode(signals: Floats, atoms: Floats, sparsity: Sparsity, exact: bool, progress: bool = False) -> Codes:
@@ -54,13 +54,13 @@ def encode(signals: Floats, atoms: Floats, sparsity: Sparsity, exact: bool, prog
     if n > LAST_TAG:
         raise ValueError(f"atoms has {n:,} rows, and at most {LAST_TAG:,} are allowed")
     require_memory(
-        24 * sparsity.most * (len(signals) + width),
+        24 * sparsity.max_nonzero * (len(signals) + width),
         "Coding",
         "Lower n_nonzero, or pass fewer rows at a time.",
     )
     transposed = aligned_zeros(atoms.shape[1], width)
     transposed[:, :n] = atoms.T
-    stores_gram = n <= 8 * sparsity.limits.sum() and 8 * n * n <= _LARGEST_GRAM
+    stores_gram = n <= 8 * sparsity.limits.sum() and 8 * n * n <= _MAX_GRAM_BYTES
     gram = aligned_zeros(n * stores_gram, width)
     np.matmul(atoms[: len(gram)], transposed, out=gram)
     coder = Coder(checks.read_only(atoms), transposed, gram, exact, sparsity.parts, sparsity.part_limits)
@@ -68,10 +68,10 @@ def encode(signals: Floats, atoms: Floats, sparsity: Sparsity, exact: bool, prog
     batch = _pursue(coder, signals, sparsity, progress=progress)
     if sparsity.mean_nonzero is not None:
         batch = _pursue(
-            coder, signals, replace(sparsity, limits=_share_budget(batch.lengths, sparsity.budget))
+            coder, signals, replace(sparsity, limits=_allocate_budget(batch.step_norms, sparsity.budget))
         )
     if sparsity.per_atom is not None:
-        _ration_atoms(coder, batch, sparsity, sparsity.per_atom)
+        _enforce_per_atom_limit(coder, batch, sparsity, sparsity.per_atom)
     return Codes(batch.supports, batch.weights).restored(sparsity.order)
 
 
@@ -79,25 +79,25 @@ def _pursue(
     coder: Coder,
     signals: Floats,
     sparsity: Sparsity,
-    barred: Array = _NOTHING_BARRED,
+    forbidden: Array = _NOTHING_FORBIDDEN,
     *,
     progress: bool = False,
 ) -> Batch:
-    shape, (d, width) = (len(signals), sparsity.most), coder.transposed.shape
+    shape, (d, width) = (len(signals), sparsity.max_nonzero), coder.transposed.shape
     batch = Batch(
         checks.read_only(signals),
         sparsity.starts,
         sparsity.limits,
-        barred,
+        forbidden,
         np.zeros(shape, np.int64),
         np.zeros(shape),
         np.zeros((0, 0) if sparsity.mean_nonzero is None else shape),
     )
     n_groups = len(sparsity.limits)
-    work = len(signals) * width * (d + 4 * sparsity.most**2)
-    affordable = max(4 * LISTENING_PERIOD * n_groups // work, 1)
-    per_tile = min(max(1, min(max(8192 // width, 16), 64) * n_groups // len(signals)), affordable)
-    per_block = per_tile * min(8 if width <= 512 else 1, affordable // per_tile)
+    work = len(signals) * width * (d + 4 * sparsity.max_nonzero**2)
+    max_per_call = max(4 * LISTENING_PERIOD * n_groups // work, 1)
+    per_tile = min(max(1, min(max(8192 // width, 16), 64) * n_groups // len(signals)), max_per_call)
+    per_block = per_tile * min(8 if width <= 512 else 1, max_per_call // per_tile)
     n_blocks = -(-n_groups // per_block)
     with progress_bar(progress, n_blocks, "blocks") as advance:
         run_blocks(code_block, n_blocks, per_block, per_tile, coder, batch, work=work, advance=advance)
@@ -110,40 +110,41 @@ def require_in_range(values: Floats) -> None:
         raise ValueError("The signals are too large for float64 beside these atoms; rescale them")
 
 
-def _share_budget(lengths: Floats, budget: int) -> Indices:
+def _allocate_budget(step_norms: Floats, budget: int) -> Indices:
     """How many steps each pursuit gets, if each step goes to the signal whose next one gains most."""
-    priorities = np.minimum.accumulate(lengths, axis=1)  # a large step waits for the small ones before it
-    return largest(priorities.ravel(), budget).reshape(lengths.shape).sum(axis=1)
+    # A step can be taken only after those before it, so its priority is the smallest gain up to it.
+    priorities = np.minimum.accumulate(step_norms, axis=1)
+    return top_k_mask(priorities.ravel(), budget).reshape(step_norms.shape).sum(axis=1)
 
 
-def largest(values: Floats, count: int) -> Array:
+def top_k_mask(values: Floats, count: int) -> Array:
     """Mark the `count` largest of the positive values. Ties go to the first."""
     positive = values[values > 0]  # a mass of equal values would slow the partition
     if count == 0 or count >= len(positive):
         return values > (0 if count else np.inf)
-    least = np.partition(positive, -count)[-count]
-    marked = values > least
-    marked[np.flatnonzero(values == least)[: count - np.count_nonzero(marked)]] = True
+    threshold = np.partition(positive, -count)[-count]
+    marked = values > threshold
+    marked[np.flatnonzero(values == threshold)[: count - np.count_nonzero(marked)]] = True
     return marked
 
 
-def _ration_atoms(coder: Coder, batch: Batch, sparsity: Sparsity, limit: int) -> None:
+def _enforce_per_atom_limit(coder: Coder, batch: Batch, sparsity: Sparsity, limit: int) -> None:
     """Reserve each overused atom for the signals that weigh it most, and code the others again."""
     n = len(coder.atoms)
-    barred = np.zeros((len(batch.signals), n), bool)
+    forbidden = np.zeros((len(batch.signals), n), bool)
     while True:
         users = abs(Codes(batch.supports, batch.weights).matrix(n, sparse_output=True).tocsc())
         overused = np.flatnonzero(np.diff(users.indptr) > limit)
         if len(overused) == 0:
             return
-        losers = np.zeros(len(barred), bool)
+        displaced = np.zeros(len(forbidden), bool)
         for atom in overused:
             column = slice(users.indptr[atom], users.indptr[atom + 1])
-            rows, stays = users.indices[column], largest(users.data[column], limit)
-            barred[:, atom], losers[rows[~stays]] = True, True
-            barred[rows[stays], atom] = False
-        rows = np.flatnonzero(losers)
-        again = _pursue(coder, batch.signals[rows], sparsity.for_rows(rows), barred[rows])
+            rows, stays = users.indices[column], top_k_mask(users.data[column], limit)
+            forbidden[:, atom], displaced[rows[~stays]] = True, True
+            forbidden[rows[stays], atom] = False
+        rows = np.flatnonzero(displaced)
+        again = _pursue(coder, batch.signals[rows], sparsity.for_rows(rows), forbidden[rows])
         batch.weights[rows] = 0
         width = again.weights.shape[1]
         batch.supports[rows, :width], batch.weights[rows, :width] = again.supports, again.weights

@@ -7,21 +7,13 @@ from nbopt._compiler.blas import multiply, multiply_vector
 from nbopt._compiler.interrupts import interrupted
 from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
-from nbopt._compiler.simd import (
-    LANES,
-    aligned_zeros,
-    load,
-    minus,
-    spread,
-    store,
-    times,
-)
+from nbopt._compiler.simd import LANES, aligned_zeros, load, minus, spread, store, times
 from nbopt._impl.dictionary.omp_kernels import (
-    Pursuit,
+    OMPWorkspace,
     best_atom,
-    new_pursuit,
+    l1_norm,
+    new_omp_workspace,
     project_out,
-    size_of,
     solve_weights,
     take_atom,
 )
@@ -45,21 +37,21 @@ class Batch(NamedTuple):
     signals: Floats
     starts: Indices  # each group's first row
     limits: Indices
-    barred: Array  # groups by atoms; without rows if nothing is barred
+    forbidden: Array  # groups by atoms; without rows if nothing is barred
     supports: Indices
     weights: Floats
-    lengths: Floats  # how much each step's direction holds of the signal; without rows if not wanted
+    step_norms: Floats  # the signal's norm along each step's direction; no rows if not wanted
 
 
 @jit
 def code_block(block: int, groups_per_block: int, groups_per_tile: int, coder: Coder, batch: Batch) -> None:
-    """A tile's products stay in the cache until they are used."""
+    """Code one block of groups by OMP, a tile at a time, so that a tile's products stay in the cache."""
     first = block * groups_per_block
     last, n_rows = min(first + groups_per_block, len(batch.limits)), 0
     for start in range(first, last, groups_per_tile):
         n_rows = max(n_rows, batch.starts[min(start + groups_per_tile, last)] - batch.starts[start])
     products = aligned_zeros(n_rows, coder.transposed.shape[1])
-    pursuit = new_pursuit(len(coder.atoms), batch.weights.shape[1], n_rows)
+    pursuit = new_omp_workspace(len(coder.atoms), batch.weights.shape[1], n_rows)
     for start in range(first, last, groups_per_tile):
         stop = min(start + groups_per_tile, last)
         multiply(batch.signals[batch.starts[start] : batch.starts[stop]], coder.transposed, products)
@@ -68,14 +60,19 @@ def code_block(block: int, groups_per_block: int, groups_per_tile: int, coder: C
 
 @jit.stored_helper
 def _code_groups(
-    coder: Coder, batch: Batch, first_group: int, last_group: int, products: Floats, pursuit: Pursuit
+    coder: Coder, batch: Batch, first_group: int, last_group: int, products: Floats, pursuit: OMPWorkspace
 ) -> None:
+    """Run simultaneous OMP on each group, whose signals share one support.
+
+    Each step takes the atom with the largest sum of squared products with the group's residuals. The exact
+    rule divides that by the atom's squared distance from the support's span.
+    """
     n, width, offset = len(coder.atoms), products.shape[1], batch.starts[first_group]
     for group in range(first_group, last_group):
         first, last = batch.starts[group] - offset, batch.starts[group + 1] - offset
         size, limit = 0.0, batch.limits[group]
         for t in range(first, last):
-            size += size_of(batch.signals[offset + t])
+            size += l1_norm(batch.signals[offset + t])
         if size == math.inf:
             batch.weights[offset + first, 0] = math.nan
         if not 1e-305 < size < math.inf:
@@ -85,12 +82,12 @@ def _code_groups(
             store(products, a, times(load(products, a), spread(1 / size)))
         for a in range(0, width, LANES):
             stay_rolled()
-            store(pursuit.outside, a, spread(1.0))  # padding is never chosen, since its products are 0
+            store(pursuit.sq_distances, a, spread(1.0))  # padding is never chosen, since its products are 0
         count, atom, is_plain = 0, -1, last == first + 1 and len(coder.parts) == 0
         while count < limit:
             if count == 0 or not is_plain:
-                if len(batch.barred) or len(coder.parts):
-                    _bar_atoms(coder, batch, group, pursuit, count)
+                if len(batch.forbidden) or len(coder.parts):
+                    _forbid_atoms(coder, batch, group, pursuit, count)
                 atom = best_atom(pursuit, products, first, last, width, coder.exact)
             if atom < 0 or interrupted(count, (last - first + limit) * width):
                 break
@@ -109,9 +106,9 @@ def _code_groups(
                         store(products, t * width + a, minus(load(products, t * width + a), removed))
             count += 1
         for t in range(first, last):
-            for j in range(count if len(batch.lengths) else 0):
+            for j in range(count if len(batch.step_norms) else 0):
                 stay_rolled()
-                batch.lengths[offset + t, j] = abs(pursuit.coordinates[t - first, j]) * size
+                batch.step_norms[offset + t, j] = abs(pursuit.coordinates[t - first, j]) * size
             solve_weights(pursuit, t - first, count)
             for j in range(count):
                 stay_rolled()
@@ -121,28 +118,28 @@ def _code_groups(
 
 @jit.inline
 def is_full(part: int, parts: Indices, part_limits: Indices, support: Indices, count: int) -> bool:
-    room = part_limits[part]
+    n_left = part_limits[part]
     for j in range(count):
         stay_rolled()
-        room -= parts[support[j]] == part
-    return room <= 0
+        n_left -= parts[support[j]] == part
+    return n_left <= 0
 
 
 @jit.stored_helper
-def _bar_atoms(coder: Coder, batch: Batch, group: int, pursuit: Pursuit, count: int) -> None:
-    """Bar what the batch or the partition forbids, given the first `count` atoms of the support."""
+def _forbid_atoms(coder: Coder, batch: Batch, group: int, pursuit: OMPWorkspace, count: int) -> None:
+    """Exclude the atoms that the batch or the partition forbids, given the support's first `count`."""
     parts = coder.parts
-    if len(batch.barred):
+    if len(batch.forbidden):
         for a in range(len(coder.atoms)):
             stay_rolled()
-            pursuit.outside[0, a] *= not batch.barred[group, a]
+            pursuit.sq_distances[0, a] *= not batch.forbidden[group, a]
     elif count == 0:
         for a in range(len(parts)):
             stay_rolled()
-            pursuit.outside[0, a] *= coder.part_limits[parts[a]] > 0
+            pursuit.sq_distances[0, a] *= coder.part_limits[parts[a]] > 0
     else:
         part = parts[pursuit.support[count - 1]]
         if is_full(part, parts, coder.part_limits, pursuit.support, count):
             for a in range(len(parts)):
                 stay_rolled()
-                pursuit.outside[0, a] *= parts[a] != part
+                pursuit.sq_distances[0, a] *= parts[a] != part

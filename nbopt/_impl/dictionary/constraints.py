@@ -1,11 +1,12 @@
 """Sparsity constraints: as users state them, and as the drivers read them."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.lazy import require_in_memory
@@ -16,7 +17,7 @@ from nbopt._types import Indices
 @storable("dictionary.Average")
 @dataclass(frozen=True)
 class Average:
-    """The signals share one budget of nonzero weights, so that busy ones get more than flat ones.
+    """The signals share one budget of nonzero weights, so that complex ones get more than simple ones.
 
     ``n_nonzero`` stays each signal's own limit, so set it well above the mean.
 
@@ -24,6 +25,10 @@ class Average:
     ----------
     mean_nonzero : float
         A table of T rows has at most ``floor(mean_nonzero * T)`` nonzero weights.
+
+    See Also
+    --------
+    DictionarySelection : Takes this as its `constraint`.
 
     Examples
     --------
@@ -51,6 +56,10 @@ class Block:
     groups : sequence of shape (n_samples,)
         A label for each training row. ``transform`` takes the labels of other rows as ``groups=``.
 
+    See Also
+    --------
+    DictionarySelection : Takes this as its `constraint`.
+
     Examples
     --------
     >>> import numpy as np
@@ -62,7 +71,7 @@ class Block:
            [0., 2.]])
     """
 
-    groups: Any
+    groups: ArrayLike | Sequence[Hashable]
 
     def __post_init__(self) -> None:
         vars(self)["groups"] = _labels(self.groups, "groups")
@@ -78,10 +87,14 @@ class Partition:
     Parameters
     ----------
     parts : sequence of shape (n_candidates,)
-        A label for each candidate.
+        The part that each candidate belongs to, such as the name of its basis.
     limits : int, mapping or sequence
-        The most atoms from each part: one number for all, ``{part: most}``, or a sequence that parts
-        0, 1, ... index.
+        The most atoms from each part: one number for all, ``{part: limit}``, or a sequence that is indexed by
+        the parts 0, 1, ...
+
+    See Also
+    --------
+    DictionarySelection : Takes this as its `constraint`.
 
     Examples
     --------
@@ -93,18 +106,19 @@ class Partition:
     array([[0., 5., 1.]])
     """
 
-    parts: Any
-    limits: Any
+    parts: ArrayLike | Sequence[Hashable]
+    limits: ArrayLike | Mapping[Any, int]
 
     def __post_init__(self) -> None:
-        parts, limits = _labels(self.parts, "parts"), self.limits
+        parts = _labels(self.parts, "parts")
+        limits: Any = self.limits
         if isinstance(limits, Mapping) or hasattr(limits, "items"):
             limits = dict(limits.items())
         else:
             limits = dict(enumerate(limits)) if np.ndim(limits) else dict.fromkeys(parts, limits)
         missing = [part for part in dict.fromkeys(parts) if part not in limits]
         if missing:
-            raise ValueError(f"limits has no entry for the parts {missing[:5]}; pass {{part: most}}")
+            raise ValueError(f"limits has no entry for the parts {missing[:5]}; pass {{part: limit}}")
         vars(self).update(
             parts=parts, limits={part: checks.integer(limits[part], "limits") for part in parts}
         )
@@ -121,6 +135,10 @@ class PerAtom:
     ----------
     limit : int
         The most rows of one table that use an atom, however many rows it has.
+
+    See Also
+    --------
+    DictionarySelection : Takes this as its `constraint`.
 
     Examples
     --------
@@ -174,9 +192,9 @@ class Sparsity:
     per_atom: int | None = None
 
     @classmethod
-    def read(cls, n_nonzero: Any, constraint: Constraint, n_rows: int, most: int) -> "Sparsity":
-        """Check the options for `n_rows` signals, of which none can use more than `most` atoms."""
-        plain = cls(np.minimum(_limits(n_nonzero, n_rows), most), np.arange(n_rows + 1))
+    def read(cls, n_nonzero: Any, constraint: Constraint, n_rows: int, max_nonzero: int) -> "Sparsity":
+        """Check the options for `n_rows` signals, of which none can use more than `max_nonzero` atoms."""
+        plain = cls(np.minimum(_limits(n_nonzero, n_rows), max_nonzero), np.arange(n_rows + 1))
         match constraint:
             case None:
                 return plain
@@ -184,10 +202,12 @@ class Sparsity:
                 return replace(plain, mean_nonzero=mean_nonzero)
             case PerAtom(limit):
                 return replace(plain, per_atom=limit)
-            case Partition(parts, limits):
+            case Partition():
+                parts, limits = cast(tuple[Hashable, ...], constraint.parts), cast(Any, constraint.limits)
                 part_limits = np.array([limits[part] for part in dict.fromkeys(parts)], np.int64)
                 return replace(plain, parts=_numbered(parts), part_limits=part_limits)
-            case Block(labels):
+            case Block():
+                labels = cast(tuple[Hashable, ...], constraint.groups)
                 if len(labels) != n_rows:
                     raise ValueError(
                         f"groups has {len(labels)} labels for {n_rows} rows. To code other rows than the "
@@ -202,7 +222,7 @@ class Sparsity:
         raise TypeError(f"constraint must be None, Average, Block, Partition or PerAtom; got {constraint!r}")
 
     @property
-    def most(self) -> int:
+    def max_nonzero(self) -> int:
         return max(int(self.limits.max()), 1)
 
     @property

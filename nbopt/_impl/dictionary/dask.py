@@ -16,7 +16,7 @@ from nbopt._types import Array
 
 
 def code_lazily(code: Callable[..., Any], signals: Any, n_nonzero: Any) -> Any:
-    """Map ``code(rows, n_nonzero=...)``, after a row of zeros has tried its other arguments."""
+    """Map ``code(rows, n_nonzero=...)`` over the chunks, after checking its options on a row of zeros."""
     if getattr(signals, "ndim", 2) < 2:
         require_in_memory(signals, "signals", "a single signal")
     signals, n_nonzero = in_one_order(signals=signals, n_nonzero=n_nonzero)
@@ -38,7 +38,7 @@ def _code_rows(code: Callable[..., Any], rows: Array, n_nonzero: Any) -> list[An
 
 def transform_lazily(model: BaseEstimator, X: Any, n_nonzero: Any, groups: Any) -> Any:
     table, coder = read_table(model, X, reset=False), copy(model).set_params(n_jobs=1)
-    # Chunks have no names, and workers need no history.
+    # Chunks have no column names, and workers need neither the training codes nor the learners.
     for name in ("feature_names_in_", "codes_", "_stream"):
         vars(coder).pop(name, None)
     if hasattr(coder.transform(np.zeros((1, table.shape[1])), n_nonzero=1), "columns"):

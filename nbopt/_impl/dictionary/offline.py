@@ -10,15 +10,16 @@ from nbopt._core.progress import Advance
 from nbopt._impl.dictionary.candidates import Candidates
 from nbopt._impl.dictionary.coding import Codes, encode, require_in_range
 from nbopt._impl.dictionary.constraints import Average, Sparsity
-from nbopt._impl.dictionary.refinement import DEFAULT_STEPS, refine_by_batches, refine_by_directions
-from nbopt._impl.dictionary.selection import GAIN_RULES, select_by_pursuit, select_by_replacement
+from nbopt._impl.dictionary.refinement import DEFAULT_STEPS, refine_by_batches, refine_by_mod
+from nbopt._impl.dictionary.selection import GAIN_RULES, select_by_replacement, select_by_sds_omp
 from nbopt._types import Floats, Indices
 
 
-class Settings(NamedTuple):
+class SelectionSettings(NamedTuple):
     n_atoms: int
     method: str
-    smoothness: float | None  # None for the theory's
+    # None for 1 plus the coherence.
+    smoothness: float | None
     decay: bool
     exact: bool
     subsample: int | None
@@ -26,7 +27,7 @@ class Settings(NamedTuple):
     refine_steps: int
 
     @classmethod
-    def read(cls, model: Any, n_atoms: int, sparsity: Sparsity, exact: bool) -> "Settings":
+    def read(cls, model: Any, n_atoms: int, sparsity: Sparsity, exact: bool) -> "SelectionSettings":
         decay, smoothness = checks.flag(model.decay, "decay"), None
         if not _is(model.smoothness, "coherence"):
             smoothness = checks.number(model.smoothness, "smoothness", at_least=1e-3, at_most=1e3)
@@ -53,7 +54,9 @@ def _is(value: Any, word: str) -> bool:
 
 
 def _method(name: Any, constraint: Any, *, tuned: bool) -> str:
-    method = checks.option(name, "method", ["auto", *GAIN_RULES, "sds-omp"])
+    method = checks.option(name, "method", ["auto", "published", *GAIN_RULES, "sds-omp"])
+    if method == "published":
+        return "replacement-omp"
     if method == "auto":
         return "replacement-omp" if tuned or isinstance(constraint, Average) else "replacement-greedy"
     if tuned and method != "replacement-omp":
@@ -77,30 +80,30 @@ def fit_dictionary(
     signals: Floats,
     candidates: Candidates,
     sparsity: Sparsity,
-    settings: Settings,
+    settings: SelectionSettings,
     generator: np.random.Generator,
     advance: Advance,
 ) -> tuple[Indices, Floats, Codes, float]:
-    """Return the places of the chosen candidates, the atoms, the signals' codes and their relative error."""
-    # A power of two brings squares into range, and changes no digit.
+    """Return the indices of the chosen candidates, the atoms, the signals' codes and their relative error."""
+    # Scaling by a power of two keeps squares within range, and is exact.
     exponent = math.frexp(max(signals.max(), -signals.min()))[1]
     if abs(exponent) < 30:
         exponent = 0
     else:
         signals = np.ldexp(signals, -exponent)
-    sample, limits = signals, sparsity.for_atoms(candidates.places)
+    sample, limits = signals, sparsity.for_atoms(candidates.indices)
     if settings.subsample is not None and settings.subsample < len(signals):
         rows = generator.choice(len(signals), settings.subsample, replace=False)
         sample, limits = signals[rows], limits.for_rows(rows)
     chosen, codes = _select(sample, candidates, limits, settings, advance)
-    atoms, places = candidates.atoms[chosen], candidates.places[chosen]
-    sparsity = sparsity.for_atoms(places)
+    atoms, indices = candidates.atoms[chosen], candidates.indices[chosen]
+    sparsity = sparsity.for_atoms(indices)
     if settings.refinement == "minibatch":
         atoms = refine_by_batches(
             signals, atoms, sparsity, settings.exact, settings.refine_steps, generator, advance
         )
     elif settings.refinement == "mod":
-        atoms = refine_by_directions(signals, atoms, sparsity, settings.exact, settings.refine_steps, advance)
+        atoms = refine_by_mod(signals, atoms, sparsity, settings.exact, settings.refine_steps, advance)
     if settings.refinement or sample is not signals:
         codes = encode(signals, atoms, sparsity, settings.exact)
     residuals = codes.matrix(len(atoms), sparse_output=True) @ atoms
@@ -109,14 +112,14 @@ def fit_dictionary(
     with np.errstate(over="ignore"):
         weights = np.ldexp(codes.weights, exponent)
     require_in_range(weights)
-    return places, atoms, codes._replace(weights=weights), error
+    return indices, atoms, codes._replace(weights=weights), error
 
 
 def _select(
-    signals: Floats, candidates: Candidates, sparsity: Sparsity, settings: Settings, advance: Advance
+    signals: Floats, candidates: Candidates, sparsity: Sparsity, settings: SelectionSettings, advance: Advance
 ) -> tuple[Indices, Codes]:
     if settings.method == "sds-omp":
-        return select_by_pursuit(signals, candidates, sparsity, settings.n_atoms, settings.exact, advance)
+        return select_by_sds_omp(signals, candidates, sparsity, settings.n_atoms, settings.exact, advance)
     constant = settings.smoothness or 1 + candidates.coherence
 
     def smoothness(number: int) -> float:

@@ -1,8 +1,8 @@
-"""Orthogonal matching pursuit on the Gram matrix of unit atoms.
+"""Orthogonal matching pursuit on the Gram matrix of unit atoms, as in Batch-OMP.
 
-Nothing here has the length of a signal. Each chosen atom gives one orthonormal direction, which is kept as
-its products with all the atoms; their entries at the chosen atoms are the Cholesky factor. Rows are padded
-to whole lanes.
+That method is by Rubinstein, Zibulevsky and Elad. No array here has the length of a signal. Each chosen atom
+gives one orthonormal direction, which is stored as its inner products with all the atoms. Their entries at
+the chosen atoms are the Cholesky factor of the support's Gram matrix. Rows are padded to whole SIMD vectors.
 """
 
 import math
@@ -32,43 +32,53 @@ from nbopt._compiler.simd import (
 from nbopt._types import Array, Floats, Indices
 
 # An atom whose squared distance from the span of a support is at most this depends on that support.
-DEPENDENT = 1e-9
-# What is left of a signal of size about 1 is rounding error if no atom removes more of its square.
-_EXHAUSTED = 1e-23
+DEPENDENCE_TOLERANCE = 1e-9
+# For a signal of norm about 1, a smaller gain in squared norm is rounding error.
+_MIN_GAIN = 1e-23
 
 
-class Pursuit(NamedTuple):
+class OMPWorkspace(NamedTuple):
     """The working space for some signals that share a support."""
 
     directions: Floats
-    outside: Floats  # one row: each atom's squared distance from the span, or 0 if it is barred
+    sq_distances: Floats  # one row: each atom's squared distance from the span, or 0 if forbidden
     support: Indices
     inverse_pivots: Floats
     coordinates: Floats  # of each signal, along each direction
 
 
 @jit.helper
-def new_pursuit(n_atoms: int, most: int, n_signals: int) -> Pursuit:
-    rows = aligned_zeros(most + 1, padded(n_atoms))
-    return Pursuit(rows[1:], rows[:1], np.empty(most, np.int64), np.empty(most), np.empty((n_signals, most)))
+def new_omp_workspace(n_atoms: int, max_nonzero: int, n_signals: int) -> OMPWorkspace:
+    rows = aligned_zeros(max_nonzero + 1, padded(n_atoms))
+    return OMPWorkspace(
+        rows[1:],
+        rows[:1],
+        np.empty(max_nonzero, np.int64),
+        np.empty(max_nonzero),
+        np.empty((n_signals, max_nonzero)),
+    )
 
 
 @jit.inline
-def _better(best: Any, square: Any, outside: Any, a: int, exact: bool) -> Any:
-    """Raise the best scores by those of the atoms from `a` on."""
-    score = over(square, outside) if exact else square
-    return larger(best, numbered(if_above(outside, spread(DEPENDENT), score), a))
+def _max_score(best: Any, square: Any, sq_distances: Any, a: int, exact: bool) -> Any:
+    """Update the running maxima with the scores of the atoms from `a` on, each tagged with its index."""
+    score = over(square, sq_distances) if exact else square
+    return larger(best, numbered(if_above(sq_distances, spread(DEPENDENCE_TOLERANCE), score), a))
 
 
 @jit.inline
-def _winner(best: Any) -> int:
+def _argmax_atom(best: Any) -> int:
     top = lane_max(best)
-    return tag_of(top) if top > _EXHAUSTED else -1
+    return tag_of(top) if top > _MIN_GAIN else -1
 
 
 @jit.inline
-def best_atom(pursuit: Pursuit, products: Floats, first: int, last: int, width: int, exact: bool) -> int:
-    """The next atom for these rows of products with the residuals, or -1 if none helps."""
+def best_atom(pursuit: OMPWorkspace, products: Floats, first: int, last: int, width: int, exact: bool) -> int:
+    """Return the atom with the highest score for these rows of `products`, or -1 if none helps.
+
+    With c an atom's product with a residual, the score is ``sum(c^2)``. If `exact` it is divided by the
+    atom's squared distance from the support's span, which makes it the decrease in the squared error.
+    """
     best, stride = spread(0.0), products.shape[1]
     for a in range(0, width, LANES):
         stay_rolled()
@@ -78,13 +88,13 @@ def best_atom(pursuit: Pursuit, products: Floats, first: int, last: int, width: 
             stay_rolled()
             product = load(products, t * stride + a)
             square = add(square, times(product, product))
-        best = _better(best, square, load(pursuit.outside, a), a, exact)
-    return _winner(best)
+        best = _max_score(best, square, load(pursuit.sq_distances, a), a, exact)
+    return _argmax_atom(best)
 
 
 @jit.inline
-def take_atom(pursuit: Pursuit, products: Floats, first: int, last: int, step: int, atom: int) -> None:
-    inverse_pivot = 1 / math.sqrt(pursuit.outside[0, atom])
+def take_atom(pursuit: OMPWorkspace, products: Floats, first: int, last: int, step: int, atom: int) -> None:
+    inverse_pivot = 1 / math.sqrt(pursuit.sq_distances[0, atom])
     pursuit.support[step], pursuit.inverse_pivots[step] = atom, inverse_pivot
     for t in range(first, last):
         stay_rolled()
@@ -93,11 +103,19 @@ def take_atom(pursuit: Pursuit, products: Floats, first: int, last: int, step: i
 
 @jit.inline
 def project_out(
-    pursuit: Pursuit, products: Floats, t: int, width: int, step: int, rows: Floats, row: int, exact: bool
+    pursuit: OMPWorkspace,
+    products: Floats,
+    t: int,
+    width: int,
+    step: int,
+    rows: Floats,
+    row: int,
+    exact: bool,
 ) -> int:
-    """Turn the newest atom's Gram row into a direction, and remove that from the atoms and from row `t`.
+    """Take one Gram-Schmidt step, and return the next atom for row `t` alone, or -1.
 
-    Return the next atom for that row alone, or -1.
+    With g the newest atom's Gram row, its direction is ``q = (g - sum(q_i[atom] * q_i)) / pivot``. The atoms'
+    squared distances fall by ``q^2``, and their products with the residual by ``coordinate * q``.
     """
     directions, atom, stride = pursuit.directions, np.uint64(pursuit.support[step]), products.shape[1]
     inverse_pivot, coordinate = spread(pursuit.inverse_pivots[step]), spread(pursuit.coordinates[0, step])
@@ -110,17 +128,17 @@ def project_out(
             earlier = load(directions, np.int64(i) * stride + a)
             direction = minus(direction, times(spread(directions[i, atom]), earlier))
         direction = times(direction, inverse_pivot)
-        outside = minus(load(pursuit.outside, a), times(direction, direction))
+        sq_distances = minus(load(pursuit.sq_distances, a), times(direction, direction))
         product = minus(load(products, t * stride + a), times(coordinate, direction))
         store(directions, step * stride + a, direction)
-        store(pursuit.outside, a, outside)
+        store(pursuit.sq_distances, a, sq_distances)
         store(products, t * stride + a, product)
-        best = _better(best, times(product, product), outside, a, exact)
-    return _winner(best)
+        best = _max_score(best, times(product, product), sq_distances, a, exact)
+    return _argmax_atom(best)
 
 
 @jit.inline
-def solve_weights(pursuit: Pursuit, member: int, count: int) -> None:
+def solve_weights(pursuit: OMPWorkspace, member: int, count: int) -> None:
     """Turn one signal's coordinates into the weights of the atoms, by back substitution."""
     values = pursuit.coordinates
     for i in range(count - 1, -1, -1):
@@ -133,8 +151,8 @@ def solve_weights(pursuit: Pursuit, member: int, count: int) -> None:
 
 
 @jit.inline
-def size_of(values: Array) -> float:
-    """A norm that neither underflows nor overflows where squares would."""
+def l1_norm(values: Array) -> float:
+    """The 1-norm, which neither underflows nor overflows where a sum of squares would."""
     total = 0.0
     for j in range(len(values)):
         total += abs(values[j])
@@ -142,8 +160,8 @@ def size_of(values: Array) -> float:
 
 
 @jit.stored_helper
-def captured_among(
-    pursuit: Pursuit,
+def captured_energy(
+    pursuit: OMPWorkspace,
     residual: Floats,
     gram: Floats,
     products: Floats,
@@ -151,16 +169,16 @@ def captured_among(
     limit: int,
     exact: bool,
 ) -> tuple[float, int]:
-    """Code a signal by a few of the candidates. Return its captured square and the size of its support.
+    """Code a signal by a few of the candidates. Return its projection's squared norm and the support's size.
 
-    `products` are the signal's with all the candidates, `residual` is a spare row, and the support that is
+    `products` are the signal's with all the candidates, and `residual` is a scratch row. The support that is
     left in `pursuit` holds positions in `atoms`.
     """
     n, width = len(atoms), padded(len(atoms))
     for a in range(width):
         stay_rolled()
         residual[0, a] = products[atoms[a]] if a < n else 0.0
-        pursuit.outside[0, a] = 1.0 if a < n else 0.0
+        pursuit.sq_distances[0, a] = 1.0 if a < n else 0.0
     captured, atom = 0.0, best_atom(pursuit, residual, 0, 1, width, exact)
     for step in range(limit):
         if atom < 0:

@@ -9,48 +9,65 @@ from nbopt._core.storable import storable
 from nbopt._impl.dictionary.candidates import Candidates, unit_rows
 from nbopt._impl.dictionary.coding import require_in_range
 from nbopt._impl.dictionary.constraints import Sparsity
-from nbopt._impl.dictionary.online_kernels import Learners, learn
-from nbopt._impl.dictionary.selection import new_table
+from nbopt._impl.dictionary.online_kernels import HedgeState, learn
+from nbopt._impl.dictionary.selection import new_gain_table
 from nbopt._types import Floats, Indices
 
 
-@storable("dictionary.Stream", "atoms", "places", "credits", "gaps", "largest_norm", "n_seen", "seed")
-class Stream(NamedTuple):
-    """All that an online selector remembers. See `Learners` for the credits and the gaps."""
+@storable(
+    "dictionary.Stream",
+    "atoms",
+    "largest_norm",
+    "n_seen",
+    "seed",
+    places="indices",
+    credits="cumulative_gains",
+    gaps="mixability_gaps",
+)
+class OnlineState(NamedTuple):
+    """The state of an online selector. `HedgeState` describes the cumulative gains and mixability gaps."""
 
     atoms: Floats
-    places: Indices
-    credits: Floats
-    gaps: Floats
+    indices: Indices
+    cumulative_gains: Floats
+    mixability_gaps: Floats
     largest_norm: float
     n_seen: int
     seed: int
 
     @classmethod
-    def start(cls, candidates: Candidates, n_atoms: int, seed: int) -> "Stream":
-        credits = np.zeros((n_atoms, len(candidates.atoms)))
-        return cls(candidates.atoms, candidates.places, credits, np.zeros(n_atoms), 0.0, 0, seed)
+    def start(cls, candidates: Candidates, n_atoms: int, seed: int) -> "OnlineState":
+        cumulative_gains = np.zeros((n_atoms, len(candidates.atoms)))
+        return cls(candidates.atoms, candidates.indices, cumulative_gains, np.zeros(n_atoms), 0.0, 0, seed)
 
-    def favourites(self) -> Indices:
-        """Each learner's best candidate, of those that the learners before it left."""
-        credits, chosen = self.credits.copy(), np.empty(len(self.credits), np.int64)
-        for learner, row in enumerate(credits):
+    def best_candidates(self) -> Indices:
+        """Each learner's best candidate, among those that no earlier learner has taken."""
+        cumulative_gains = self.cumulative_gains.copy()
+        chosen = np.empty(len(self.cumulative_gains), np.int64)
+        for learner, row in enumerate(cumulative_gains):
             chosen[learner] = row.argmax()
-            credits[:, chosen[learner]] = -np.inf
+            cumulative_gains[:, chosen[learner]] = -np.inf
         return chosen
 
-    def after(
+    def updated(
         self, signals: Floats, sparsity: Sparsity, rate: float, rule: int, exact: bool, advance: Advance
-    ) -> tuple["Stream", float]:
+    ) -> tuple["OnlineState", float]:
         """Return the state after these signals, and the share of their energy that its draws missed."""
         units, norms = unit_rows(signals)
         require_in_range(norms)
-        table = new_table(units[:1], Candidates.of(self.atoms, self.places), sparsity)
+        table = new_gain_table(units[:1], Candidates.of(self.atoms, self.indices), sparsity)
         table.energies[0] = 1.0
-        credits, n = np.full((len(self.credits), table.gram.shape[1]), -np.inf), len(self.atoms)
-        credits[:, :n] = self.credits
-        learners = Learners(
-            credits, self.gaps.copy(), np.array([self.largest_norm]), rate, rule, exact, self.seed
+        cumulative_gains = np.full((len(self.cumulative_gains), table.gram.shape[1]), -np.inf)
+        n = len(self.atoms)
+        cumulative_gains[:, :n] = self.cumulative_gains
+        learners = HedgeState(
+            cumulative_gains,
+            self.mixability_gaps.copy(),
+            np.array([self.largest_norm]),
+            rate,
+            rule,
+            exact,
+            self.seed,
         )
         captured, atoms = np.zeros(len(signals)), np.require(self.atoms, requirements="W")
         for start, stop in slices(len(signals)):
@@ -58,8 +75,8 @@ class Stream(NamedTuple):
             learn(learners, table, atoms, units[rows], norms[rows], self.n_seen + start, captured[rows])
             advance(stop - start)
         stream = self._replace(
-            credits=credits[:, :n].copy(),
-            gaps=learners.gaps,
+            cumulative_gains=cumulative_gains[:, :n].copy(),
+            mixability_gaps=learners.mixability_gaps,
             largest_norm=float(learners.largest_norm[0]),
             n_seen=self.n_seen + len(signals),
         )

@@ -12,29 +12,35 @@ from nbopt._types import Floats, Indices
 
 
 @jit
-def add_moments(signals: Floats, supports: Indices, weights: Floats, second: Floats, cross: Floats) -> None:
-    """Add ``codes.T @ codes`` to `second` and ``codes.T @ signals`` to `cross`."""
-    most = weights.shape[1]
+def add_moments(
+    signals: Floats, supports: Indices, weights: Floats, code_moments: Floats, cross_moments: Floats
+) -> None:
+    """Add ``codes.T @ codes`` to `code_moments` and ``codes.T @ signals`` to `cross_moments`."""
+    max_nonzero = weights.shape[1]
     for t in range(len(signals)):
-        for i in range(most):
+        for i in range(max_nonzero):
             atom, weight = supports[t, i], weights[t, i]
-            for j in range(most):
+            for j in range(max_nonzero):
                 stay_rolled()
-                second[atom, supports[t, j]] += weight * weights[t, j]
+                code_moments[atom, supports[t, j]] += weight * weights[t, j]
             for j in range(signals.shape[1]):
-                cross[atom, j] += weight * signals[t, j]
+                cross_moments[atom, j] += weight * signals[t, j]
 
 
 @jit
-def move_atoms(atoms: Floats, second: Floats, cross: Floats) -> None:
-    """Give each atom in turn its best unit direction. One that no code uses stays."""
+def update_atoms(atoms: Floats, code_moments: Floats, cross_moments: Floats) -> None:
+    """Take one sweep of block coordinate descent over the atoms, as in Mairal, Bach, Ponce and Sapiro.
+
+    With A the code moments and B the cross moments, atom j becomes
+    ``B[j] - A[j] @ atoms + A[j, j] * atoms[j]``, normalised. An atom that no code uses stays as it is.
+    """
     d = atoms.shape[1]
-    misfit = np.empty(d)
+    gradient = np.empty(d)
     for a in range(len(atoms)):
         for j in range(d):
-            misfit[j] = -cross[a, j] - second[a, a] * atoms[a, j]
-        add_combination(second[a], atoms, misfit)
-        norm = math.sqrt(dot(misfit, misfit))
+            gradient[j] = -cross_moments[a, j] - code_moments[a, a] * atoms[a, j]
+        add_combination(code_moments[a], atoms, gradient)
+        norm = math.sqrt(dot(gradient, gradient))
         if norm > 1e-150:
             for j in range(d):
-                atoms[a, j] = misfit[j] * (-1 / norm)
+                atoms[a, j] = gradient[j] * (-1 / norm)

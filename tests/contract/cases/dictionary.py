@@ -10,8 +10,8 @@ X = generator.integers(-9, 10, (40, 6)).astype(float)
 ATOMS = generator.integers(-9, 10, (19, 6)).astype(float)
 
 
-def many_rows():
-    return np.random.default_rng(0).standard_normal((30_000, 6))
+def many_rows(n_rows, n_columns=6):
+    return np.random.default_rng(0).integers(-9, 10, (n_rows, n_columns)).astype(float)
 
 
 SHARED = {
@@ -36,18 +36,19 @@ selection = Case(
         "smoothness": [0, "mu"],
         "decay": [1],
     },
+    large=lambda: {"X": many_rows(640)},
     too_large=lambda: {"X": np.broadcast_to(1.0, (10**6, 10**6))},
     units=lambda: ({"X": X * 1e-170}, lambda found: found * 1e170),
 )
 
 
-def variant(name, *, large=False, **options):
+def variant(name, *, X=X, n_large=12_500, **options):
     return Case(
         dictionary.DictionarySelection,
         {"X": X},
         {"n_atoms": 7, "candidates": ATOMS.tolist(), "n_nonzero": 3} | options,
         variant=name,
-        large=(lambda: {"X": many_rows()}) if large else None,
+        large=lambda: {"X": many_rows(n_large)},
         failing_checks=None,
     )
 
@@ -58,16 +59,18 @@ def constraint(target, options, bad_options):
 
 CASES = [
     selection,
-    variant("refined", refine=True, refine_steps=3, subsample=20_000, large=True),
-    variant("sds-omp", method="sds-omp", refine="mod", refine_steps=2, large=True),
-    variant("average", constraint=dictionary.Average(1.5), large=True),
-    variant("block", constraint=dictionary.Block(np.arange(40) % 9)),
+    variant("refined", refine=True, refine_steps=3, subsample=12_000),
+    variant("sds-omp", method="sds-omp", refine="mod", refine_steps=2, subsample=None, n_large=2000),
+    variant("average", constraint=dictionary.Average(1.5)),
+    # The groups fix the number of rows, so this case is always large.
+    variant("block", X=many_rows(12_500), constraint=dictionary.Block(np.arange(12_500) // 4)),
     variant("partition", constraint=dictionary.Partition(np.arange(19) % 3, [1, 2, 0])),
     variant("per-atom", constraint=dictionary.PerAtom(9)),
     replace(
         selection,
         target=dictionary.OnlineDictionarySelection,
         bad_options=SHARED | {"learning_rate": [0, "fast"], "method": ["sds-omp"]},
+        large=lambda: {"X": many_rows(2500, 200)},  # only transform uses threads
     ),
     Case(
         dictionary.omp,
@@ -76,7 +79,7 @@ CASES = [
         lazy=("signals",),
         bad_options={name: SHARED[name] for name in ("n_nonzero", "rule", "sparse_output")},
         labelled=lambda codes: codes[0] if hasattr(codes, "columns") else codes[:, 0],
-        large=lambda: {"signals": many_rows()},
+        large=lambda: {"signals": many_rows(5000)},
         too_large=lambda: {"signals": np.broadcast_to(1.0, (10**12, 6))},
         units=lambda: ({"signals": X * 1e-170, "atoms": ATOMS * 1e-100}, lambda found: found * 1e70),
     ),
