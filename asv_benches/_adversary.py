@@ -6,8 +6,8 @@ import numba
 import numpy as np
 
 import nbopt
-from nbopt._impl.ksubmodular.game_kernels import payoff
-from nbopt._impl.ksubmodular.offline_kernels import new_watch
+from nbopt._impl.ksubmodular.game_kernels import payoff_bound
+from nbopt._impl.ksubmodular.offline_kernels import new_violation
 from nbopt._impl.ksubmodular.online_kernels import propose, update
 from nbopt.ksubmodular import OnlineMaximizer
 
@@ -23,8 +23,8 @@ def largest_regrets(k: int, monotone: bool, direction: str, n_rounds: int) -> np
     learner = OnlineMaximizer(
         1, k, monotone=monotone, method="approachability", direction=direction, random_state=0
     )
-    learner._make_room(n_rounds)
-    _play(learner._learner, choices, n_rounds, np.empty((2, 1, k)), new_watch(), np.zeros(2, np.int64))
+    learner._reserve_history(n_rounds)
+    _play(learner._learner, choices, n_rounds, np.empty((2, 1, k)), new_violation(), np.zeros(2, np.int64))
     return learner.history().regret_bound.to_numpy() / learner.guarantee
 
 
@@ -49,7 +49,7 @@ def _play(learner: Any, choices: np.ndarray, n_rounds: int, *scratch: np.ndarray
         propose(learner)
         worst, longest = 0, -1.0
         for choice in range(len(choices)):
-            payoff(learner.probabilities[0], choices[choice], learner.monotone, step)
+            payoff_bound(learner.probabilities[0], choices[choice], learner.monotone, step)
             length = 0.0
             for i in range(len(step)):
                 length += max(learner.regrets[0, i] + step[i], 0.0) ** 2

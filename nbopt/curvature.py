@@ -11,7 +11,10 @@ Chekuri, Vondrak and Zenklusen, "Dependent randomized rounding via exchange prop
 structures", FOCS 2010.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.errors import warn_unconverged
@@ -19,11 +22,13 @@ from nbopt._core.exports import publish
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
+from nbopt._core.typing import Labelled
+from nbopt._impl.curvature.decomposition import DECOMPOSITIONS
 from nbopt._impl.curvature.limits import Limits
-from nbopt._impl.curvature.select import Settings, select
-from nbopt._impl.curvature.decomposition import WAYS
-from nbopt._impl.submodular.protocol import accept, threads_for
+from nbopt._impl.curvature.select import SelectionSettings, select
+from nbopt._impl.submodular.protocol import CheckedObjective, check_objective, threads_for
 from nbopt._impl.submodular.trials import try_methods
+from nbopt._impl.submodular.types import Objective
 from nbopt._types import Floats, Indices
 
 if TYPE_CHECKING:
@@ -44,18 +49,20 @@ class Selection(Result):
     value : float
         The objective on the subset, which is the sum of `gains`.
     upper_bound : float
-        No subset within the limits is worth more. It is infinite if the objective is seen not to be
-        submodular. For one of your own that rests on a quick check, which can miss;
-        :func:`nbopt.objectives.check` is more thorough.
+        No subset within the limits has a larger value. It is infinite if the objective is found not to be
+        submodular. For an objective of your own it rests on what that declares or on a quick check, which can
+        miss a fault; :func:`nbopt.objectives.check` is more thorough.
     guarantee : float or None
         The share of the optimum that the method is proved to reach. ``value / upper_bound`` is proved too,
         and is usually far higher. It is ``None`` unless the objective is monotone and submodular, and under a
         budget together with another limit.
     curvature_bound : float
-        No subset has a larger share of its value outside the concave part. It is 1 if the method made no
-        split.
+        An upper bound on the curvature: the largest share of a subset's value that lies outside the concave
+        part. It is 1 if the method did not split off such a part.
     converged : bool
         False if the swaps stopped at `max_iter`.
+    n_iter : int
+        The sweeps of swaps that led to this subset, or 0 if there were none.
     """
 
     selected: Indices = over("rank")
@@ -65,6 +72,7 @@ class Selection(Result):
     guarantee: float | None
     curvature_bound: float
     converged: bool
+    n_iter: int
 
     def _variable(self, value: Any, dims: tuple[str, ...]) -> "xarray.DataArray":
         variable = super()._variable(value, dims)
@@ -72,16 +80,16 @@ class Selection(Result):
 
 
 def maximize(
-    objective: Any,
+    objective: Objective,
     n_select: int | None = None,
     *,
-    costs: Any = None,
+    costs: Labelled | None = None,
     budget: float | None = None,
-    groups: Any = None,
-    group_limits: Any = None,
-    method: str = "auto",
-    concave: Any = None,
-    initial: Any = None,
+    groups: ArrayLike | Sequence[Hashable] | Mapping[Any, Hashable] | None = None,
+    group_limits: Mapping[Any, int] | int | None = None,
+    method: Literal["auto", "greedy", "curvature", "published", "best"] = "auto",
+    concave: Objective | Literal["linear", "coverage", "facility-location", "hessian"] | None = None,
+    initial: Collection[int] | None = None,
     polish: bool = True,
     n_passes: int = 10,
     tol: float = 1e-9,
@@ -101,38 +109,41 @@ def maximize(
     objective : objective
         From :mod:`nbopt.objectives`, or your own.
     n_select : int, optional
-        How many to choose. More than there are gives all.
+        How many items to choose. If it exceeds their number, all are chosen.
     costs : array-like of shape (n,), optional
-        Not negative.
+        The non-negative cost of each item, which counts against `budget`.
     budget : float, optional
         The most that the chosen items may cost. Under a budget, an item that gains nothing is left out.
     groups : array-like of shape (n,), optional
         A name or number for each item, such as its class.
     group_limits : mapping or int, optional
         The most items from each group. A group that it leaves out has no limit.
-    method : {"auto", "greedy", "curvature", "best"}, default="auto"
-        "greedy" is lazy greedy, and "auto" follows it with swaps. "curvature" is Soma and Yoshida's method,
-        for a count only, which improves the guarantee and seldom the value. "best" also swaps from 16 of its
-        random roundings; where that method cannot run, it is "auto".
+    method : {"auto", "greedy", "curvature", "published", "best"}, default="auto"
+        "greedy" is lazy greedy, and "auto" follows it with swaps. "curvature", or equally "published",
+        reaches Soma and Yoshida's guarantee by distorted greedy. It takes a count only, and improves the
+        guarantee but seldom the value. "best" also swaps from 16 random roundings of that method, and is
+        "auto" where that cannot run.
     concave : objective or {"linear", "coverage", "facility-location", "hessian"}, optional
-        The M-natural-concave part for the published method, or the way to extract one. The objective less
-        this part must be monotone and submodular. By default the way goes by the kind of objective. With it,
+        The M-natural-concave part for the curvature method, or the way to extract one. The objective minus
+        this part must be monotone and submodular. By default the kind of objective decides. If it is given,
         "auto" means "curvature".
     initial : collection of int, optional
         Positions of items that must be chosen. They count towards the limits, and the bound and the guarantee
         are then about subsets that hold them.
     polish : bool, default=True
-        Whether to swap. Without it, "curvature" returns its own set even if greedy's is better.
+        Whether to improve the set by swaps. Without them, "curvature" returns its own set even if greedy's is
+        better.
     n_passes : int, default=10
-        The passes T of the published method, at most 1,000. Its guarantee is 1 - curvature / (1 + 1/T)^T.
+        The number T of greedy passes in the curvature method, at most 1,000. Its guarantee is
+        ``1 - curvature / (1 + 1/T)^T``.
     tol : float, default=1e-9
         A swap must gain this share of the chosen items' median gain.
     max_iter : int, default=100
         The most sweeps of swaps.
     random_state : int or numpy.random.Generator, optional
-        Fixes the random choices of the last two methods. The others make none.
+        Fixes the random choices of "curvature", "published" and "best". The other methods make none.
     n_jobs : int, optional
-        Threads, for swaps from several starts.
+        The number of threads, each of which swaps from different starts. By default all.
     progress : bool, default=False
         Whether to show a bar, which counts choices and swaps.
 
@@ -144,6 +155,21 @@ def maximize(
     ------
     nbopt.InfeasibleError
         If `initial` exceeds a limit.
+
+    See Also
+    --------
+    nbopt.lattice.maximize : For an objective that is not monotone.
+    nbopt.kernels.curvature.greedy : Lazy greedy for compiled code.
+
+    Notes
+    -----
+    With "greedy" or "auto", an objective of your own is never moved to a set beyond the limits, nor asked for
+    a gain that would lead to one. "curvature", "published" and "best" evaluate sets of up to all the items,
+    and an optional ``overlaps`` method is asked about one more item than the limits allow.
+
+    Where the limits bind, the upper bound of such an objective takes each item's gain beside the longest
+    prefix of the chosen set that it fits with, so it can be a little looser than a built-in one's. If the
+    objective declares "submodular", it must also declare "monotone" to get a guarantee there.
 
     Examples
     --------
@@ -157,38 +183,46 @@ def maximize(
     >>> found.selected, found.value, found.upper_bound
     (array([0, 2]), 6.0, 6.0)
     """
-    given = accept(objective).labelled_by(costs, groups)
-    limits = Limits.read(given, n_select, costs, budget, groups, group_limits, initial)
-    checks.option(method, "method", ("auto", "greedy", "curvature", "best"))
+    checked = check_objective(objective).labelled_by(costs, groups)
+    limits = Limits.read(checked, n_select, costs, budget, groups, group_limits, initial)
+    checks.option(method, "method", ("auto", "greedy", "curvature", "published", "best"))
+    concave_part: CheckedObjective | str | None = None
     if isinstance(concave, str):
-        checks.option(concave, "concave", WAYS)
+        concave_part = checks.option(concave, "concave", DECOMPOSITIONS)
     elif concave is not None:
-        concave = accept(concave, "concave")
-        try_methods(concave, 1)
+        concave_part = check_objective(concave, "concave")
+        try_methods(concave_part, 1)
     if concave is not None and method == "greedy":
         raise ValueError('concave is for method="curvature" or "best"')
-    settings = Settings(
-        "curvature" if concave is not None and method == "auto" else method,
-        concave,
+    settings = SelectionSettings(
+        "curvature" if method == "published" or (concave is not None and method == "auto") else method,
+        concave_part,
         checks.flag(polish, "polish"),
         checks.integer(n_passes, "n_passes", at_least=1, at_most=1000),
         checks.number(tol, "tol", at_least=0),
         checks.integer(max_iter, "max_iter", at_least=1),
         draw_seed(random_state),
     )
-    if not given.is_built_in and settings.method in ("auto", "greedy"):
+    if not checked.is_built_in and settings.method in ("auto", "greedy"):
         limits = limits._replace(strict=not limits.allows_all)
-    if given.is_users_class:
-        try_methods(given, limits.trial_levels())
-    with threads_for(given, n_jobs), progress_bar(progress, None, "steps") as advance:
-        choice, upper_bound, guarantee, curvature_bound = select(given, limits, settings, advance)
-    if not choice.converged:
+    if checked.is_user_class:
+        try_methods(checked, limits.trial_levels())
+    with threads_for(checked, n_jobs), progress_bar(progress, None, "steps") as advance:
+        subset, upper_bound, guarantee, curvature_bound = select(checked, limits, settings, advance)
+    if not subset.converged:
         warn_unconverged(f"Swaps were still gaining after {max_iter} sweeps. Raise max_iter or tol.")
-    index = given.items.index
-    chosen = given.items._replace(index=None if index is None else index[choice.items])
-    gains = chosen.label(choice.gains, "gains")
+    index = checked.items.index
+    chosen = checked.items._replace(index=None if index is None else index[subset.items])
+    gains = chosen.label(subset.gains, "gains")
     return Selection(
-        choice.items, gains, choice.value, upper_bound, guarantee, curvature_bound, choice.converged
+        subset.items,
+        gains,
+        subset.value,
+        upper_bound,
+        guarantee,
+        curvature_bound,
+        subset.converged,
+        subset.n_iter,
     )
 
 

@@ -10,7 +10,7 @@ Iwata, Tanigawa and Yoshida, "Improved approximation algorithms for k-submodular
 Ward and Zivny, "Maximizing k-submodular functions and beyond", arXiv:1409.1399.
 """
 
-from typing import Any
+from typing import Literal
 
 from nbopt._core import checks
 from nbopt._core.errors import warn_unconverged
@@ -20,11 +20,12 @@ from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._impl.ksubmodular import offline
 from nbopt._impl.ksubmodular.online import OnlineMaximizer
-from nbopt._impl.ksubmodular.online_kernels import ratio
-from nbopt._impl.submodular.protocol import accept
-from nbopt._impl.submodular.trials import may_undo, try_methods
+from nbopt._impl.ksubmodular.online_kernels import approximation_ratio
+from nbopt._impl.submodular.protocol import check_objective
+from nbopt._impl.submodular.trials import supports_decrease_or_warn, try_methods
+from nbopt._impl.submodular.types import Objective
 from nbopt._types import Indices
-from nbopt.kernels.ksubmodular import MOST_SWEEPS
+from nbopt.kernels.ksubmodular import MAX_SWEEPS
 
 __all__ = ["Labelling", "OnlineMaximizer", "maximize"]
 
@@ -43,22 +44,25 @@ class Labelling(Result):
         It is ``None`` if the objective is not k-submodular.
     converged : bool
         False if the polish stopped at `max_iter`.
+    n_iter : int
+        The sweeps of the polish in the run that gave `x`, or 0 without the polish.
     """
 
     x: Indices = over("item")
     value: float
     guarantee: float | None
     converged: bool
+    n_iter: int
 
 
 def maximize(
-    objective: Any,
+    objective: Objective,
     n_labels: int,
     *,
     monotone: bool = False,
-    method: str = "auto",
+    method: Literal["auto", "randomized", "published", "greedy"] = "auto",
     polish: bool = True,
-    max_iter: int = MOST_SWEEPS,
+    max_iter: int = MAX_SWEEPS,
     random_state: RandomState = None,
     progress: bool = False,
 ) -> Labelling:
@@ -71,13 +75,14 @@ def maximize(
     objective : objective
         From :mod:`nbopt.objectives`, or your own.
     n_labels : int
-        k, at most a million. At least 2, or 1 if `monotone`.
+        The number k of labels, at most a million. It must be at least 2, or 1 if `monotone`.
     monotone : bool, default=False
-        Whether no gain is negative.
-    method : {"auto", "randomized", "greedy"}, default="auto"
-        "randomized" is Iwata, Tanigawa and Yoshida's rule, whose expected value is at least 1/2 of the
-        optimum, or k / (2k - 1) if `monotone`. "greedy" takes the largest gain: it is sure only of 1/3, or
-        1/2, but is usually better. "auto" runs both and returns the better.
+        Whether no gain is negative. That selects a rule with a better guarantee.
+    method : {"auto", "randomized", "published", "greedy"}, default="auto"
+        "randomized", or equally "published", is Iwata, Tanigawa and Yoshida's rule, whose expected value is
+        at least 1/2 of the optimum, or k / (2k - 1) if `monotone`. "greedy" takes the largest gain. It
+        guarantees only 1/3, or 1/2 if `monotone`, but is usually better. "auto" runs both and returns the
+        better.
     polish : bool, default=True
         Whether to go on by giving each item in turn its best label, until none changes.
     max_iter : int, default=1000
@@ -96,6 +101,11 @@ def maximize(
     ValueError
         If two labels of an item gain less than 0 together, or if `monotone` and one gains less than 0.
 
+    See Also
+    --------
+    OnlineMaximizer : Choose labels before each round's objective is known.
+    nbopt.kernels.ksubmodular.maximize : The same for compiled code.
+
     Examples
     --------
     >>> from nbopt import ksubmodular, objectives
@@ -104,25 +114,26 @@ def maximize(
     >>> found.value, found.guarantee
     (4.0, 0.5)
     """
-    given, seed = accept(objective), draw_seed(random_state)
+    checked, seed = check_objective(objective), draw_seed(random_state)
     n_labels, monotone = offline.read_labels(n_labels, monotone)
-    checks.option(method, "method", ("auto", "randomized", "greedy"))
+    checks.option(method, "method", ("auto", "randomized", "published", "greedy"))
+    method = "randomized" if method == "published" else method
     n_sweeps = checks.integer(max_iter, "max_iter", at_least=1) * checks.flag(polish, "polish")
-    try_methods(given, n_labels, n_labels=n_labels)
-    if n_sweeps and not may_undo(given, n_labels, "the polish is", "polish=False"):
+    try_methods(checked, n_labels, n_labels=n_labels)
+    if n_sweeps and not supports_decrease_or_warn(checked, n_labels, "the polish is", "polish=False"):
         n_sweeps = 0
     with progress_bar(progress, None, "items") as advance:
         runs = [
-            offline.run(given.objective, n_labels, monotone, rule == "greedy", n_sweeps, seed, advance)
+            offline.run(checked.objective, n_labels, monotone, rule == "greedy", n_sweeps, seed, advance)
             for rule in ("randomized", "greedy")
             if method in ("auto", rule)
         ]
     best = max(runs, key=lambda run: run.value)
     if not best.converged:
         warn_unconverged(f"The polish was still changing labels after {max_iter} sweeps. Raise max_iter.")
-    share = ratio(n_labels, monotone) if method != "greedy" else 1 / 2 if monotone else 1 / 3
-    guarantee = share if offline.is_k_submodular(given, n_labels, monotone) else None
-    return Labelling(given.items.label(best.x, "x"), best.value, guarantee, best.converged)
+    share = approximation_ratio(n_labels, monotone) if method != "greedy" else 1 / 2 if monotone else 1 / 3
+    guarantee = share if offline.is_k_submodular(checked, n_labels, monotone) else None
+    return Labelling(checked.items.label(best.x, "x"), best.value, guarantee, best.converged, best.n_iter)
 
 
 publish(globals())

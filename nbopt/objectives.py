@@ -8,7 +8,9 @@ The classes are written as a user writes one. Build them through the functions, 
 checked.
 """
 
-from typing import Any
+from typing import Literal
+
+from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.exports import publish
@@ -28,9 +30,10 @@ from nbopt._impl.submodular.objectives.feature_based import FeatureBased, featur
 from nbopt._impl.submodular.objectives.laminar import Laminar, laminar
 from nbopt._impl.submodular.objectives.pairwise import KCut, Quadratic, Revenue, k_cut, quadratic, revenue
 from nbopt._impl.submodular.point import value_at
-from nbopt._impl.submodular.point_kernels import LARGEST_BOUND
-from nbopt._impl.submodular.protocol import accept, read_bounds
+from nbopt._impl.submodular.point_kernels import MAX_BOUND
+from nbopt._impl.submodular.protocol import check_objective, read_bounds
 from nbopt._impl.submodular.trials import try_methods
+from nbopt._impl.submodular.types import Objective
 from nbopt._impl.submodular.witnesses import Witness
 
 __all__ = [
@@ -71,7 +74,7 @@ class Check(Result):
     witness : Witness or None
         The counterexample.
     exhaustive : bool
-        Whether the search had every point in view. If not, `holds` is evidence and no proof.
+        Whether every point was compared. If not, `holds` is evidence but no proof.
     """
 
     holds: bool
@@ -79,7 +82,7 @@ class Check(Result):
     exhaustive: bool
 
 
-def value(objective: Any, x: Any) -> float:
+def value(objective: Objective, x: ArrayLike) -> float:
     """Return an objective's value at a point, with one gain and one move for each nonzero entry.
 
     Parameters
@@ -93,23 +96,27 @@ def value(objective: Any, x: Any) -> float:
     -------
     float
 
+    See Also
+    --------
+    check : Test an objective's properties.
+
     Examples
     --------
     >>> from nbopt.objectives import feature_based, value
     >>> value(feature_based([[1.0], [3.0]]), [1, 5])
     4.0
     """
-    given = accept(objective)
-    point = checks.whole_numbers(given.items.align(x, "x"), "x", shape=(given.size,), at_most=LARGEST_BOUND)
-    try_methods(given, point)
-    return value_at(given.objective, point)
+    checked = check_objective(objective)
+    point = checks.whole_numbers(checked.items.align(x, "x"), "x", shape=(checked.size,), at_most=MAX_BOUND)
+    try_methods(checked, point)
+    return value_at(checked.objective, point)
 
 
 def check(
-    objective: Any,
-    kind: str,
+    objective: Objective,
+    kind: Literal["monotone", "submodular", "dr", "k-submodular"],
     *,
-    bounds: Any = None,
+    bounds: ArrayLike | None = None,
     n_labels: int | None = None,
     n_chains: int = 200,
     random_state: RandomState = None,
@@ -117,25 +124,26 @@ def check(
 ) -> Check:
     """Search for a witness that an objective is not what a solver assumes.
 
-    Up to 4,096 points are all compared. Beyond that it follows random rising chains of points, each of which
-    takes about n moves and a few hundred gains. What the objective declares is not believed.
+    Up to 4,096 points, it compares them all. Beyond that it follows random increasing chains of points, each
+    of which takes about n moves and a few hundred gains. It does not rely on what the objective declares.
 
     Parameters
     ----------
     objective : objective
         From this module, or your own.
     kind : {"monotone", "submodular", "dr", "k-submodular"}
-        "monotone": no gain is negative. "submodular": no gain grows as other items rise. "dr": nor as the
-        item itself rises, which on subsets says no more. "k-submodular": no gain grows as other items get
-        labels, and the gains of two labels never add up to less than 0.
+        The property to test. "monotone": no gain is negative. "submodular": no gain grows as other items
+        rise. "dr": no gain grows as any item rises, itself included, which on subsets is the same.
+        "k-submodular": no gain grows as other items get labels, and the gains of two labels never sum to less
+        than 0.
     bounds : int or array-like of shape (n,), optional
         The largest counts. By default 1, which means subsets. For "dr", an objective that declares only the
         weaker "submodular", as revenue does, is searched up to a million.
     n_labels : int, optional
-        Or the number of labels, for "monotone" and "k-submodular". For the latter it is 2 by default, or all
-        those of :func:`k_coverage`.
+        The number of labels, in place of `bounds`, for "monotone" and "k-submodular". For the latter it is 2
+        by default, or all those of :func:`k_coverage`.
     n_chains : int, default=200
-        How many chains to follow.
+        How many random chains to follow, if there are too many points to compare them all.
     random_state : int or numpy.random.Generator, optional
         Fixes the chains.
     progress : bool, default=False
@@ -144,6 +152,10 @@ def check(
     Returns
     -------
     Check
+
+    See Also
+    --------
+    value : Evaluate the objective at a witness's points.
 
     Examples
     --------
@@ -154,7 +166,7 @@ def check(
     >>> found.witness.points.tolist(), found.witness.values.tolist()
     ([[0, 0], [1, 0], [0, 1], [1, 1]], [0.0, 1.0, 1.0, 4.0])
     """
-    given = accept(objective)
+    checked = check_objective(objective)
     checks.option(kind, "kind", ("monotone", "submodular", "dr", "k-submodular"))
     n_chains = checks.integer(n_chains, "n_chains", at_least=1)
     generator = new_generator(random_state)
@@ -162,23 +174,23 @@ def check(
     if labels and (bounds is not None or kind in ("submodular", "dr")):
         raise ValueError('bounds are for counts, and n_labels is for the kinds "monotone" and "k-submodular"')
     if labels:
-        usual = objective.n_labels if isinstance(objective, KCoverage) else 2
+        default = objective.n_labels if isinstance(objective, KCoverage) else 2
         bounds = checks.integer(
-            usual if n_labels is None else n_labels, "n_labels", at_least=1, at_most=10**4
+            default if n_labels is None else n_labels, "n_labels", at_least=1, at_most=10**4
         )
     elif bounds is None:
-        bounds = 10**6 if kind == "dr" and given.properties & {"submodular", "dr"} == {"submodular"} else 1
-    bounds = read_bounds(given, bounds)
-    try_methods(given, bounds)
-    if exhaustive := witnesses.n_points(bounds) <= witnesses.MOST_ENUMERATED:
-        evidence = witnesses.enumerated(given.objective, bounds, labels=labels)
+        bounds = 10**6 if kind == "dr" and checked.properties & {"submodular", "dr"} == {"submodular"} else 1
+    bounds = read_bounds(checked, bounds)
+    try_methods(checked, bounds)
+    if exhaustive := witnesses.n_points(bounds) <= witnesses.MAX_ENUMERATED:
+        all_samples = witnesses.enumerated(checked.objective, bounds, labels=labels)
     else:
-        evidence = (
-            witnesses.chain(given.objective, bounds, generator, labels=labels) for _ in range(n_chains)
+        all_samples = (
+            witnesses.chain(checked.objective, bounds, generator, labels=labels) for _ in range(n_chains)
         )
     with progress_bar(progress, None if exhaustive else n_chains, "searches") as advance:
-        for seen in evidence:
-            if witness := witnesses.find_witness(given.objective, kind, seen, labels=labels):
+        for samples in all_samples:
+            if witness := witnesses.find_witness(checked.objective, kind, samples, labels=labels):
                 return Check(False, witness, exhaustive)
             advance(1)
     return Check(True, None, exhaustive)

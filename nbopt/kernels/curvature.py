@@ -1,13 +1,14 @@
 """Lazy greedy for nopython code. :mod:`nbopt.curvature` has the checked Python function, with swaps."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nbopt._compiler.jit import jit
-from nbopt._impl.curvature.greedy_kernels import new_queue, pick_lazily
-from nbopt._impl.curvature.limits_kernels import Room
-from nbopt._impl.submodular.point_kernels import BAD_ITEM, new_tally
+from nbopt._impl.curvature.greedy_kernels import lazy_greedy_steps, new_heap
+from nbopt._impl.curvature.limits_kernels import Remaining
+from nbopt._impl.submodular.point_kernels import NON_FINITE_ITEM, new_counters
+from nbopt._impl.submodular.types import Objective
 from nbopt._types import BAD_INPUT, DONE, NOT_FINITE, Floats, Indices
 
 __all__ = ["greedy"]
@@ -21,11 +22,12 @@ class Greedy(NamedTuple):
 
 
 @jit.generic
-def greedy(objective: Any, n_select: int) -> Greedy:
-    """Choose items one at a time, each with the largest gain.
+def greedy(objective: Objective, n_select: int) -> Greedy:
+    """Choose items one at a time, each with the largest gain ``f(S + e) - f(S)``.
 
-    On a monotone submodular objective the value is at least 1 - 1/e of the optimum. It takes at most n gains
-    for each choice, and usually a few times n in all. Among equal gains the first item wins.
+    This is Minoux's lazy greedy. On a monotone submodular objective the value is at least 1 - 1/e of the
+    optimum, as Nemhauser, Wolsey and Fisher showed. It takes at most n gains for each choice, and usually a
+    few times n in all. Among equal gains the first item wins.
 
     Parameters
     ----------
@@ -45,6 +47,10 @@ def greedy(objective: Any, n_select: int) -> Greedy:
     status : int
         0 when done, -1 if `n_select` is negative, -2 if a gain was not finite.
 
+    See Also
+    --------
+    nbopt.curvature.maximize : The same from Python, with swaps, budgets, quotas and an upper bound.
+
     Examples
     --------
     >>> from nbopt.kernels.curvature import greedy
@@ -53,17 +59,20 @@ def greedy(objective: Any, n_select: int) -> Greedy:
     >>> found.selected, found.value
     (array([1, 2]), 4.0)
     """
-    n, tally = max(objective.size(), 0), new_tally()
-    items, prices, places = np.empty(n, np.int64), np.empty(n), np.empty(2, np.int64)
+    n, counters = max(objective.size(), 0), new_counters()
+    items, denominators, quota = np.empty(n, np.int64), np.empty(n), np.empty(2, np.int64)
     for e in range(n):
-        items[e], prices[e] = e, 1.0
-    places[0] = places[1] = min(n_select, n)
-    queue, room = new_queue(items, prices), Room(np.zeros(n), np.zeros(n, np.int64), places, np.zeros(1))
-    pick_lazily(objective, objective.start(), np.zeros(n, np.int64), room, queue, -np.inf, 2**62, tally)
-    n_picks = queue.record[0]["n_picks"]
+        items[e], denominators[e] = e, 1.0
+    quota[0] = quota[1] = min(n_select, n)
+    heap = new_heap(items, denominators)
+    remaining = Remaining(np.zeros(n), np.zeros(n, np.int64), quota, np.zeros(1))
+    lazy_greedy_steps(
+        objective, objective.start(), np.zeros(n, np.int64), remaining, heap, -np.inf, 2**62, counters
+    )
+    n_picks = heap.record[0]["n_picks"]
     gains, value = np.empty(n_picks), 0.0
-    for place in range(n_picks):
-        gains[place] = queue.gains[queue.picks[place]]
-        value += gains[place]
-    status = BAD_INPUT if n_select < 0 else NOT_FINITE if tally[BAD_ITEM] else DONE
-    return Greedy(queue.picks[:n_picks], gains, value if status == DONE else np.nan, status)
+    for position in range(n_picks):
+        gains[position] = heap.gains[heap.picks[position]]
+        value += gains[position]
+    status = BAD_INPUT if n_select < 0 else NOT_FINITE if counters[NON_FINITE_ITEM] else DONE
+    return Greedy(heap.picks[:n_picks], gains, value if status == DONE else np.nan, status)

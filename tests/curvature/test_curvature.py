@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 
 from asv_benches._networks import p_median
 from nbopt import InfeasibleError, objectives
 from nbopt._core.progress import silent
 from nbopt._impl.curvature import decomposition
+from nbopt._impl.curvature.distorted_greedy import DistortedGreedy
 from nbopt._impl.curvature.limits import Limits
-from nbopt._impl.curvature.distorted_greedy import Published
-from nbopt._impl.submodular.protocol import accept
+from nbopt._impl.submodular.protocol import check_objective
 from nbopt.curvature import maximize
 from nbopt.kernels.curvature import greedy
 from nbopt.objectives import from_function, value
@@ -159,7 +160,10 @@ def test_each_split_is_valid(kind, way):
 def test_the_published_guarantee_holds_at_every_step(kind, way):
     for seed, n_passes in enumerate([1, 2, 5, 10] * 2):
         objective, f = draw(kind, seed)
-        split, limits = decomposition.extract(objective, way), Limits.read(accept(objective), 3, *[None] * 5)
+        split, limits = (
+            decomposition.extract(objective, way),
+            Limits.read(check_objective(objective), 3, *[None] * 5),
+        )
         h, lost = tabulated(split.concave, N), (1 + 1 / n_passes) ** -n_passes
         found = maximize(
             objective, 3, method="curvature", concave=way, polish=False, n_passes=n_passes, random_state=0
@@ -167,7 +171,7 @@ def test_the_published_guarantee_holds_at_every_step(kind, way):
         assert_sound(found, f, lambda x: x.sum() == 3)
         assert found.curvature_bound >= max(1 - h(x) / f(x) for x in plain.points(SUBSETS) if f(x) > 0) - 1e-9
         if kind != "sqrt":  # there the expectations are sampled
-            published = Published(objective, split, limits, n_passes, 0, silent)
+            published = DistortedGreedy(objective, split, limits, n_passes, 0, silent)
             bases = np.array([plain.indicator(base, N) for base in published.bases])
             blend = plain.multilinear(lambda x, f=f, h=h: f(x) - h(x), bases.mean(axis=0)) + np.mean(
                 [*map(h, bases)]
@@ -182,7 +186,9 @@ def test_the_published_guarantee_holds_at_every_step(kind, way):
 def test_random_rounding_keeps_the_marginals_and_the_concave_part():
     objective = draw("coverage", 5, n=9)[0]
     split = decomposition.extract(objective, None)
-    published = Published(objective, split, Limits.read(accept(objective), 3, *[None] * 5), 4, 0, silent)
+    published = DistortedGreedy(
+        objective, split, Limits.read(check_objective(objective), 3, *[None] * 5), 4, 0, silent
+    )
     published.bases = [np.array(base) for base in ([0, 1, 2], [2, 3, 4], [0, 5, 8], [3, 6, 7])]
     bases = [plain.indicator(base, 9) for base in published.bases]
     draws = [plain.indicator(rounding, 9) for rounding in published.roundings(400)[1:]]
@@ -281,6 +287,19 @@ def test_one_pair_that_gains_together_is_noticed():
     assert found.upper_bound == np.inf
 
 
+@pytest.mark.parametrize(
+    "limits",
+    [{"n_select": 3}, {"costs": np.ones(20), "budget": 3}, {"groups": np.arange(20) % 3, "group_limits": 1}],
+)
+def test_a_bad_pair_is_noticed_without_leaving_the_limits(limits):
+    def f(x):
+        assert x.sum() <= 3
+        return np.sqrt(x @ np.arange(20)) + 50 * x[0] * x[7]
+
+    with pytest.warns(UserWarning, match="not submodular"):
+        assert maximize(from_function(f, 20), **limits).upper_bound == np.inf
+
+
 def test_an_outlier_does_not_switch_swaps_off():
     points = np.random.default_rng(0).integers(0, 16, (200, 20))
     points[0, 0] = 10**6
@@ -321,3 +340,19 @@ def test_the_kernel_in_a_users_parallel_loop():
     objective, out = draw("facility", 0)[0], np.empty(N + 3)
     values(objective, out)
     assert_allclose(out, [np.nan] + [maximize(objective, k, method="greedy").value for k in range(N + 2)])
+
+
+def test_published_names_the_curvature_method():
+    cover = objectives.coverage(np.c_[np.random.default_rng(0).random((30, 40)) < 0.1, np.eye(30)])
+    named, same = (maximize(cover, 5, method=name, polish=False) for name in ("published", "curvature"))
+    assert_array_equal(named.selected, same.selected)
+    assert named.curvature_bound == same.curvature_bound < 1
+
+
+def test_n_iter_counts_the_sweeps_of_swaps():
+    cover = objectives.coverage([[1, 1, 1, 0, 0, 0], [0, 1, 1, 1, 1, 0], [0, 0, 0, 1, 1, 1]])
+    assert maximize(cover, 2, method="greedy").n_iter == 0
+    assert maximize(cover, 2).n_iter == 2  # one swaps, and one finds nothing more
+    with pytest.warns(ConvergenceWarning):
+        starved = maximize(cover, 2, max_iter=1)
+    assert (starved.converged, starved.n_iter) == (False, 1)

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 
 import nbopt
 from asv_benches._adversary import largest_regrets
@@ -22,13 +23,13 @@ from tests.submodular.instances import draw, expectation
 
 def probabilities(theta, monotone):
     p = np.empty(len(theta))
-    game.halfspace(np.array(theta), monotone, p)
+    game.halfspace_oracle(np.array(theta), monotone, p)
     return p
 
 
 def payoff(p, gains, monotone):
     out = np.empty(len(p))
-    game.payoff(np.array(p), np.array(gains), monotone, out)
+    game.payoff_bound(np.array(p), np.array(gains), monotone, out)
     return out
 
 
@@ -57,7 +58,7 @@ def test_payoffs_match_linear_programmes_and_both_laws_keep_their_halfspaces(k, 
                 payoff(theta, gains, monotone), plain.payoff_bound(theta, gains, monotone), atol=1e-7
             )
         assert theta @ payoff(probabilities(theta, monotone), gains, monotone) <= 1e-12
-        labelling.offline_law(gains, monotone, p := np.empty(k), np.empty(k), np.empty(k, int))
+        labelling.label_probabilities(gains, monotone, p := np.empty(k), np.empty(k), np.empty(k, int))
         assert p.sum() == pytest.approx(1)
         assert payoff(p, gains, monotone).max() <= 1e-12
 
@@ -70,8 +71,8 @@ def test_offline_guarantees_with_exact_expectations(kind, k, monkeypatch):
         best, options = plain.optimum(f, [k] * 4), {"monotone": monotone, "polish": False}
 
         def run(slow=from_function(f, 4), monotone=monotone):  # noqa: B008
-            x, scratch = np.zeros(4, int), (None, labelling.new_watch(), np.zeros(2, int))
-            return labelling.label(slow, slow.start(), x, k, monotone, False, 0.0, 0, 4, *scratch)
+            x, scratch = np.zeros(4, int), (None, labelling.new_violation(), np.zeros(2, int))
+            return labelling.assign_labels(slow, slow.start(), x, k, monotone, False, 0.0, 0, 4, *scratch)
 
         randomized, greedy = (
             maximize(objective, k, method=name, **options) for name in ("randomized", "greedy")
@@ -232,3 +233,29 @@ def test_the_kernel_in_a_users_parallel_loop():
     objective, out = objectives.k_cut(1 - np.eye(4)), np.empty(6)
     values(objective, out)
     assert_allclose(out, [np.nan, np.nan, 4, 5, 6, 6])
+
+
+def test_published_names_the_papers_algorithms():
+    cut = objectives.k_cut(nx.karate_club_graph())
+    named, same = (maximize(cut, 3, method=name, random_state=0) for name in ("published", "randomized"))
+    assert_array_equal(named.x, same.x)
+    rewards = [
+        OnlineMaximizer(34, 3, random_state=0, **options).run([cut] * 20).tolist()
+        for options in (
+            {"method": "published"},
+            {"method": "approachability", "direction": "gradient"},
+            {"method": "published", "direction": "regret-matching"},
+            {"method": "approachability"},
+        )
+    ]
+    assert rewards[0] == rewards[1] != rewards[2] == rewards[3]
+
+
+def test_n_iter_is_the_sweeps_that_the_polish_needs():
+    cut, options = objectives.k_cut(nx.karate_club_graph()), {"method": "randomized", "random_state": 0}
+    assert maximize(cut, 3, polish=False, **options).n_iter == 0
+    needed = maximize(cut, 3, **options).n_iter
+    assert maximize(cut, 3, max_iter=needed, **options).converged
+    with pytest.warns(ConvergenceWarning):
+        starved = maximize(cut, 3, max_iter=needed - 1, **options)
+    assert (starved.converged, starved.n_iter) == (False, needed - 1)

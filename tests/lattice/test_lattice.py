@@ -6,10 +6,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
 
 import nbopt
 from nbopt import objectives
 from nbopt._impl.lattice import rule_kernels, sampling_kernels
+from nbopt._impl.lattice.double_greedy_kernels import double_greedy_pass
 from nbopt._numeric.random_streams import new_stream
 from nbopt.kernels import lattice as kernels
 from nbopt.lattice import maximize
@@ -61,9 +63,11 @@ def test_the_exact_expectation_is_half_the_optimum(method, bend, monkeypatch):
                 objective.move(upper, e, 0, bound)
             scratch = (np.empty(8), np.empty(8), np.empty(8, int), 8) if method == "hull" else ()
             rule = getattr(rule_kernels, method.capitalize())(*scratch)
-            return kernels.settle(objective, rule, lower, upper, bounds, x, 0, len(x), None, np.zeros(2, int))
+            return double_greedy_pass(
+                objective, rule, lower, upper, bounds, x, 0, len(x), None, np.zeros(2, int)
+            )
 
-        mean = expectation(run, monkeypatch, rule_kernels, "goes_up", coin)
+        mean = expectation(run, monkeypatch, rule_kernels, "choose_up", coin)
         assert mean >= plain.optimum(f, bounds) / 2 - 1e-12
 
 
@@ -233,3 +237,22 @@ def test_the_kernel_in_a_users_parallel_loop():
     objective, out = tug(1000, 1), np.empty(4)
     values(objective, np.array([[1000, 0], [0, 1000], [0, 0], [-1, 5]]), out)
     assert_allclose(out, [1.41 - 1.03 / 2, 1.7, 0, np.nan])
+
+
+def test_published_names_soma_and_yoshidas_rule():
+    profit = objectives.quadratic([900, 600], [[-2, -1], [-1, -2]])
+    named, same = (
+        maximize(profit, 450, method=name, polish=False, random_state=0) for name in ("published", "fast")
+    )
+    assert_array_equal(named.x, same.x)
+    assert (named.method, named.guarantee, named.n_gains) == ("fast", 0.4, same.n_gains)
+
+
+def test_n_iter_is_the_sweeps_that_the_polish_needs():
+    profit = objectives.quadratic([900, 600], [[-2, -1], [-1, -2]])
+    assert maximize(profit, 450, polish=False).n_iter == 0
+    needed = maximize(profit, 450, random_state=0).n_iter
+    assert maximize(profit, 450, max_iter=needed, random_state=0).converged
+    with pytest.warns(ConvergenceWarning):
+        starved = maximize(profit, 450, max_iter=needed - 1, random_state=0)
+    assert (starved.converged, starved.n_iter) == (False, needed - 1)

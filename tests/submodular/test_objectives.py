@@ -117,7 +117,7 @@ def test_laminar_beyond_its_tables():
         ([[0, 1], [1, 2], [0, 1, 2]], [[0, 1, 1]] * 2 + [[0] * 4], r"sets\[0\] and sets\[1\] cross"),
         ([[0, 1]], [[0, 1, 3]], r"values\[0\] must be concave"),
         ([[0, 1]], [[1, 2, 3]], "start at 0"),
-        ([[0, 1]], [[0, 1]], "worth of 0 to 2 items"),
+        ([[0, 1]], [[0, 1]], "values of 0 to 2 items"),
         ([[0, 0]], [[0, 1, 1]], "holds 0 more than once"),
         ([[-1]], [[0, 1]], r"sets\[0\] must hold whole numbers"),
         ([[0]], [], "one length"),

@@ -1,1 +1,8 @@
-"""The drivers of :mod:`nbopt.curvature`."""
+"""Monotone submodular maximization under a count, a budget or quotas.
+
+- `select` runs the chosen method, within the `limits`, and `assumptions` checks what its guarantee needs.
+- `search` has lazy greedy (`greedy_kernels`), local search by swaps (`swap_kernels`) and the upper bounds.
+- `decomposition` splits off an M-natural-concave part, and `distorted_greedy` reaches the curvature guarantee
+  with it, on the extensions of `multilinear_kernels`.
+- `usual_calls` makes the calls that `nbopt.precompile` compiles.
+"""

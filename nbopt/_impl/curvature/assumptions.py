@@ -6,103 +6,151 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbopt._core.errors import warn
-from nbopt._impl.curvature.search import Greedy
-from nbopt._impl.curvature.decomposition import Split, extract, last_gains
+from nbopt._impl.curvature.decomposition import Decomposition, extract, last_gains
+from nbopt._impl.curvature.limits import Limits
+from nbopt._impl.curvature.search import GreedyRun, gain_bounds
 from nbopt._impl.submodular.objectives.laminar import Laminar
 from nbopt._impl.submodular.point import Point
 from nbopt._impl.submodular.point_kernels import Difference
-from nbopt._impl.submodular.protocol import SUBMODULAR, Given
-from nbopt._impl.submodular.trials import can_undo, cannot_undo
-from nbopt._impl.submodular.witnesses import glance
+from nbopt._impl.submodular.protocol import SUBMODULAR, CheckedObjective
+from nbopt._impl.submodular.trials import no_decrease_message, supports_decrease
+from nbopt._impl.submodular.witnesses import spot_check
 
-# A root turns a rounding error of 1e-16 in a state into one of 1e-8.
+# A square root turns a rounding error of 1e-16 in a state into one of 1e-8.
 _TOLERANCE = 1e-7
 # Beyond this many items, a chain through all would cost a fair share of greedy's own time.
-_MOST_CHAINED = 1024
+_MAX_CHAIN_ITEMS = 1024
+# Within strict limits, the test of all pairs is skipped if it would take more gains than this.
+_MAX_PAIR_GAINS = 2048
 
 
-class Traits(NamedTuple):
+class Properties(NamedTuple):
     submodular: bool
     monotone: bool
 
 
-def traits_of(given: Given, run: Greedy) -> Traits:
-    """Go by what is declared, what greedy saw, and a quick check.
+def infer_properties(checked: CheckedObjective, run: GreedyRun) -> Properties:
+    """Decide from what is declared, from the gains that greedy saw, and from a spot check.
 
-    The bounds need monotonicity on sets twice as large as the chosen one, which strict limits keep from view.
+    An objective that declares only submodularity is monotone if every item gains beside all the others. That
+    test evaluates the full set, so it is not made under strict limits.
     """
-    declared, queue, limits = given.properties, run.queue, run.limits
+    declared, heap, limits = checked.properties, run.heap, run.limits
     submodular, monotone = bool(declared & (SUBMODULAR | {"k-submodular"})), "monotone" in declared
-    noise = _TOLERANCE * max(np.abs(queue.first_gains).max(), abs(run.choice.value))
+    tolerance = _TOLERANCE * max(np.abs(heap.first_gains).max(), abs(run.subset.value))
     if submodular:
         exact = monotone or (
-            not limits.strict and can_undo(given, 1) and last_gains(given.objective).min() >= -noise
+            not limits.strict
+            and supports_decrease(checked, 1)
+            and last_gains(checked.objective).min() >= -tolerance
         )
-        return Traits(True, bool(exact))
-    if given.is_built_in:
-        return Traits(False, monotone)
+        return Properties(True, bool(exact))
+    if checked.is_built_in:
+        return Properties(False, monotone)
     if limits.strict:
-        witness = glance(given.objective, limits.fits_alone().astype(np.int64), restrict=limits.packed)
+        witness = spot_check(
+            checked.objective, limits.fits_alone().astype(np.int64), restrict=limits.pack_in_order
+        )
     else:
-        longest = 2 * len(run.choice.items) + 1
-        bounds = np.ones(given.size, np.int64)
-        witness = glance(given.objective, bounds, restrict=lambda movers, beside: movers[:longest])
-    found, growth = witness("submodular"), 0.0 if limits.strict else _growth_along_all(given)
-    if found or max(queue.record[0]["growth"], growth) > noise:
+        longest = 2 * len(run.subset.items) + 1
+        bounds = np.ones(checked.size, np.int64)
+        witness = spot_check(checked.objective, bounds, restrict=lambda items, beside: items[:longest])
+    found = witness("submodular")
+    growth = _max_gain_increase_within(checked, limits) if limits.strict else _max_gain_increase(checked)
+    if found or max(heap.record[0]["growth"], growth) > tolerance:
         reason = found.reason if found else "an item gained more after others had been chosen"
         warn(f"objective is not submodular, so there is no guarantee and no bound: {reason}")
-        return Traits(False, monotone)
-    return Traits(True, monotone or (queue.gains.min() >= -noise and witness("monotone") is None))
+        return Properties(False, monotone)
+    return Properties(True, monotone or (heap.gains.min() >= -tolerance and witness("monotone") is None))
 
 
-def _growth_along_all(given: Given) -> float:
-    """Any two items meet on a chain through all of them, where sampling would miss a single pair."""
-    if given.is_users_class and given.size > _MOST_CHAINED:
+def _max_gain_increase(checked: CheckedObjective) -> float:
+    """The most by which an item gains more on a chain through all items than on the empty set.
+
+    Every pair of items meets on that chain, so it finds a single bad pair that sampling would miss.
+    """
+    if checked.is_user_class and checked.size > _MAX_CHAIN_ITEMS:
         return 0.0
-    point, items = Point(given.objective), np.arange(given.size)
+    point, items = Point(checked.objective), np.arange(checked.size)
     return float(-(point.gains(items) - point.move(items)).min())
 
 
-def checked_split(given: Given, concave: Given | str | None) -> Split:
+def _max_gain_increase_within(checked: CheckedObjective, limits: Limits) -> float:
+    """As `_max_gain_increase`, on sets within the limits, where no single chain holds every pair.
+
+    The items are cut into blocks that leave room for one more, and each later item is tried beside each
+    block. Under a count k that takes about ``n^2 / (2 (k - 1))`` gains.
+    """
+    items = later = np.flatnonzero(limits.fits_alone())
+    if limits.quota[-1] < 2 or len(items) > _MAX_PAIR_GAINS:
+        return 0.0
+    rounds, n_gains = [], 0
+    while len(later):
+        if (n_gains := n_gains + len(later)) > _MAX_PAIR_GAINS:
+            return 0.0
+        block = limits.pack_in_order(later, beside=later)
+        block = block if len(block) else later[:1]
+        later = np.setdiff1d(later, block)
+        rounds.append((block, later))
+    singleton_gains, increase = np.zeros(checked.size), 0.0
+    singleton_gains[items] = Point(checked.objective).gains(items)
+    for block, later in rounds:
+        point = Point(checked.objective)
+        gains = np.r_[point.move(block), gain_bounds(point, limits, block, later)]
+        increase = max(increase, float((gains - singleton_gains[np.r_[block, later]]).max()))
+    return increase
+
+
+def checked_decomposition(checked: CheckedObjective, concave: CheckedObjective | str | None) -> Decomposition:
     """Extract a concave part or take the user's, and refuse one that a quick check shows to be wrong."""
-    if not isinstance(concave, Given):
-        split = extract(given.objective, concave)
-        if concave != "hessian" or (given.is_built_in and not isinstance(given.objective, Laminar)):
-            return split
-    elif concave.size != given.size:
-        raise ValueError(f"concave has {concave.size} items, but objective has {given.size}")
-    elif not can_undo(concave, 1):
-        raise ValueError(f"{cannot_undo('concave')}, and the rounding needs that")
+    if not isinstance(concave, CheckedObjective):
+        decomposition = extract(checked.objective, concave)
+        if concave != "hessian" or (checked.is_built_in and not isinstance(checked.objective, Laminar)):
+            return decomposition
+    elif concave.size != checked.size:
+        raise ValueError(f"concave has {concave.size} items, but objective has {checked.size}")
+    elif not supports_decrease(concave, 1):
+        raise ValueError(f"{no_decrease_message('concave')}, and the rounding needs that")
     else:
-        split = Split(concave.objective)
-        if not isinstance(split.concave, Laminar):
-            _require_exchange(split.concave)
-    rest, items = Difference(given.objective, split.concave), np.arange(given.size)
-    noise, least = _TOLERANCE * np.abs(Point(given.objective).gains(items)).sum(), last_gains(rest)
-    if least.min() < -noise:
-        raise ValueError(f"objective less concave must be monotone, but item {least.argmin()} can lower it")
-    found = glance(rest, np.ones(given.size, np.int64))("submodular")
-    if found and found.values @ [1, -1, -1, 1] > noise:
+        decomposition = Decomposition(concave.objective)
+        if not isinstance(decomposition.concave, Laminar):
+            _require_exchange(decomposition.concave)
+    rest, items = Difference(checked.objective, decomposition.concave), np.arange(checked.size)
+    tolerance = _TOLERANCE * np.abs(Point(checked.objective).gains(items)).sum()
+    final_gains = last_gains(rest)
+    if final_gains.min() < -tolerance:
+        raise ValueError(
+            f"objective less concave must be monotone, but item {final_gains.argmin()} can lower it"
+        )
+    found = spot_check(rest, np.ones(checked.size, np.int64))("submodular")
+    if found and found.values @ [1, -1, -1, 1] > tolerance:
         raise ValueError(f"objective less concave must be submodular, but {found.reason}")
-    return split
+    return decomposition
 
 
 def _require_exchange(concave: Any) -> None:
-    """Beside any set, pairs overlap by 0 or more, and a triple's two least overlaps are equal."""
+    """Test a necessary condition for M-natural-concavity, at some random sets.
+
+    The overlap of two items is how much less one gains once the other is added. Every overlap must be
+    non-negative, and among any three items the two smallest overlaps must be equal.
+    """
     generator, n = np.random.default_rng(0), concave.size()
     for _ in range(16):
         order, point = generator.permutation(n), Point(concave)
         probes, others = order[: min(n, 3 + n // 4, 12)], order[min(n, 3 + n // 4, 12) :]
         reached = np.abs(point.move(others[: generator.integers(len(others) + 1)])).sum()
-        alone, overlaps = point.gains(probes), np.zeros((len(probes), len(probes)))
+        probe_gains, overlaps = point.gains(probes), np.zeros((len(probes), len(probes)))
         for row, e in enumerate(probes):
             point.move([e])
-            overlaps[row] = alone - point.gains(probes)
+            overlaps[row] = probe_gains - point.gains(probes)
             point.move([e], 0)
-        noise = _TOLERANCE * (reached + np.abs(alone).sum())
+        tolerance = _TOLERANCE * (reached + np.abs(probe_gains).sum())
         for group in (*permutations(range(len(probes)), 2), *permutations(range(len(probes)), 3)):
             i, j, *third = group
-            if overlaps[i, j] < (min(overlaps[i, third[0]], overlaps[j, third[0]]) if third else 0) - noise:
+            if (
+                overlaps[i, j]
+                < (min(overlaps[i, third[0]], overlaps[j, third[0]]) if third else 0) - tolerance
+            ):
                 items = sorted(probes[list(group)].tolist())
                 raise ValueError(
                     f"concave must be M-natural-concave, but the items {items} show that it is not"

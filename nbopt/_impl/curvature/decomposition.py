@@ -9,6 +9,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from nbopt._core.memory import require_memory
+from nbopt._impl.submodular.checked_fields import mark_checked
 from nbopt._impl.submodular.objectives.coverage import Coverage
 from nbopt._impl.submodular.objectives.facility_location import (
     FacilityLocation,
@@ -16,24 +17,26 @@ from nbopt._impl.submodular.objectives.facility_location import (
     from_dense,
     from_rows,
 )
-from nbopt._impl.submodular.objectives.laminar import Laminar, nest
+from nbopt._impl.submodular.objectives.laminar import Laminar, build_laminar
 from nbopt._impl.submodular.objectives.pairwise import Quadratic, from_pairs
 from nbopt._impl.submodular.point import Point
-from nbopt._impl.submodular.checked_fields import sealed
 from nbopt._types import Floats, Indices
 
-WAYS = ("linear", "coverage", "facility-location", "hessian")
-MOST_HESSIAN_ITEMS = 5000
-_LOCATIONS = (FacilityLocation, SparseFacilityLocation)
-_ANY_ONE = np.array([0.0, 1.0])
+DECOMPOSITIONS = ("linear", "coverage", "facility-location", "hessian")
+MAX_HESSIAN_ITEMS = 5000
+_FACILITY_LOCATIONS = (FacilityLocation, SparseFacilityLocation)
+_COVERED = np.array([0.0, 1.0])
 
 
-class Split(NamedTuple):
-    """h, and g as `whole` less the quadratic `less`. Without `whole`, g is only known as f less h."""
+class Decomposition(NamedTuple):
+    """``f = g + h``, where h is `concave` and g is `submodular` minus the quadratic `correction`, if any.
+
+    If `submodular` is ``None``, g is known only as ``f - h``.
+    """
 
     concave: Any
-    whole: Any = None
-    less: Quadratic | None = None
+    submodular: Any = None
+    correction: Quadratic | None = None
 
 
 def linear_function(slopes: Floats) -> Quadratic:
@@ -51,96 +54,110 @@ def last_gains(objective: Any) -> Floats:
     return -full_point(objective).gains(np.arange(objective.size()), 0)
 
 
-def extract(objective: Any, way: str | None) -> Split:
+def extract(objective: Any, kind: str | None) -> Decomposition:
     n = objective.size()
-    fitting = {
+    applicable = {
         "coverage": isinstance(objective, Coverage),
-        "facility-location": isinstance(objective, _LOCATIONS),
-        "hessian": isinstance(objective, Quadratic) and n <= MOST_HESSIAN_ITEMS,
+        "facility-location": isinstance(objective, _FACILITY_LOCATIONS),
+        "hessian": isinstance(objective, Quadratic) and n <= MAX_HESSIAN_ITEMS,
         "linear": True,
     }
-    if way is None and isinstance(objective, Laminar):
-        return Split(objective, linear_function(np.zeros(n)))
-    way = way or next(name for name in fitting if fitting[name])
-    if way == "hessian":
-        return _by_hessian(objective)
-    if not fitting[way]:
-        raise ValueError(f'concave="{way}" is only for the objective that {way.replace("-", "_")} builds')
-    if way == "linear":
+    if kind is None and isinstance(objective, Laminar):
+        return Decomposition(objective, linear_function(np.zeros(n)))
+    kind = kind or next(name for name in applicable if applicable[name])
+    if kind == "hessian":
+        return _decompose_by_hessian(objective)
+    if not applicable[kind]:
+        raise ValueError(f'concave="{kind}" is only for the objective that {kind.replace("-", "_")} builds')
+    if kind == "linear":
         slopes = last_gains(objective)
-        return Split(nest([], [], slopes), objective, linear_function(slopes))
-    return _by_cover(objective) if way == "coverage" else _by_clients(objective)
+        return Decomposition(build_laminar([], [], slopes), objective, linear_function(slopes))
+    return _decompose_coverage(objective) if kind == "coverage" else _decompose_facility_location(objective)
 
 
-def _by_cover(objective: Coverage) -> Split:
-    """The items that cover a point form a set. Keep, heaviest first, each set that crosses none kept."""
+def _decompose_coverage(objective: Coverage) -> Decomposition:
+    """Make h the coverage of those points whose sets of covering items form a laminar family.
+
+    The family is built greedily: each set is kept, heaviest first, if it crosses none that is kept already.
+    """
     n, weights = objective.size(), np.array(objective.weights)
     incidence = (np.ones(len(objective.points), bool), objective.points.astype(np.int64), objective.starts)
     by_point = sparse.csr_array(incidence, (n, len(weights))).tocsc()
-    alike: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
+    points_by_items: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
     for point, items in enumerate(np.split(by_point.indices, by_point.indptr[1:-1])):
         if len(items) and weights[point]:
-            alike[tuple(items.tolist())].append(point)
+            points_by_items[tuple(items.tolist())].append(point)
     sets: list[Indices] = []
-    tables, holders = [], defaultdict[int, list[int]](list)
-    for worth, members in sorted(
-        ((weights[points].sum(), key) for key, points in alike.items()), reverse=True
+    tables, sets_of_item = [], defaultdict[int, list[int]](list)
+    for weight, members in sorted(
+        ((weights[points].sum(), key) for key, points in points_by_items.items()), reverse=True
     ):
-        shared = Counter(j for item in members for j in holders[item])
+        shared = Counter(j for item in members for j in sets_of_item[item])
         if all(size in (len(members), len(sets[j])) for j, size in shared.items()):
             for item in members:
-                holders[item].append(len(sets))
+                sets_of_item[item].append(len(sets))
             sets.append(np.array(members))
-            tables.append(worth * _ANY_ONE)
-            weights[alike[members]] = 0
-    return Split(nest(sets, tables, np.zeros(n)), sealed(objective._replace(weights=weights)))
+            tables.append(weight * _COVERED)
+            weights[points_by_items[members]] = 0
+    return Decomposition(
+        build_laminar(sets, tables, np.zeros(n)), mark_checked(objective._replace(weights=weights))
+    )
 
 
-def _by_clients(objective: FacilityLocation | SparseFacilityLocation) -> Split:
-    """A client's least similarity comes with any item, and the lead of its best item with that item alone."""
-    n, service = objective.size(), full_point(objective).state
+def _decompose_facility_location(objective: FacilityLocation | SparseFacilityLocation) -> Decomposition:
+    """Move two parts of each client's value into h.
+
+    Any non-empty set earns the client's smallest similarity, and only its best item earns the margin between
+    its two largest. Then g is facility location on what lies between.
+    """
+    n, assignment = objective.size(), full_point(objective).state
     rest: FacilityLocation | SparseFacilityLocation
     if isinstance(objective, FacilityLocation):
-        require_memory(17 * objective.similarity.size, "The published method", "Use sparse similarities.")
-        least = np.minimum(objective.similarity.min(axis=0), service.second)
-        capped = np.minimum(objective.similarity, service.second)
-        rest = from_dense(np.subtract(capped, least, out=capped))
+        require_memory(17 * objective.similarity.size, "The curvature method", "Use sparse similarities.")
+        floors = np.minimum(objective.similarity.min(axis=0), assignment.second)
+        capped = np.minimum(objective.similarity, assignment.second)
+        rest = from_dense(np.subtract(capped, floors, out=capped))
     else:
         clients = objective.clients.astype(np.int64)
         rows = sparse.csr_array(
-            (objective.values, clients, objective.starts), (n, len(service.best)), copy=True
+            (objective.values, clients, objective.starts), (n, len(assignment.best)), copy=True
         )
-        least = np.minimum(rows.min(axis=0).toarray().ravel(), service.second)
-        rows.data = np.minimum(rows.data, service.second[clients]) - least[clients]
+        floors = np.minimum(rows.min(axis=0).toarray().ravel(), assignment.second)
+        rows.data = np.minimum(rows.data, assignment.second[clients]) - floors[clients]
         rest = from_rows(rows)
-    leads = np.bincount(service.owner, service.best - service.second, n).astype(float)
-    return Split(nest([np.arange(n)], [least.sum() * _ANY_ONE], leads), rest)
+    margins = np.bincount(assignment.best_item, assignment.best - assignment.second, n).astype(float)
+    return Decomposition(build_laminar([np.arange(n)], [floors.sum() * _COVERED], margins), rest)
 
 
-def _by_hessian(objective: Any) -> Split:
-    """Fit a tree of pair penalties, by complete linkage, below each pair's overlap beside all others."""
+def _decompose_by_hessian(objective: Any) -> Decomposition:
+    """Make h a quadratic whose pair penalties form a tree and are at most the pairs' overlaps.
+
+    The overlaps are taken beside all other items, and the tree is found by complete linkage.
+    """
     n = objective.size()
-    if n > MOST_HESSIAN_ITEMS:
-        raise ValueError(f'concave="hessian" takes at most {MOST_HESSIAN_ITEMS:,} items; got {n:,}')
+    if n > MAX_HESSIAN_ITEMS:
+        raise ValueError(f'concave="hessian" takes at most {MAX_HESSIAN_ITEMS:,} items; got {n:,}')
     slopes, overlaps = _last_overlaps(objective)
     sets, tables, penalties = [], [], np.zeros((n, n))
     if n > 1:
         pairs = squareform(np.minimum(overlaps, overlaps.T).clip(0), checks=False)
         merges = hierarchy.linkage(pairs.max() - pairs, "complete")
         shared = np.r_[np.zeros(n), pairs.max() - merges[:, 2]]
-        above, members = np.zeros(2 * n - 1), {e: np.array([e]) for e in range(n)}
+        parent_penalty, members = np.zeros(2 * n - 1), {e: np.array([e]) for e in range(n)}
         children = merges[:, :2].astype(np.int64)
-        above[children] = shared[n:, None]
+        parent_penalty[children] = shared[n:, None]
         for node, (left, right) in enumerate(children.tolist(), start=n):
             penalties[np.ix_(members[left], members[right])] = shared[node]
             members[node] = np.r_[members.pop(left), members.pop(right)]
-            if shared[node] > above[node]:
+            if shared[node] > parent_penalty[node]:
                 counts = np.arange(len(members[node]) + 1)
                 sets.append(members[node])
-                tables.append((shared[node] - above[node]) * counts * (2 * counts[-1] - counts - 1) / 2)
+                tables.append(
+                    (shared[node] - parent_penalty[node]) * counts * (2 * counts[-1] - counts - 1) / 2
+                )
     penalties += penalties.T
     as_quadratic = from_pairs(slopes + penalties.sum(axis=1), -sparse.csr_array(penalties))
-    return Split(nest(sets, tables, slopes), objective, as_quadratic)
+    return Decomposition(build_laminar(sets, tables, slopes), objective, as_quadratic)
 
 
 def _last_overlaps(objective: Any) -> tuple[Floats, Floats]:

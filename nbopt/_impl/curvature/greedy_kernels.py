@@ -1,4 +1,4 @@
-"""Lazy greedy: a heap of old gains, which submodularity makes upper bounds on the present ones."""
+"""Minoux's lazy greedy. By submodularity, an item's earlier gain is an upper bound on its present one."""
 
 from typing import Any, NamedTuple
 
@@ -6,89 +6,98 @@ import numpy as np
 
 from nbopt._compiler.jit import jit
 from nbopt._compiler.references import borrowed
-from nbopt._impl.curvature.limits_kernels import Room
-from nbopt._impl.submodular.point_kernels import tallied
+from nbopt._impl.curvature.limits_kernels import Remaining
+from nbopt._impl.submodular.point_kernels import count_gain
 from nbopt._types import Array, Floats, Indices
 
 # `growth` is the most by which a gain has risen, which submodularity forbids.
 _RECORD = np.dtype([("size", np.int64), ("n_seen", np.int64), ("n_picks", np.int64), ("growth", np.float64)])
 
 
-class Queue(NamedTuple):
-    """The candidates in a heap by gain over price, and what has been picked from it."""
+class LazyHeap(NamedTuple):
+    """The candidates in a max-heap by ``gain / denominator``, and the items picked from it so far."""
 
     items: Indices
     keys: Floats
-    prices: Floats
+    denominators: Floats
     first_gains: Floats  # of each item, before any pick
-    gains: Floats  # when it was last looked at
-    ages: Indices  # the number of picks at that time
+    gains: Floats  # as last evaluated
+    timestamps: Indices  # the number of picks at that time
     picks: Indices
     record: Array
 
 
 @jit
-def new_queue(items: Indices, prices: Floats) -> Queue:
-    """Start a queue, which takes over the array of candidate `items`."""
-    size, n, record = len(items), len(prices), np.zeros(1, _RECORD)
+def new_heap(items: Indices, denominators: Floats) -> LazyHeap:
+    """Start a heap, which takes ownership of the array of candidate `items`."""
+    size, n, record = len(items), len(denominators), np.zeros(1, _RECORD)
     record[0]["size"] = size
-    ages, picks = np.zeros(n, np.int64), np.zeros(size, np.int64)
-    return Queue(items, np.zeros(size), prices, np.zeros(n), np.zeros(n), ages, picks, record)
+    timestamps, picks = np.zeros(n, np.int64), np.zeros(size, np.int64)
+    return LazyHeap(items, np.zeros(size), denominators, np.zeros(n), np.zeros(n), timestamps, picks, record)
 
 
 @jit.generic
-def pick_lazily(
+def lazy_greedy_steps(
     objective: Any,
     state: Any,
     x: Indices,
-    room: Room,
-    queue: Queue,
-    least: float,
+    remaining: Remaining,
+    heap: LazyHeap,
+    min_gain: float,
     n_steps: int,
-    tally: Indices,
+    counters: Indices,
 ) -> bool:
-    """Pick items that gain more than `least`, with at most `n_steps` calls. Return whether that is done.
+    """Pick items that gain more than `min_gain`, in at most `n_steps` steps. Return whether it is done.
 
-    Among equal keys the first item wins, as in plain greedy.
+    Each pick maximises ``(f(S + e) - f(S)) / denominators[e]`` over the items that fit. The top of the heap
+    is picked if its gain is up to date, and is otherwise evaluated again. Among equal keys the first item
+    wins, as in plain greedy.
     """
-    objective, state, room, queue = borrowed(objective), borrowed(state), borrowed(room), borrowed(queue)
-    record = queue.record[0]
+    objective = borrowed(objective)
+    state = borrowed(state)
+    remaining = borrowed(remaining)
+    heap = borrowed(heap)
+    record = heap.record[0]
     for _ in range(n_steps):
         size, n_picks = record["size"], record["n_picks"]
-        if size == 0 or room.is_full():
+        if size == 0 or remaining.is_full():
             return True
         is_new = record["n_seen"] < size
-        place = record["n_seen"] if is_new else 0
-        e = queue.items[place]
-        if is_new or (queue.ages[e] < n_picks and room.fits(e)):
-            gain = tallied(objective.gain(state, e, x[e], x[e] + 1), e, tally)
+        position = record["n_seen"] if is_new else 0
+        e = heap.items[position]
+        if is_new or (heap.timestamps[e] < n_picks and remaining.fits(e)):
+            gain = count_gain(objective.gain(state, e, x[e], x[e] + 1), e, counters)
             if is_new:
-                queue.first_gains[e] = queue.gains[e] = gain
-            record["growth"] = max(record["growth"], gain - queue.gains[e])
-            queue.gains[e], queue.ages[e], queue.keys[place] = gain, n_picks, gain / queue.prices[e]
+                heap.first_gains[e] = heap.gains[e] = gain
+            record["growth"] = max(record["growth"], gain - heap.gains[e])
+            heap.gains[e], heap.timestamps[e], heap.keys[position] = (
+                gain,
+                n_picks,
+                gain / heap.denominators[e],
+            )
             record["n_seen"] += is_new
-            first = 0 if not is_new else size // 2 if place == size - 1 else -1
+            first = 0 if not is_new else size // 2 if position == size - 1 else -1
         else:
-            if room.fits(e):
-                if queue.gains[e] <= least:
+            if remaining.fits(e):
+                if heap.gains[e] <= min_gain:
                     return True
                 objective.move(state, e, x[e], x[e] + 1)
-                room.take(e, 1)
-                x[e], queue.picks[n_picks], record["n_picks"] = 1, e, n_picks + 1
+                remaining.take(e, 1)
+                x[e], heap.picks[n_picks], record["n_picks"] = 1, e, n_picks + 1
             size = record["size"] = size - 1
-            queue.items[0], queue.keys[0], first = queue.items[size], queue.keys[size], 0
-        for top in range(first, -1, -1):  # the whole heap, once every item has been seen
-            _sink(queue.keys, queue.items, size, top)
+            heap.items[0], heap.keys[0], first = heap.items[size], heap.keys[size], 0
+        for top in range(first, -1, -1):  # heapify, once every item has its first gain
+            _sift_down(heap.keys, heap.items, size, top)
     return False
 
 
 @jit.inline
-def _sink(keys: Floats, items: Indices, size: int, place: int) -> None:
-    key, item = keys[place], items[place]
-    while 2 * place + 1 < size:
-        child, other = 2 * place + 1, min(2 * place + 2, size - 1)
+def _sift_down(keys: Floats, items: Indices, size: int, position: int) -> None:
+    key, item = keys[position], items[position]
+    while 2 * position + 1 < size:
+        child, other = 2 * position + 1, min(2 * position + 2, size - 1)
         child += (keys[other] > keys[child]) | ((keys[other] == keys[child]) & (items[other] < items[child]))
         if key > keys[child] or (key == keys[child] and item < items[child]):
             break
-        keys[place], items[place], place = keys[child], items[child], child
-    keys[place], items[place] = key, item
+        keys[position], items[position], position = keys[child], items[child], child
+    keys[position], items[position] = key, item

@@ -7,24 +7,24 @@ from nbopt._types import Floats, Indices
 
 
 @jit.methods
-class Room(NamedTuple):
+class Remaining(NamedTuple):
     costs: Floats
     groups: Indices
-    places: Indices  # for each group, and last for all together
-    money: Floats  # one entry
+    quota: Indices  # for each group, and last for all together
+    budget: Floats  # one entry
 
     def is_full(self) -> bool:
-        return self.places[-1] <= 0
+        return self.quota[-1] <= 0
 
     def fits(self, e: int) -> bool:
-        return self.places[self.groups[e]] > 0 and self.costs[e] <= self.money[0]
+        return self.quota[self.groups[e]] > 0 and self.costs[e] <= self.budget[0]
 
-    def fits_for(self, e: int, leaving: int) -> bool:
-        has_place = self.places[self.groups[e]] > 0 or self.groups[e] == self.groups[leaving]
-        return has_place and self.costs[e] - self.costs[leaving] <= self.money[0]
+    def fits_in_place_of(self, e: int, leaving: int) -> bool:
+        has_place = self.quota[self.groups[e]] > 0 or self.groups[e] == self.groups[leaving]
+        return has_place and self.costs[e] - self.costs[leaving] <= self.budget[0]
 
     def take(self, e: int, count: int) -> None:
-        """Take an item in, or with a `count` of -1 let it go."""
-        self.places[self.groups[e]] -= count
-        self.places[-1] -= count
-        self.money[0] -= count * self.costs[e]
+        """Charge an item to the limits, or with a `count` of -1 refund it."""
+        self.quota[self.groups[e]] -= count
+        self.quota[-1] -= count
+        self.budget[0] -= count * self.costs[e]

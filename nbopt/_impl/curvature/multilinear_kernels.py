@@ -18,12 +18,14 @@ N_LEVELS = 256
 
 @jit.methods
 class CoverageExtension(NamedTuple):
+    """``F(p) = sum(weights[v] * (1 - prod(1 - p[e] for the items e that cover v)))``."""
+
     starts: Indices
     points: Array
     weights: Floats
 
     def start(self) -> tuple[Indices, Floats]:
-        """For each point: its items that are certain, and its weight times the chance of no other."""
+        """For each point: its number of certain items, and its weight times the chance of no other."""
         return np.zeros(len(self.weights), np.int64), self.weights.copy()
 
     def gain(self, state: tuple[Indices, Floats], e: int, old: float, new: float) -> float:
@@ -31,21 +33,22 @@ class CoverageExtension(NamedTuple):
         total = 0.0
         for point in self.points[self.starts[e] : self.starts[e + 1]]:
             total += missed[point] if n_certain[point] == (old == 1) else 0.0
-        return (new - old) * total / _doubt(old)
+        return (new - old) * total / _miss_probability(old)
 
     def move(self, state: tuple[Indices, Floats], e: int, old: float, new: float) -> None:
         n_certain, missed = state
         for point in self.points[self.starts[e] : self.starts[e + 1]]:
             n_certain[point] += int(new == 1) - int(old == 1)
-            missed[point] *= _doubt(new) / _doubt(old)
+            missed[point] *= _miss_probability(new) / _miss_probability(old)
 
 
 @jit.inline
-def _doubt(probability: float) -> float:
+def _miss_probability(probability: float) -> float:
+    """Return ``1 - probability``, or 1 for a certain item, which is counted apart to avoid dividing by 0."""
     return 1.0 if probability == 1 else 1 - probability
 
 
-class _Ranks(NamedTuple):
+class _RankedLists(NamedTuple):
     probabilities: Floats  # of each item; negative until it has been in a list
     lengths: Indices  # of each client's list of possible items, which falls by similarity
     items: Array
@@ -54,34 +57,37 @@ class _Ranks(NamedTuple):
 
 @jit.methods
 class LocationExtension(NamedTuple):
-    """Exact, for sparse rows or few items. `list_starts` are those of the transpose."""
+    """Exact facility location, for sparse rows or few items. `list_starts` are those of the transpose.
+
+    With a client's items in descending order of similarity s, it adds ``sum(s[i] * p[i] * prod(1 - p[:i]))``.
+    """
 
     starts: Indices
     clients: Array
     values: Floats
     list_starts: Indices
 
-    def start(self) -> _Ranks:
+    def start(self) -> _RankedLists:
         n, size = len(self.starts) - 1, len(self.values)
         lengths = np.zeros(len(self.list_starts) - 1, np.int64)
-        return _Ranks(np.full(n, -1.0), lengths, np.empty(size, np.uint32), np.empty(size))
+        return _RankedLists(np.full(n, -1.0), lengths, np.empty(size, np.uint32), np.empty(size))
 
-    def gain(self, state: _Ranks, e: int, old: float, new: float) -> float:
+    def gain(self, state: _RankedLists, e: int, old: float, new: float) -> float:
         total = 0.0
         for entry in range(self.starts[e], self.starts[e + 1]):
             client, value, unserved = self.clients[entry], self.values[entry], 1.0
             first = self.list_starts[client]
             for rank in range(first, first + state.lengths[client]):
                 if state.items[rank] != e:
-                    best_chance = unserved * state.probabilities[state.items[rank]]
-                    total += best_chance * max(value - state.values[rank], 0.0)
-                    unserved -= best_chance
+                    probability_best = unserved * state.probabilities[state.items[rank]]
+                    total += probability_best * max(value - state.values[rank], 0.0)
+                    unserved -= probability_best
                     if unserved < 1e-13:
                         break
             total += unserved * value
         return (new - old) * total
 
-    def move(self, state: _Ranks, e: int, old: float, new: float) -> None:
+    def move(self, state: _RankedLists, e: int, old: float, new: float) -> None:
         if state.probabilities[e] < 0:
             for entry in range(self.starts[e], self.starts[e + 1]):
                 client, value = self.clients[entry], self.values[entry]
@@ -96,10 +102,10 @@ class LocationExtension(NamedTuple):
 
 
 @jit.methods
-class LevelledExtension(NamedTuple):
-    """Dense facility location with each client's values rounded down to multiples of its `steps`.
+class QuantizedExtension(NamedTuple):
+    """Dense facility location with each client's similarities rounded down to multiples of its `steps`.
 
-    Probabilities may only rise. The state is what each level would add to each client, on average.
+    Probabilities may only rise. The state is, for each client and level s, ``E max(s - best similarity, 0)``.
     """
 
     levels: Array
@@ -108,23 +114,23 @@ class LevelledExtension(NamedTuple):
     def start(self) -> Floats:
         return np.outer(self.steps, np.arange(N_LEVELS))
 
-    def gain(self, worth: Floats, e: int, old: float, new: float) -> float:
+    def gain(self, expected_gains: Floats, e: int, old: float, new: float) -> float:
         total = 0.0
         for client in range(len(self.steps)):
-            total += worth[client, self.levels[e, client]]
-        return (new - old) * total / _doubt(old)
+            total += expected_gains[client, self.levels[e, client]]
+        return (new - old) * total / _miss_probability(old)
 
-    def move(self, worth: Floats, e: int, old: float, new: float) -> None:
-        chance = (new - old) / _doubt(old)
+    def move(self, expected_gains: Floats, e: int, old: float, new: float) -> None:
+        probability = (new - old) / _miss_probability(old)
         for client in range(len(self.steps)):
-            own = worth[client, self.levels[e, client]]
+            own = expected_gains[client, self.levels[e, client]]
             for level in range(N_LEVELS):
-                worth[client, level] -= chance * min(worth[client, level], own)
+                expected_gains[client, level] -= probability * min(expected_gains[client, level], own)
 
 
 @jit.methods
 class SampledExtension(NamedTuple):
-    """The mean over some sets. A set holds an item whose probability is above its threshold for it."""
+    """The mean over some fixed random sets, each of which holds e if ``p[e] > thresholds[e, set]``."""
 
     objective: Any
     thresholds: Floats  # items by sets
@@ -149,19 +155,19 @@ class SampledExtension(NamedTuple):
 
 @jit.generic
 def _fresh_states(objective: Any, count: int) -> Any:
-    return _portable([objective.start() for _ in range(count)])
+    return _typed_list([objective.start() for _ in range(count)])
 
 
-def _portable(states: list[Any]) -> Any:
+def _typed_list(states: list[Any]) -> Any:
     """A list that passes from one kernel to the next without being converted."""
     return states
 
 
-overload(_portable, strict=False)(lambda states: lambda states: List(states))
+overload(_typed_list, strict=False)(lambda states: lambda states: List(states))
 
 
 @jit.generic
-def raise_to(extension: Any, state: Any, probabilities: Floats) -> None:
+def move_to_probabilities(extension: Any, state: Any, probabilities: Floats) -> None:
     """Move a fresh state to these probabilities."""
     for e in range(len(probabilities)):
         if probabilities[e] > 0:

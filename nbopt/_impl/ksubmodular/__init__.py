@@ -1,1 +1,7 @@
-"""The drivers of :mod:`nbopt.ksubmodular`."""
+"""Offline and online k-submodular maximization.
+
+- `offline` labels the items of one objective, by the rules and the polish of `offline_kernels`.
+- `online` is the learner's public class, and `online_kernels` plays its rounds.
+- `game_kernels` solves one item's selection game, by Blackwell approachability.
+- `usual_calls` makes the calls that `nbopt.precompile` compiles.
+"""

@@ -9,66 +9,76 @@ import numpy as np
 
 from nbopt._compiler.jit import jit
 from nbopt._compiler.references import borrowed
-from nbopt._impl.submodular.point_kernels import NOISE, tallied
+from nbopt._impl.submodular.point_kernels import RELATIVE_NOISE, count_gain
 from nbopt._numeric.random_streams import pick
 from nbopt._numeric.sort import sort_pairs
 from nbopt._types import Array, Floats, Indices
 
-# What a pass has seen: the scale of the gains, and the first item whose gains the formulas do not allow.
-WATCH = np.dtype([("scale", np.float64), ("refused", np.int64), ("least", np.float64), ("next", np.float64)])
+# The scale of the gains so far, and the first item whose gains contradict k-submodularity or monotonicity, or
+# -1, with its two smallest gains.
+VIOLATION = np.dtype(
+    [("scale", np.float64), ("item", np.int64), ("smallest", np.float64), ("second", np.float64)]
+)
 
 _label_gains = jit.optional_method("label_gains")
 
 
 @jit.helper
-def new_watch() -> Array:
-    watch = np.zeros(1, WATCH)
-    watch[0]["refused"] = -1
-    return watch
+def new_violation() -> Array:
+    violation = np.zeros(1, VIOLATION)
+    violation[0]["item"] = -1
+    return violation
 
 
 @jit.inline
-def find_gains(objective: Any, state: Any, e: int, old: int, gains: Floats, tally: Indices) -> None:
+def all_label_gains(objective: Any, state: Any, e: int, old: int, gains: Floats, counters: Indices) -> None:
     """Write the gain of each label for an item that has the label `old`."""
     if not _label_gains(objective, state, e, old, gains):
         for i in range(len(gains)):
             gains[i] = objective.gain(state, e, old, i + 1) if i + 1 != old else 0.0
     for i in range(len(gains)):
-        gains[i] = tallied(gains[i], e, tally)
+        gains[i] = count_gain(gains[i], e, counters)
 
 
 @jit.inline
-def two_least(values: Floats) -> tuple[int, float]:
-    """The place of the least value, and the least of the others."""
-    place, second = 0, np.inf
+def two_smallest(values: Floats) -> tuple[int, float]:
+    """Return the index of the smallest value, and the second smallest value."""
+    index, second = 0, np.inf
     for i in range(1, len(values)):
-        second = min(second, max(values[i], values[place]))
-        place = i if values[i] < values[place] else place
-    return place, second
+        second = min(second, max(values[i], values[index]))
+        index = i if values[i] < values[index] else index
+    return index, second
 
 
 @jit.inline
-def largest(values: Floats) -> int:
-    place = 0
+def argmax(values: Floats) -> int:
+    index = 0
     for i in range(1, len(values)):
-        place = i if values[i] > values[place] else place
-    return place
+        index = i if values[i] > values[index] else index
+    return index
 
 
 @jit.inline
-def inspect(gains: Floats, e: int, value: float, monotone: bool, watch: Array) -> None:
-    """Note an unlabelled item whose gains are negative: one of them if `monotone`, else the sum of two."""
-    seen = watch[0]
-    place, second = two_least(gains)
-    seen["scale"] = max(seen["scale"], abs(value), gains[largest(gains)])
-    if gains[place] + (0.0 if monotone else second) < -NOISE * seen["scale"] and seen["refused"] < 0:
-        seen["refused"], seen["least"], seen["next"] = e, gains[place], second
+def check_gains(gains: Floats, e: int, value: float, monotone: bool, violation: Array) -> None:
+    """Record an unlabelled item with a negative gain if `monotone`, or else with a negative sum of two."""
+    record = violation[0]
+    index, second = two_smallest(gains)
+    record["scale"] = max(record["scale"], abs(value), gains[argmax(gains)])
+    if (
+        gains[index] + (0.0 if monotone else second) < -RELATIVE_NOISE * record["scale"]
+        and record["item"] < 0
+    ):
+        record["item"], record["smallest"], record["second"] = e, gains[index], second
 
 
 @jit.helper
-def offline_law(gains: Floats, monotone: bool, p: Floats, keys: Floats, order: Indices) -> None:
-    """Write Iwata, Tanigawa and Yoshida's probabilities to `p`. The last two arrays are scratch."""
-    k, top = len(gains), largest(gains)
+def label_probabilities(gains: Floats, monotone: bool, p: Floats, keys: Floats, order: Indices) -> None:
+    """Write Iwata, Tanigawa and Yoshida's probabilities to `p`. The last two arrays are scratch.
+
+    If `monotone`, they are proportional to ``gains ** (k - 1)``. Otherwise one positive gain is certain, two
+    share in proportion, and more get 1/2, 1/4, ... in descending order, with the last two equal.
+    """
+    k, top = len(gains), argmax(gains)
     n_positive = 0
     for i in range(k):
         p[i] = 0.0
@@ -91,7 +101,7 @@ def offline_law(gains: Floats, monotone: bool, p: Floats, keys: Floats, order: I
 
 
 @jit.generic
-def label(
+def assign_labels(
     objective: Any,
     state: Any,
     x: Indices,
@@ -102,20 +112,20 @@ def label(
     start: int,
     stop: int,
     stream: Array,
-    watch: Array,
-    tally: Indices,
+    violation: Array,
+    counters: Indices,
 ) -> float:
     """Label some items, by the largest gain or at random. Return the new `value`."""
     objective, state = borrowed(objective), borrowed(state)
     gains, p, keys = np.empty(n_labels), np.empty(n_labels), np.empty(n_labels)
     order = np.empty(n_labels, np.int64)
     for e in range(start, stop):
-        find_gains(objective, state, e, x[e], gains, tally)
-        inspect(gains, e, value, monotone, watch)
+        all_label_gains(objective, state, e, x[e], gains, counters)
+        check_gains(gains, e, value, monotone, violation)
         if greedy:
-            choice = largest(gains)
+            choice = argmax(gains)
         else:
-            offline_law(gains, monotone, p, keys, order)
+            label_probabilities(gains, monotone, p, keys, order)
             choice = pick(stream, p)
         objective.move(state, e, x[e], choice + 1)
         x[e] = choice + 1
@@ -125,15 +135,22 @@ def label(
 
 @jit.generic
 def relabel(
-    objective: Any, state: Any, x: Indices, n_labels: int, least: float, start: int, stop: int, tally: Indices
+    objective: Any,
+    state: Any,
+    x: Indices,
+    n_labels: int,
+    min_gain: float,
+    start: int,
+    stop: int,
+    counters: Indices,
 ) -> float:
-    """Give some items their best labels, where that gains more than `least`. Return the gain."""
+    """Give some items their best labels, where that gains more than `min_gain`. Return the gain."""
     objective, state = borrowed(objective), borrowed(state)
     gains, gained = np.empty(n_labels), 0.0
     for e in range(start, stop):
-        find_gains(objective, state, e, x[e], gains, tally)
-        choice = largest(gains)
-        if gains[choice] > least and choice + 1 != x[e]:
+        all_label_gains(objective, state, e, x[e], gains, counters)
+        choice = argmax(gains)
+        if gains[choice] > min_gain and choice + 1 != x[e]:
             objective.move(state, e, x[e], choice + 1)
             x[e] = choice + 1
             gained += gains[choice]

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from operator import length_hint
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from nbopt._core.progress import progress_bar, slices
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.storable import storable
 from nbopt._impl.ksubmodular import online_kernels as rounds
-from nbopt._impl.ksubmodular.offline import read_labels, require_allowed_gains
-from nbopt._impl.ksubmodular.offline_kernels import new_watch
-from nbopt._impl.submodular.point_kernels import new_tally
-from nbopt._impl.submodular.protocol import Given, accept
+from nbopt._impl.ksubmodular.offline import raise_on_violation, read_labels
+from nbopt._impl.ksubmodular.offline_kernels import new_violation
+from nbopt._impl.submodular.point_kernels import new_counters
+from nbopt._impl.submodular.protocol import CheckedObjective, check_objective
 from nbopt._impl.submodular.trials import try_methods
+from nbopt._impl.submodular.types import Objective, ObjectiveSequence
 from nbopt._numeric.random_streams import new_stream
 from nbopt._types import Array, Floats, Indices
 
@@ -34,16 +35,16 @@ storable(
     "n_learners",
     "regrets",
     "directions",
-    "lengths",
-    "earnings",
     "probabilities",
     "labels",
-    "advantages",
-    "shortfall",
-    "clock",
     "stream",
     "log",
-)(rounds.Learner)
+    lengths="gradient_norms",
+    earnings="cumulative_gains",
+    advantages="mixture_regrets",
+    shortfall="mixing_loss",
+    clock="round_state",
+)(rounds.LearnerState)
 
 
 @storable("ksubmodular.OnlineMaximizer", "_learner", "_order")
@@ -60,18 +61,23 @@ class OnlineMaximizer:
     n_items : int
         The size n of every objective.
     n_labels : int
-        k. At least 2, or 1 if `monotone`.
+        The number k of labels. It must be at least 2, or 1 if `monotone`.
     monotone : bool, default=False
         Whether no gain is ever negative. That raises the guarantee from 1/2 to k / (2k - 1).
-    method : {"combined", "approachability"}, default="combined"
-        "approachability" is Soma's learner, which aims at the guarantee and no higher. "combined" runs a
-        second learner beside it, which follows each item's best label so far, and plays the one that has done
-        better.
-    direction : {"regret-matching", "gradient"}, default="regret-matching"
+    method : {"combined", "approachability", "published"}, default="combined"
+        "approachability" is Soma's learner, which aims at the guarantee and no higher. "published" is the
+        same with the paper's `direction`. "combined" also runs follow-the-leader, in which each item plays
+        its best label so far, and favours the learner that has done better.
+    direction : {"regret-matching", "gradient"}, optional
         How the approachability learner chooses its halfspace: by its positive regrets, or by online gradient
-        ascent, as in the paper. Neither needs a step size or the scale of the gains.
+        ascent, as in the paper. Neither needs a step size or the scale of the gains. By default it is
+        "gradient" for "published", and otherwise "regret-matching".
     random_state : int or numpy.random.Generator, optional
         Fixes the proposals.
+
+    See Also
+    --------
+    maximize : Label the items of one known objective.
 
     Examples
     --------
@@ -92,30 +98,32 @@ class OnlineMaximizer:
         n_labels: int,
         *,
         monotone: bool = False,
-        method: str = "combined",
-        direction: str = "regret-matching",
+        method: Literal["combined", "approachability", "published"] = "combined",
+        direction: Literal["regret-matching", "gradient"] | None = None,
         random_state: RandomState = None,
     ) -> None:
         self.n_items = checks.integer(n_items, "n_items", at_least=1)
         self.n_labels, self.monotone = read_labels(n_labels, monotone)
-        self.method = checks.option(method, "method", ("combined", "approachability"))
+        self.method = checks.option(method, "method", ("combined", "approachability", "published"))
+        if direction is None:
+            direction = "gradient" if method == "published" else "regret-matching"
         self.direction = checks.option(direction, "direction", ("regret-matching", "gradient"))
         n, k = self.n_items, self.n_labels
         require_memory(48 * n * k, f"A learner of {n:,} items and {k:,} labels", "Use fewer of either.")
         self._order: str | None = None
-        self._learner = rounds.Learner(
+        self._learner = rounds.LearnerState(
             monotone=self.monotone,
             by_gradient=direction == "gradient",
             n_learners=2 if method == "combined" else 1,
             regrets=np.zeros((n, k)),
             directions=np.zeros((n, k)),
-            lengths=np.zeros(n),
-            earnings=np.zeros((n, k)),
+            gradient_norms=np.zeros(n),
+            cumulative_gains=np.zeros((n, k)),
             probabilities=np.zeros((n, k)),
             labels=np.zeros((2, n), np.int64),
-            advantages=np.zeros(2),
-            shortfall=np.zeros(1),
-            clock=np.array([0, rounds.NOT_PROPOSED], np.int64),
+            mixture_regrets=np.zeros(2),
+            mixing_loss=np.zeros(1),
+            round_state=np.array([0, rounds.NOT_PROPOSED], np.int64),
             stream=new_stream(draw_seed(random_state), 0),
             log=np.zeros((0, 4)),
         )
@@ -136,20 +144,20 @@ class OnlineMaximizer:
     @property
     def n_rounds(self) -> int:
         """The number of updates so far."""
-        return int(self._learner.clock[rounds.N_ROUNDS])
+        return int(self._learner.round_state[rounds.N_ROUNDS])
 
     @property
     def guarantee(self) -> float:
         """The share of the best fixed labelling's reward against which regret is measured."""
-        return rounds.ratio(self.n_labels, self.monotone)
+        return rounds.approximation_ratio(self.n_labels, self.monotone)
 
     def propose(self) -> Indices:
         """Return this round's labels, from 1 to k, with shape (n,). They stay until the update."""
-        self._make_room(1)
+        self._reserve_history(1)
         rounds.propose(self._learner)
-        return self._learner.labels[self._learner.clock[rounds.PLAYED]].copy()
+        return self._learner.labels[self._learner.round_state[rounds.PLAYED]].copy()
 
-    def update(self, objective: Any) -> float:
+    def update(self, objective: Objective) -> float:
         """Learn from this round's objective, and return its value at the proposed labels.
 
         Parameters
@@ -163,16 +171,16 @@ class OnlineMaximizer:
             If nothing has been proposed, or if the objective has another size or other names for its items,
             or shows gains that its kind does not allow. The learner is then unchanged.
         """
-        if self._learner.clock[rounds.PLAYED] == rounds.NOT_PROPOSED:
-            raise ValueError("update needs labels to judge; call propose first, in every round")
-        given, (gains, watch, tally) = self._checked(objective), self._scratch()
-        order = self._order_of(given.items.index)
-        rounds.update(given.objective, self._learner, gains, watch, tally)
-        require_allowed_gains(watch, tally, self.monotone)
+        if self._learner.round_state[rounds.PLAYED] == rounds.NOT_PROPOSED:
+            raise ValueError("update needs labels to evaluate; call propose first, in every round")
+        checked, (gains, violation, counters) = self._checked(objective), self._scratch()
+        order = self._order_of(checked.items.index)
+        rounds.update(checked.objective, self._learner, gains, violation, counters)
+        raise_on_violation(violation, counters, self.monotone)
         self._order = order
         return float(self._learner.log[self.n_rounds - 1, rounds.REWARD])
 
-    def run(self, sequence: Any, *, progress: bool = False) -> Floats:
+    def run(self, sequence: Iterable[Objective] | ObjectiveSequence, *, progress: bool = False) -> Floats:
         """Propose and update for each objective of a stored sequence, and return the rewards.
 
         The result is that of the same calls one by one. If a round is refused, those before it have been
@@ -204,13 +212,15 @@ class OnlineMaximizer:
         require_memory(64 * length, f"The history of {length:,} rounds", "Play fewer.")
         for t in {0, length - 1} if length else ():
             self._checked(try_method(sequence, "at", t))
-        self._make_room(length)
-        gains, watch, tally = self._scratch()
+        self._reserve_history(length)
+        gains, violation, counters = self._scratch()
         with progress_bar(progress, length, "rounds") as advance:
             for start, stop in slices(length):
-                if (t := rounds.play(sequence, start, stop, self._learner, gains, watch, tally)) < stop:
+                if (
+                    t := rounds.play(sequence, start, stop, self._learner, gains, violation, counters)
+                ) < stop:
                     self._checked(sequence.at(t))
-                    require_allowed_gains(watch, tally, self.monotone)
+                    raise_on_violation(violation, counters, self.monotone)
                 advance(stop - start)
 
     def history(self) -> "xarray.Dataset":
@@ -226,19 +236,21 @@ class OnlineMaximizer:
         """
         import xarray
 
-        columns = {"reward": rounds.REWARD, "approachability": rounds.APPROACHER}
+        columns = {"reward": rounds.REWARD, "approachability": rounds.APPROACHABILITY}
         columns |= {"leader": rounds.LEADER} if self.method == "combined" else {}
         columns |= {"regret_bound": rounds.REGRET_BOUND}
         log = self._learner.log[: self.n_rounds]
         variables = {name: ("round", log[:, column].copy()) for name, column in columns.items()}
         return xarray.Dataset(variables, {"round": np.arange(1, len(log) + 1)}, {"guarantee": self.guarantee})
 
-    def _checked(self, objective: Any) -> Given:
-        given = accept(objective)
-        if given.size != self.n_items:
-            raise ValueError(f"objective has {given.size} items, but the learner has n_items={self.n_items}")
-        try_methods(given, self.n_labels, n_labels=self.n_labels, by_shape=True)
-        return given
+    def _checked(self, objective: Any) -> CheckedObjective:
+        checked = check_objective(objective)
+        if checked.size != self.n_items:
+            raise ValueError(
+                f"objective has {checked.size} items, but the learner has n_items={self.n_items}"
+            )
+        try_methods(checked, self.n_labels, n_labels=self.n_labels, by_shape=True)
+        return checked
 
     def _order_of(self, names: Any) -> str | None:
         """A digest of the items' names, which must stay in one order since the learner goes by position."""
@@ -250,9 +262,9 @@ class OnlineMaximizer:
         return order
 
     def _scratch(self) -> tuple[Floats, Array, Indices]:
-        return np.empty((2, self.n_items, self.n_labels)), new_watch(), new_tally()
+        return np.empty((2, self.n_items, self.n_labels)), new_violation(), new_counters()
 
-    def _make_room(self, n_more: int) -> None:
+    def _reserve_history(self, n_more: int) -> None:
         log = self._learner.log
         if self.n_rounds + n_more > len(log):
             self._learner = self._learner._replace(log=np.pad(log, [(0, max(n_more, len(log))), (0, 0)]))

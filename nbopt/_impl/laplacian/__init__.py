@@ -6,4 +6,5 @@
   `augmented_lagrangian`. The last two share `prox_kernels`, and `min_norm_point` handles oracle edges.
 - `reachability` decides feasibility, with `max_flow`.
 - The applications are `learning` (with `tie_breaking`), `centrality`, `spectrum` and `cuts`.
+- `usual_calls` makes the calls that `nbopt.precompile` compiles.
 """

@@ -4,60 +4,61 @@ import math
 from typing import Any, NamedTuple
 
 from nbopt._compiler.jit import jit
-from nbopt._impl.submodular.point_kernels import tallied
+from nbopt._impl.submodular.point_kernels import count_gain
 from nbopt._types import Indices
 
 _GOLDEN = (3 - math.sqrt(5)) / 2
 
 
 @jit.methods
-class Line(NamedTuple):
-    """The objective along coordinate `e`, through a state in which that is `anchor`."""
+class AxisRestriction(NamedTuple):
+    """The objective as a function of coordinate `e`, from a state in which that is at `current`."""
 
     objective: Any
     state: Any
     e: int
-    anchor: int
-    tally: Indices
+    current: int
+    counters: Indices
 
-    def at(self, t: int) -> float:
-        """The value at `t`, less the value at the anchor."""
-        if t == self.anchor:
+    def gain_to(self, t: int) -> float:
+        """The value at level `t` minus the value at the current level."""
+        if t == self.current:
             return 0.0
-        return tallied(self.objective.gain(self.state, self.e, self.anchor, t), self.e, self.tally)
+        return count_gain(self.objective.gain(self.state, self.e, self.current, t), self.e, self.counters)
 
-    def go(self, t: int) -> None:
-        if t != self.anchor:
-            self.objective.move(self.state, self.e, self.anchor, t)
+    def move_to(self, t: int) -> None:
+        if t != self.current:
+            self.objective.move(self.state, self.e, self.current, t)
 
 
 @jit.helper
-def turning_point(a: Line, b: Line | None, low: int, high: int, pivot: int) -> int:
-    """The first t from `low` at which the next unit no longer pays, or `high`. It starts at `pivot`.
+def golden_section(a: AxisRestriction, b: AxisRestriction | None, low: int, high: int, pivot: int) -> int:
+    """The first t from `low` at which the next unit's gain is not positive, or else `high`.
 
-    Without `b` that is the top of a concave `a`. With it, the unit's gain on `a` counts once for each unit
-    above, and its loss on `b` once for each unit up to it.
+    Without `b` the gain is ``a(t + 1) - a(t)``, so the result maximises a concave `a`. With `b` it is
+    ``(high - t - 1) * (a(t + 1) - a(t)) + (t + 1) * (b(t + 1) - b(t))``, whose root the bisection rule needs.
+    The search starts at `pivot`.
 
-    Golden sections compare distant points until the very end. A unit's gain, as the difference of two
-    values, is lost in rounding when the bound is large.
+    Golden sections compare distant points until the very end. That matters because a single unit's gain, as a
+    difference of two values, is lost to rounding when the bound is large.
     """
     bound = high
-    a_pivot, b_pivot = a.at(pivot), 0.0 if b is None else b.at(pivot)
+    a_pivot, b_pivot = a.gain_to(pivot), 0.0 if b is None else b.gain_to(pivot)
     while low < high:
         upwards = high - pivot >= pivot - low
         step = max(int(_GOLDEN * max(high - pivot, pivot - low)), 1)
         other = pivot + step if upwards else pivot - step
-        a_other, b_other = a.at(other), 0.0 if b is None else b.at(other)
+        a_other, b_other = a.gain_to(other), 0.0 if b is None else b.gain_to(other)
         left = min(pivot, other)
-        worth = a_other - a_pivot
+        slope = a_other - a_pivot
         if b is not None:
-            worth = (bound - left - 1) * worth + (left + 1) * (b_other - b_pivot)
-        pays = (worth if upwards else -worth) > 0
-        if pays:
+            slope = (bound - left - 1) * slope + (left + 1) * (b_other - b_pivot)
+        is_rising = (slope if upwards else -slope) > 0
+        if is_rising:
             low = left + 1
         else:
             high = left + step - 1
-        if pays == upwards:
+        if is_rising == upwards:
             pivot, a_pivot, b_pivot = other, a_other, b_other
     return low
 

@@ -1,50 +1,54 @@
-"""The rules by which double greedy settles a coordinate. Each is a class, so it compiles only if used.
+"""The rules by which double greedy sets one coordinate. Each is a class, so it compiles only if it is used.
 
-``choose(a, b, bound, stream)`` sees the coordinate through the lower point, `a`, where it is 0, and through
-the upper point, `b`, where it is `bound`. It returns the level that both take.
+In ``choose(a, b, bound, stream)``, a(t) is the objective along the coordinate through the lower point, where
+it is 0, and b(t) that through the upper point, where it is `bound`. It returns the level that both take.
 """
 
 from typing import NamedTuple
 
 from nbopt._compiler.jit import jit
-from nbopt._impl.lattice.line_search_kernels import Line, grid_point, turning_point
+from nbopt._impl.lattice.line_search_kernels import AxisRestriction, golden_section, grid_point
 from nbopt._impl.lattice.sampling_kernels import binomial, gamma
 from nbopt._numeric.random_streams import uniform
 from nbopt._types import Array, Floats, Indices
 
 
 @jit.inline
-def goes_up(stream: Array, up: float, down: float) -> bool:
-    """Toss a coin in proportion to the positive parts of two gains."""
+def choose_up(stream: Array, up: float, down: float) -> bool:
+    """Return true with the probability ``up / (up + down)``, counting a negative gain as 0."""
     return down <= 0 or (up > 0 and uniform(stream) * (up + down) < up)
 
 
 @jit.methods
 class Plain(NamedTuple):
-    """A unit at a time."""
+    """The rule of Buchbinder and others, a unit at a time.
+
+    It raises the lower level l or lowers the upper level u, with odds of ``a(l + 1) - a(l)`` to
+    ``b(u - 1) - b(u)``.
+    """
 
     unused: int = 0
 
-    def choose(self, a: Line, b: Line, bound: int, stream: Array) -> int:
+    def choose(self, a: AxisRestriction, b: AxisRestriction, bound: int, stream: Array) -> int:
         low, high, a_low, b_high = 0, bound, 0.0, 0.0
-        a_next, b_next = a.at(1), b.at(bound - 1)
+        a_next, b_next = a.gain_to(1), b.gain_to(bound - 1)
         while low < high:
-            if goes_up(stream, a_next - a_low, b_next - b_high):
+            if choose_up(stream, a_next - a_low, b_next - b_high):
                 low += 1
-                a_low, a_next = a_next, a.at(min(low + 1, bound))
+                a_low, a_next = a_next, a.gain_to(min(low + 1, bound))
             else:
                 high -= 1
-                b_high, b_next = b_next, b.at(max(high - 1, 0))
+                b_high, b_next = b_next, b.gain_to(max(high - 1, 0))
         return low
 
 
 @jit.methods
 class Binary(NamedTuple):
-    """Parts of 1, 2, 4 and so on, and a remainder, the largest first."""
+    """Ene and Nguyen's reduction: the plain rule in steps of 1, 2, 4, ... and a remainder, largest first."""
 
     unused: int = 0
 
-    def choose(self, a: Line, b: Line, bound: int, stream: Array) -> int:
+    def choose(self, a: AxisRestriction, b: AxisRestriction, bound: int, stream: Array) -> int:
         power = 1
         while 4 * power - 1 <= bound:
             power *= 2
@@ -55,8 +59,8 @@ class Binary(NamedTuple):
                 part, remainder = remainder, 0
             else:
                 part, power = power, power // 2
-            a_next, b_next = a.at(low + part), b.at(high - part)
-            if goes_up(stream, a_next - a_low, b_next - b_high):
+            a_next, b_next = a.gain_to(low + part), b.gain_to(high - part)
+            if choose_up(stream, a_next - a_low, b_next - b_high):
                 low, a_low = low + part, a_next
             else:
                 high, b_high = high - part, b_next
@@ -65,36 +69,45 @@ class Binary(NamedTuple):
 
 @jit.methods
 class Corner(NamedTuple):
-    """Nothing, or all."""
+    """The plain rule with one step of the whole bound, so the level is 0 or `bound`."""
 
     unused: int = 0
 
-    def choose(self, a: Line, b: Line, bound: int, stream: Array) -> int:
-        return bound if goes_up(stream, a.at(bound), b.at(0)) else 0
+    def choose(self, a: AxisRestriction, b: AxisRestriction, bound: int, stream: Array) -> int:
+        return bound if choose_up(stream, a.gain_to(bound), b.gain_to(0)) else 0
 
 
 @jit.methods
 class Bisection(NamedTuple):
-    """The point at which the weighted gains of the two sides balance, rounded at random."""
+    """The rule of Niazadeh, Roughgarden and Wang, on integers.
+
+    With ``A = a(t + 1) - a(t)`` and ``C = b(t) - b(t + 1)``, it finds the first t with
+    ``(bound - t - 1) * A <= (t + 1) * C``. It takes t + 1 with the probability
+    ``((bound - t) * A - t * C) / (A + C)``, and otherwise t.
+    """
 
     unused: int = 0
 
-    def choose(self, a: Line, b: Line, bound: int, stream: Array) -> int:
-        t = turning_point(a, b, 0, bound, bound // 2)
+    def choose(self, a: AxisRestriction, b: AxisRestriction, bound: int, stream: Array) -> int:
+        t = golden_section(a, b, 0, bound, bound // 2)
         if t == bound:
             return t
-        up, down = a.at(t + 1) - a.at(t), b.at(t) - b.at(t + 1)
-        lead = (bound - t) * up - t * down
-        return t + 1 if lead > 0 and goes_up(stream, lead, up + down - lead) else t
+        up, down = a.gain_to(t + 1) - a.gain_to(t), b.gain_to(t) - b.gain_to(t + 1)
+        numerator = (bound - t) * up - t * down
+        return t + 1 if numerator > 0 and choose_up(stream, numerator, up + down - numerator) else t
 
 
 @jit.methods
 class Fast(NamedTuple):
-    """The plain walk on gains that are held constant until they fall by a factor of 1 + `eps`."""
+    """Soma and Yoshida's rule: the plain rule on piecewise constant approximations of the two gains.
+
+    A gain is held constant on each segment over which it falls by at most a factor of ``1 + eps``, so the
+    unit steps within a segment can be drawn at once.
+    """
 
     eps: float
 
-    def choose(self, a: Line, b: Line, bound: int, stream: Array) -> int:
+    def choose(self, a: AxisRestriction, b: AxisRestriction, bound: int, stream: Array) -> int:
         n_up = n_down = up_end = down_end = 0
         up = down = 0.0
         while n_up + n_down < bound:
@@ -102,13 +115,14 @@ class Fast(NamedTuple):
                 down = _unit_gain(b, n_down, bound)
                 if down <= 0:
                     return bound - n_down
-                down_end = _stretch_end(b, n_down, bound - n_up, bound, down / (1 + self.eps))
+                down_end = _segment_end(b, n_down, bound - n_up, bound, down / (1 + self.eps))
             if n_up == up_end:
                 up = _unit_gain(a, n_up, bound)
                 if up <= 0:
                     return n_up
-                up_end = _stretch_end(a, n_up, bound - n_down, bound, up / (1 + self.eps))
-            # Two Poisson clocks race for these many steps, so that neither can overshoot.
+                up_end = _segment_end(a, n_up, bound - n_down, bound, up / (1 + self.eps))
+            # Up and down steps are the events of two Poisson processes, run until one has had its count. The
+            # counts are chosen so that neither passes its segment's end and the two levels cannot cross.
             left = bound - n_up - n_down
             ups = min(up_end - n_up, (left + 1) // 2)
             downs = min(down_end - n_down, left + 1 - ups)
@@ -122,21 +136,24 @@ class Fast(NamedTuple):
 
 
 @jit.helper
-def _unit_gain(line: Line, distance: int, bound: int) -> float:
-    """The next unit's gain at this distance from the anchor. Far out, rounding needs a mean of several."""
+def _unit_gain(line: AxisRestriction, distance: int, bound: int) -> float:
+    """The next unit's gain at this distance from the current level.
+
+    Beyond 2^30 it is the mean over several units, since that of one would be lost to rounding.
+    """
     width = 1 + (distance >> 30)
     near = min(distance, bound - width)
-    if line.anchor == 0:
-        return (line.at(near + width) - line.at(near)) / width
-    return (line.at(bound - near - width) - line.at(bound - near)) / width
+    if line.current == 0:
+        return (line.gain_to(near + width) - line.gain_to(near)) / width
+    return (line.gain_to(bound - near - width) - line.gain_to(bound - near)) / width
 
 
 @jit.helper
-def _stretch_end(line: Line, start: int, stop: int, bound: int, least: float) -> int:
-    """The first distance after `start` at which a unit gains less than `least`, or `stop`."""
+def _segment_end(line: AxisRestriction, start: int, stop: int, bound: int, min_gain: float) -> int:
+    """The first distance after `start` at which a unit gains less than `min_gain`, or `stop`."""
     while stop - start > 1:
         middle = start + (stop - start) // 2
-        if _unit_gain(line, middle, bound) < least:
+        if _unit_gain(line, middle, bound) < min_gain:
             stop = middle
         else:
             start = middle
@@ -145,9 +162,11 @@ def _stretch_end(line: Line, start: int, stop: int, bound: int, least: float) ->
 
 @jit.methods
 class Hull(NamedTuple):
-    """A mixture of two levels, where the upper hull of the two sides' losses crosses the diagonal.
+    """The rule of Niazadeh, Roughgarden and Wang for submodular objectives that need not be concave.
 
-    The arrays are scratch. A bound that they cannot hold is searched on `n_grid` points.
+    It finds where the upper concave hull of the points ``(a(t) - max(a), b(t) - max(b))`` crosses the
+    diagonal. That is a mixture of two levels, and one of them is drawn. The arrays are scratch, and a bound
+    that they cannot hold is searched on `n_grid` points.
     """
 
     a_values: Floats
@@ -155,12 +174,12 @@ class Hull(NamedTuple):
     hull: Indices
     n_grid: int
 
-    def choose(self, a: Line, b: Line, bound: int, stream: Array) -> int:
+    def choose(self, a: AxisRestriction, b: AxisRestriction, bound: int, stream: Array) -> int:
         size = bound + 1 if bound < len(self.hull) else self.n_grid
         a_top = b_top = 0
         for index in range(size):
             t = grid_point(index, size, bound)
-            self.a_values[index], self.b_values[index] = a.at(t), b.at(t)
+            self.a_values[index], self.b_values[index] = a.gain_to(t), b.gain_to(t)
             a_top = index if self.a_values[index] > self.a_values[a_top] else a_top
             b_top = index if self.b_values[index] > self.b_values[b_top] else b_top
         index = b_top if a_top <= b_top else _draw_on_diagonal(self, b_top, a_top, stream)
@@ -169,27 +188,28 @@ class Hull(NamedTuple):
 
 @jit.helper
 def _draw_on_diagonal(rule: Hull, first: int, last: int, stream: Array) -> int:
-    # Turned by 45 degrees, the diagonal is upright, and submodularity puts the points in order across it.
-    across, along, hull = rule.a_values, rule.b_values, rule.hull
-    a_best, b_best = across[last], along[first]
+    # Rotate by 45 degrees, so that the diagonal is vertical. Submodularity then puts the points in order of
+    # their abscissas, and one monotone chain finds the hull.
+    abscissas, ordinates, hull = rule.a_values, rule.b_values, rule.hull
+    a_best, b_best = abscissas[last], ordinates[first]
     size = 0
     for index in range(first, last + 1):
-        a_loss, b_loss = across[index] - a_best, along[index] - b_best
-        across[index], along[index] = a_loss - b_loss, a_loss + b_loss
-        if size > 0 and across[index] <= across[hull[size - 1]]:
-            if along[index] <= along[hull[size - 1]]:
+        a_loss, b_loss = abscissas[index] - a_best, ordinates[index] - b_best
+        abscissas[index], ordinates[index] = a_loss - b_loss, a_loss + b_loss
+        if size > 0 and abscissas[index] <= abscissas[hull[size - 1]]:
+            if ordinates[index] <= ordinates[hull[size - 1]]:
                 continue
             size -= 1
         while size > 1:
             p, q = hull[size - 2], hull[size - 1]
-            share = (across[q] - across[p]) / (across[index] - across[p])
-            if along[q] > along[p] + share * (along[index] - along[p]):
+            share = (abscissas[q] - abscissas[p]) / (abscissas[index] - abscissas[p])
+            if ordinates[q] > ordinates[p] + share * (ordinates[index] - ordinates[p]):
                 break
             size -= 1
         hull[size] = index
         size += 1
-    place = 0
-    while place < size - 1 and across[hull[place]] < 0:
-        place += 1
-    left, right = hull[max(place - 1, 0)], hull[place]
-    return right if goes_up(stream, -across[left], across[right]) else left
+    position = 0
+    while position < size - 1 and abscissas[hull[position]] < 0:
+        position += 1
+    left, right = hull[max(position - 1, 0)], hull[position]
+    return right if choose_up(stream, -abscissas[left], abscissas[right]) else left

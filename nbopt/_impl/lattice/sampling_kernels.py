@@ -31,9 +31,10 @@ def gamma(stream: Array, shape: int) -> float:
 
 @jit.helper
 def binomial(stream: Array, count: int, probability: float) -> int:
-    """How many of `count` uniform numbers lie below `probability`.
+    """Draw how many of `count` uniform numbers lie below `probability`.
 
-    It draws the one that is expected to lie nearest, which settles all those on one side of it.
+    Each step draws from a beta distribution the order statistic that is expected to lie nearest to
+    `probability`. That decides all the numbers on one side of it, and the rest are a smaller binomial.
     """
     below = 0
     while count > 0 and probability > 0:

@@ -1,5 +1,7 @@
 """The calls with which `nbopt.precompile` compiles the kernels of `nbopt.lattice`."""
 
+from typing import Any
+
 import numpy as np
 
 from nbopt import lattice
@@ -9,11 +11,12 @@ from nbopt.kernels import lattice as kernels
 
 def run() -> None:
     built = examples()
-    for name, methods in {
-        "quadratic": ("auto", "fast", "published", "hull"),
+    rules: dict[str, tuple[Any, ...]] = {
+        "quadratic": ("auto", "published", "hull"),
         "revenue": ("auto", "hull"),
         "features": ("auto",),
-    }.items():
+    }
+    for name, methods in rules.items():
         for method in methods:
             lattice.maximize(built[name], 20, method=method, n_starts=2)
         kernels.maximize(built[name], np.full(8, 20), 0)

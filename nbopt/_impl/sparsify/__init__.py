@@ -4,4 +4,5 @@
   sensitivities, and `sampling_kernels` draws and calibrates the sample.
 - `search` maximises the distortion by local search.
 - `fitting` is `fit_cut_function`.
+- `usual_calls` makes the calls that `nbopt.precompile` compiles.
 """

@@ -18,7 +18,7 @@ def run() -> None:
             found = sparsify.sparsify(H, n_edges=40, method=method)
         sparsify.distortion(H, found.hypergraph)
         kernels.sample(H.arrays, np.ones(len(H.arrays.weights)), 40, 0)
-    for sketch in (None, 4):
+    for sketch in (None, True):
         sparsify.sparsify(Hypergraph.from_edges(triples), n_edges=40, method="leverage", sketch=sketch)
     sets = generator.random((12, 4)) < 0.5
     sparsify.fit_cut_function(sets, sets.sum(axis=1) * (4 - sets.sum(axis=1)))

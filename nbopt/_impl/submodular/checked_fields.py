@@ -12,7 +12,7 @@ T = TypeVar("T", bound=tuple[Any, ...])
 
 
 class _Labelled(np.ndarray[Any, Any]):
-    """The first field of an objective, with the items' labels. A tuple has no other place for them."""
+    """An objective's first field, which carries the items' labels, since a tuple takes no attributes."""
 
     items = Axis()
 
@@ -29,7 +29,7 @@ def _with_labels(array: Array, items: Axis) -> _Labelled:
     return labelled
 
 
-def sealed(objective: T, items: Axis | None = None) -> T:
+def mark_checked(objective: T, items: Axis | None = None) -> T:
     """Make a built-in objective's arrays read-only, which marks them as checked, and attach its labels."""
     fields = [
         checks.read_only(np.asarray(field)) if isinstance(field, np.ndarray) else field for field in objective

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from nbopt._types import Indices
 
 
 @dataclass
-class _Place:
+class _State:
     x: Indices
     value: float
-    # The values that gains have found from here, by item and level, which spare `move` a call.
-    found: dict[tuple[int, int], float] = field(default_factory=dict)
+    # The values at neighbouring points, by item and level. `move` reuses them and so needs no call of its
+    # own.
+    cache: dict[tuple[int, int], float] = field(default_factory=dict)
 
 
 @nbopt.objective
@@ -33,9 +34,9 @@ class PythonFunction(NamedTuple):
     def size(self) -> int:
         return self.n
 
-    def start(self) -> _Place:
+    def start(self) -> _State:
         x = np.zeros(self.n, np.int64)
-        return _Place(x, self.evaluate(x.copy()))
+        return _State(x, self.evaluate(x.copy()))
 
     def evaluate(self, x: Indices) -> float:
         returned = self.f(x)
@@ -43,22 +44,22 @@ class PythonFunction(NamedTuple):
             raise TypeError(f"f must return one real number; got {returned!r}")
         return float(returned)
 
-    def value_with(self, place: _Place, e: int, level: int) -> float:
-        if (e, level) not in place.found:
-            x = place.x.copy()
+    def value_with(self, state: _State, e: int, level: int) -> float:
+        if (e, level) not in state.cache:
+            x = state.x.copy()
             x[e] = level
-            place.found[e, level] = self.evaluate(x)
-        return place.found[e, level]
+            state.cache[e, level] = self.evaluate(x)
+        return state.cache[e, level]
 
-    def gain(self, place: _Place, e: int, old: int, new: int) -> float:
-        return self.value_with(place, e, new) - place.value
+    def gain(self, state: _State, e: int, old: int, new: int) -> float:
+        return self.value_with(state, e, new) - state.value
 
-    def move(self, place: _Place, e: int, old: int, new: int) -> None:
-        place.value, place.found = self.value_with(place, e, new), {}
-        place.x[e] = new
+    def move(self, state: _State, e: int, old: int, new: int) -> None:
+        state.value, state.cache = self.value_with(state, e, new), {}
+        state.x[e] = new
 
 
-def from_function(f: Callable[[Indices], Any], n: int) -> PythonFunction:
+def from_function(f: Callable[[Indices], SupportsFloat], n: int) -> PythonFunction:
     """Make an objective of any Python function, for a first try or where the function itself is slow.
 
     Each gain calls `f` once, and the solver runs as Python too, so nothing compiles. A class marked with
@@ -67,14 +68,19 @@ def from_function(f: Callable[[Indices], Any], n: int) -> PythonFunction:
     Parameters
     ----------
     f : callable
-        Takes an int64 array of shape (n,), which it may keep or change, and returns a number. Values are
-        reported less the value at zero.
+        Takes a point as an int64 array of shape (n,), which it may keep or change, and returns a number.
+        Solvers report values relative to its value at zero.
     n : int
         The number of items.
 
     Returns
     -------
     PythonFunction
+
+    See Also
+    --------
+    nbopt.objective : Write an objective that is compiled.
+    check : Test whether the function is submodular.
 
     Examples
     --------

@@ -9,31 +9,32 @@ from nbopt._compiler.jit import jit
 from nbopt._compiler.references import borrowed
 from nbopt._types import Array, Floats, Indices
 
-# The entries of a tally: how many gains were asked for, and one more than an item whose gain was not finite.
-N_GAINS, BAD_ITEM = 0, 1
-# Gains this far below the largest that a run has seen may be rounding errors.
-NOISE = 1e-9
+# The entries of `counters`: the number of gains evaluated, and 1 plus the first item whose gain was not
+# finite, or 0.
+N_GAINS, NON_FINITE_ITEM = 0, 1
+# A gain below this share of the largest that a run has seen may be rounding error.
+RELATIVE_NOISE = 1e-9
 # The sum of two levels must fit in 64 bits.
-LARGEST_BOUND = 10**18
+MAX_BOUND = 10**18
 
 
 @jit.helper
-def new_tally() -> Indices:
+def new_counters() -> Indices:
     return np.zeros(2, np.int64)
 
 
 @jit.inline
-def tallied(gain: float, e: int, tally: Indices) -> float:
-    """Count a gain. One that is not finite is noted and becomes 0, so that every loop still ends."""
-    tally[N_GAINS] += 1
+def count_gain(gain: float, e: int, counters: Indices) -> float:
+    """Count a gain and return it. A non-finite one is recorded and becomes 0, so that every loop ends."""
+    counters[N_GAINS] += 1
     if math.isfinite(gain):
         return float(gain)
-    tally[BAD_ITEM] = tally[BAD_ITEM] or e + 1
+    counters[NON_FINITE_ITEM] = counters[NON_FINITE_ITEM] or e + 1
     return 0.0
 
 
 @jit.generic
-def walk(
+def evaluate_steps(
     objective: Any,
     state: Any,
     x: Indices,
@@ -41,7 +42,7 @@ def walk(
     levels: Indices,
     taken: Array,
     gains: Floats,
-    tally: Indices,
+    counters: Indices,
 ) -> None:
     """For each item in turn, find the gain of going to its level, and go there if the step is `taken`."""
     objective, state = borrowed(objective), borrowed(state)
@@ -49,7 +50,7 @@ def walk(
         e, level = items[step], levels[step]
         gains[step] = 0.0
         if level != x[e]:
-            gains[step] = tallied(objective.gain(state, e, x[e], level), e, tally)
+            gains[step] = count_gain(objective.gain(state, e, x[e], level), e, counters)
             if taken[step]:
                 objective.move(state, e, x[e], level)
                 x[e] = level
@@ -57,28 +58,28 @@ def walk(
 
 @jit.methods
 class Difference(NamedTuple):
-    """One objective less another."""
+    """The objective ``minuend - subtrahend``."""
 
-    whole: Any
-    part: Any
+    minuend: Any
+    subtrahend: Any
 
     def size(self) -> int:
-        return self.whole.size()
+        return self.minuend.size()
 
     def start(self) -> tuple[Any, Any]:
-        return self.whole.start(), self.part.start()
+        return self.minuend.start(), self.subtrahend.start()
 
     def gain(self, state: tuple[Any, Any], e: int, old: float, new: float) -> float:
-        return self.whole.gain(state[0], e, old, new) - self.part.gain(state[1], e, old, new)
+        return self.minuend.gain(state[0], e, old, new) - self.subtrahend.gain(state[1], e, old, new)
 
     def move(self, state: tuple[Any, Any], e: int, old: float, new: float) -> None:
-        self.whole.move(state[0], e, old, new)
-        self.part.move(state[1], e, old, new)
+        self.minuend.move(state[0], e, old, new)
+        self.subtrahend.move(state[1], e, old, new)
 
 
 @jit
 def nonnegative_row_sums(matrix: Floats) -> Floats:
-    """Check a matrix that may fill the memory and add up its rows, in one pass. A bad row gives NaN."""
+    """Sum the rows, with NaN for a row that has a negative entry. One pass suits a matrix that is huge."""
     sums = np.empty(len(matrix))
     for e in range(len(matrix)):
         total, n_negative = 0.0, 0

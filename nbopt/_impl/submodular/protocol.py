@@ -1,4 +1,4 @@
-"""Accepting an objective: its fields, its size and the properties that it declares."""
+"""Checking an objective: its fields, its size and the properties that it declares."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -10,9 +10,9 @@ from nbopt._core.labels import Axis
 from nbopt._core.memory import require_memory
 from nbopt._core.objective import prepare, try_method
 from nbopt._core.threads import check_n_jobs, use_threads
+from nbopt._impl.submodular.checked_fields import items_of, mark_checked
 from nbopt._impl.submodular.function import PythonFunction
-from nbopt._impl.submodular.point_kernels import LARGEST_BOUND
-from nbopt._impl.submodular.checked_fields import items_of, sealed
+from nbopt._impl.submodular.point_kernels import MAX_BOUND
 from nbopt._types import Indices
 
 PROPERTIES = ("monotone", "submodular", "dr", "convex", "corner", "k-submodular")
@@ -20,16 +20,17 @@ PROPERTIES = ("monotone", "submodular", "dr", "convex", "corner", "k-submodular"
 SUBMODULAR = frozenset({"submodular", "dr", "convex", "corner"})
 
 
-class Given(NamedTuple):
+class CheckedObjective(NamedTuple):
     """An objective that kernels accept, and what is known of it."""
 
     objective: Any
     size: int
     items: Axis
     properties: frozenset[str]
-    is_built_in: bool  # then a property that it does not declare is not to be assumed
+    # Built-in objectives declare every property that they have, so no other is assumed.
+    is_built_in: bool
 
-    def labelled_by(self, *vectors: Any) -> "Given":
+    def labelled_by(self, *vectors: Any) -> "CheckedObjective":
         """Items without labels take those of the first vector that has some."""
         axes = [
             self.items,
@@ -38,31 +39,34 @@ class Given(NamedTuple):
         return self._replace(items=next((axis for axis in axes if axis.library), self.items))
 
     @property
-    def is_users_class(self) -> bool:
+    def is_user_class(self) -> bool:
         return not (self.is_built_in or isinstance(self.objective, PythonFunction))
 
 
-def accept(objective: Any, name: str = "objective") -> Given:
+def check_objective(objective: Any, name: str = "objective") -> CheckedObjective:
     if isinstance(objective, PythonFunction):
-        return Given(objective, objective.n, Axis(), frozenset(), False)
+        return CheckedObjective(objective, objective.n, Axis(), frozenset(), False)
     if callable(objective) and not isinstance(objective, type):
         raise TypeError(f"{name} is a function; wrap it with nbopt.objectives.from_function")
     is_built_in = type(objective).__module__.startswith("nbopt.") and hasattr(objective, "is_consistent")
-    trusted = is_built_in and all(map(_is_sealed, objective))
+    trusted = is_built_in and all(map(_is_read_only, objective))
     plain = objective if trusted else prepare(objective, name, ("size", "start", "gain", "move"))
     if is_built_in and not _is_consistent(plain, trusted):
         raise ValueError(
             f"the arrays of {name} do not fit together, or hold an index or a value that a "
             f"{type(plain).__name__} cannot. Build it again with its function in nbopt.objectives."
         )
-    plain, size = (sealed(plain), plain.size()) if is_built_in else (plain, try_method(plain, "size"))
+    plain, size = (mark_checked(plain), plain.size()) if is_built_in else (plain, try_method(plain, "size"))
     size = integer(size, f"{name}.size()", at_least=1)
     require_memory(100 * size, f"An objective of {size:,} items", "Let each item stand for several.")
-    return Given(plain, size, items_of(objective), _declared(plain, name), is_built_in)
+    return CheckedObjective(plain, size, items_of(objective), _declared(plain, name), is_built_in)
 
 
 def _is_consistent(objective: Any, trusted: bool) -> bool:
-    """A named tuple can be put together by hand, or by ``_replace``, and compiled code checks no index."""
+    """Check a built-in objective's arrays, since compiled code checks no index.
+
+    A named tuple can be built by hand or by ``_replace``, which bypasses the checks of its function.
+    """
     try:
         return bool(objective.is_consistent(trusted))
     except (AttributeError, TypeError, ValueError):  # a number where an array belongs, or the reverse
@@ -70,11 +74,11 @@ def _is_consistent(objective: Any, trusted: bool) -> bool:
 
 
 def has_method(objective: Any, name: str) -> bool:
-    """A field of that name is no method."""
+    """Whether the objective has this method. A field of the same name does not count."""
     return callable(getattr(objective, name, None))
 
 
-def _is_sealed(field: Any) -> bool:
+def _is_read_only(field: Any) -> bool:
     return isinstance(field, int | float) or (isinstance(field, np.ndarray) and not field.flags.writeable)
 
 
@@ -85,15 +89,15 @@ def _declared(objective: Any, name: str) -> frozenset[str]:
     return frozenset(declared)
 
 
-def threads_for(given: Given, n_jobs: int | None) -> AbstractContextManager[None]:
+def threads_for(checked: CheckedObjective, n_jobs: int | None) -> AbstractContextManager[None]:
     """`use_threads`. A Python function keeps its BLAS threads, and is never called from two threads."""
     check_n_jobs(n_jobs)
-    return nullcontext() if isinstance(given.objective, PythonFunction) else use_threads(n_jobs)
+    return nullcontext() if isinstance(checked.objective, PythonFunction) else use_threads(n_jobs)
 
 
-def read_bounds(given: Given, bounds: Any) -> Indices:
+def read_bounds(checked: CheckedObjective, bounds: Any) -> Indices:
     """Return a bound for each item, from one number or from one each."""
-    found = whole_numbers(given.items.align(bounds, "bounds"), "bounds", at_most=LARGEST_BOUND)
+    found = whole_numbers(checked.items.align(bounds, "bounds"), "bounds", at_most=MAX_BOUND)
     if found.ndim:
-        require_shape(found, "bounds", (given.size,))
-    return np.full(given.size, found)
+        require_shape(found, "bounds", (checked.size,))
+    return np.full(checked.size, found)

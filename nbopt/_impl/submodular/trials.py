@@ -1,4 +1,4 @@
-"""Trying a user's methods, before a solver trusts them."""
+"""Running a user's methods in Python, where indices are checked, before a solver compiles them."""
 
 import zlib
 from collections.abc import Iterator
@@ -12,31 +12,37 @@ from nbopt._core.errors import warn
 from nbopt._core.objective import try_method
 from nbopt._impl.submodular.objectives.coverage import KCoverage
 from nbopt._impl.submodular.point import Point
-from nbopt._impl.submodular.protocol import Given, has_method
+from nbopt._impl.submodular.protocol import CheckedObjective, has_method
 from nbopt._types import Array, Indices
 
 
-def try_methods(given: Given, levels: Indices | int, *, n_labels: int = 0, by_shape: bool = False) -> None:
-    """Run a user's methods in Python, on the first and the last item that may rise, up to their `levels`.
+def try_methods(
+    checked: CheckedObjective, levels: Indices | int, *, n_labels: int = 0, by_shape: bool = False
+) -> None:
+    """Run a user's methods in Python, on the first and the last item whose entry of `levels` is not 0.
 
-    The trial is repeated for an instance with other shapes or integers, or `by_shape` only for other shapes.
+    The trial runs once for each set of shapes and integer fields or, if `by_shape`, once for each set of
+    shapes.
     """
-    objective = given.objective
+    objective = checked.objective
     if isinstance(objective, KCoverage) and np.max(levels) > objective.n_labels:
         raise ValueError(f"objective has incidences for {objective.n_labels} labels, not {np.max(levels)}")
-    if given.is_users_class:
-        levels = np.broadcast_to(levels, given.size)
-        rising = np.flatnonzero(levels)
-        steps = {int(e): int(levels[e]) for e in (*rising[:1], *rising[-1:])}
-        passed = _passed(_fingerprint(objective, by_shape), tuple(steps.items()), n_labels)
+    if checked.is_user_class:
+        levels = np.broadcast_to(levels, checked.size)
+        movable = np.flatnonzero(levels)
+        steps = {int(e): int(levels[e]) for e in (*movable[:1], *movable[-1:])}
+        passed = _trial_record(_fingerprint(objective, by_shape), tuple(steps.items()), n_labels)
         if not passed:
-            _try(objective, steps, n_labels)
+            _run_trial(objective, steps, n_labels)
             passed.append(True)
 
 
 @lru_cache(maxsize=256)
-def _passed(*key: Any) -> list[bool]:
-    """A mark for each trial. A loop in Python can cost more than a whole solve, so it is not repeated."""
+def _trial_record(*key: Any) -> list[bool]:
+    """A list that is empty until the trial with this key has passed.
+
+    A loop in Python can cost more than a whole solve, so a trial is not repeated.
+    """
     return []
 
 
@@ -49,7 +55,7 @@ def _fingerprint(value: Any, by_shape: bool) -> Any:
     return value.shape, value.dtype, None if by_shape or value.dtype.kind in "fc" else zlib.crc32(value.data)
 
 
-def _try(objective: Any, steps: dict[int, int], n_labels: int) -> None:
+def _run_trial(objective: Any, steps: dict[int, int], n_labels: int) -> None:
     state = try_method(objective, "start")
     arrays, again = list(_arrays_in(state)), list(_arrays_in(objective.start()))
     if all(map(np.may_share_memory, arrays, again)):
@@ -82,33 +88,36 @@ def _arrays_in(state: Any) -> Iterator[Array]:
         )
 
 
-def can_undo(given: Given, levels: Indices | int) -> bool:
-    """Whether a few items that rise to their levels and go back leave value and gains as they were."""
-    if not given.is_users_class:
+def supports_decrease(checked: CheckedObjective, levels: Indices | int) -> bool:
+    """Whether moving a few items up to their levels and back restores the value and the gains."""
+    if not checked.is_user_class:
         return True
-    levels = np.broadcast_to(levels, given.size)
+    levels = np.broadcast_to(levels, checked.size)
     items = np.flatnonzero(levels)
     items = items[np.unique(np.linspace(0, len(items) - 1, min(len(items), 8)).astype(int))]
-    point = Point(given.objective)
-    alone = np.abs(point.gains(items, levels[items]))
-    # Each goes up, down and up. The largest comes first and stays, since an emptied state can drift below 0.
-    items, taken = items[np.argsort(-alone)], ~np.isin(np.arange(3 * len(items)), (1, 2))
+    point = Point(checked.objective)
+    singleton_gains = np.abs(point.gains(items, levels[items]))
+    # Each item moves up, down and up again. The one with the largest gain goes first and stays up, because
+    # rounding can leave an emptied state just below 0.
+    items, taken = items[np.argsort(-singleton_gains)], ~np.isin(np.arange(3 * len(items)), (1, 2))
     try:
-        gains = point.walk(np.repeat(items, 3), np.outer(levels[items], [1, 0, 1]).ravel(), taken)
+        gains = point.evaluate_steps(np.repeat(items, 3), np.outer(levels[items], [1, 0, 1]).ravel(), taken)
     except (ArithmeticError, AssertionError, NotImplementedError, ValueError):
         return False
-    rises, falls, again = gains.reshape(-1, 3).T
-    # A root turns a rounding error of 1e-16 in the state into one of 1e-8.
-    error = np.abs(np.r_[0, rises + falls, (again - rises)[1:]]).max()
-    return bool(error <= 1e-6 * (np.abs(gains).sum() + alone.sum()))
+    rises, falls, second_rises = gains.reshape(-1, 3).T
+    # A square root turns a rounding error of 1e-16 in the state into one of 1e-8.
+    error = np.abs(np.r_[0, rises + falls, (second_rises - rises)[1:]]).max()
+    return bool(error <= 1e-6 * (np.abs(gains).sum() + singleton_gains.sum()))
 
 
-def cannot_undo(name: str = "objective") -> str:
+def no_decrease_message(name: str = "objective") -> str:
     return f"{name}.gain and {name}.move do not undo a step when new is below old"
 
 
-def may_undo(given: Given, levels: Indices | int, skipped: str, way_out: str) -> bool:
-    """`can_undo`, with a warning if not."""
-    if not (possible := can_undo(given, levels)):
-        warn(f"{cannot_undo()}, so {skipped} skipped. Handle that case, or pass {way_out}.")
+def supports_decrease_or_warn(
+    checked: CheckedObjective, levels: Indices | int, skipped: str, advice: str
+) -> bool:
+    """`supports_decrease`, with a warning if not."""
+    if not (possible := supports_decrease(checked, levels)):
+        warn(f"{no_decrease_message()}, so {skipped} skipped. Handle that case, or pass {advice}.")
     return possible

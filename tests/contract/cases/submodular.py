@@ -17,7 +17,7 @@ def builder(target, arrays, options=None, **more):
     """An objective is judged by its values along a chain."""
 
     def values(objective):
-        return [objectives.value(objective, np.arange(12) < count) for count in range(13)]
+        return [objectives.value(objective, np.arange(objective.size()) < count) for count in range(13)]
 
     return Case(target, arrays, options or {}, outcome=values, **more)
 
@@ -31,6 +31,7 @@ exemplars = builder(
     {"points": TABLE},
     bad_options={"metric": ["manhattan"], "n_neighbors": [0, 1.5]},
     sparse=("points",),
+    large=lambda: {"points": np.random.default_rng(0).random((257, 17))},  # two tiles of rows
     too_large=lambda: {"points": np.zeros((10**6, 1))},
 )
 selection = Case(
@@ -55,6 +56,7 @@ allocation = Case(
     variant="lattice",
     bad_options=BAD_OBJECTIVES | {"method": ["greedy"], "eps": [0], "polish": [1], "n_starts": [0]},
     labelled=lambda result: result.x,
+    large=dict,  # each start is a task
     starved={"max_iter": 1},
 )
 
@@ -93,7 +95,6 @@ CASES = [
         arrays={"costs": PER_ITEM},
         options={"objective": objectives.coverage(TABLE), "budget": 8},
         bad_options={"budget": [-1, np.nan, None]},
-        large=None,
     ),
     allocation,
     *(

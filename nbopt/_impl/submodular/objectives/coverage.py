@@ -1,21 +1,24 @@
 """Coverage: the weight of the points that the chosen items cover."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 import nbopt
 from nbopt._core import checks
 from nbopt._core.labels import Axis
+from nbopt._core.typing import Labelled, MatrixLike
+from nbopt._impl.submodular.checked_fields import mark_checked
 from nbopt._impl.submodular.objectives.matrices import (
+    csr_arrays,
     is_csr,
     is_vector,
     nonnegative_vector,
-    parts,
     sparse_rows,
 )
-from nbopt._impl.submodular.checked_fields import sealed
 from nbopt._types import Array, Floats, Indices
 
 
@@ -46,7 +49,7 @@ class Coverage(NamedTuple):
         for point in self.covered(e):
             counts[point] += int(new > 0) - int(old > 0)
 
-    def is_consistent(self, sealed: bool) -> bool:
+    def is_consistent(self, trusted: bool) -> bool:
         m = len(self.weights)
         return is_csr(self.starts, self.points, self.size(), m) and is_vector(self.weights, m, at_least=0)
 
@@ -76,13 +79,13 @@ class KCoverage(NamedTuple):
         return self.points[self.starts[row] : self.starts[row + 1]]
 
     def gain(self, counts: Indices, e: int, old: int, new: int) -> float:
-        before, place, total = self.covered(e, old), 0, 0.0
+        before, position, total = self.covered(e, old), 0, 0.0
         for point in before:
             total -= self.weights[point] if counts[point] == 1 else 0.0
         for point in self.covered(e, new):
-            while place < len(before) and before[place] < point:
-                place += 1
-            own = place < len(before) and before[place] == point
+            while position < len(before) and before[position] < point:
+                position += 1
+            own = position < len(before) and before[position] == point
             total += self.weights[point] if counts[point] == own else 0.0
         return total
 
@@ -92,7 +95,7 @@ class KCoverage(NamedTuple):
         for point in self.covered(e, new):
             counts[point] += 1
 
-    def is_consistent(self, sealed: bool) -> bool:
+    def is_consistent(self, trusted: bool) -> bool:
         m, n_rows = len(self.weights), self.n_labels * self.size() if self.n_labels > 0 else -1
         return is_csr(self.starts, self.points, n_rows, m) and is_vector(self.weights, m, at_least=0)
 
@@ -100,7 +103,7 @@ class KCoverage(NamedTuple):
         return {"monotone", "k-submodular"}
 
 
-def coverage(incidence: Any, *, weights: Any = None) -> Coverage:
+def coverage(incidence: MatrixLike, *, weights: Labelled | None = None) -> Coverage:
     """Build the weight of the points that some chosen item covers.
 
     It is monotone and DR-submodular. An item counts as chosen at any level above 0. A gain takes one pass
@@ -111,11 +114,16 @@ def coverage(incidence: Any, *, weights: Any = None) -> Coverage:
     incidence : array-like or sparse matrix of shape (n_items, n_points)
         An item covers the points at which its row is positive.
     weights : array-like of shape (n_points,), optional
-        Not negative. By default each point counts 1.
+        The non-negative value of covering each point. By default each counts 1.
 
     Returns
     -------
     Coverage
+
+    See Also
+    --------
+    facility_location : Coverage by degrees of similarity.
+    k_coverage : Coverage in which each item also gets a label.
 
     Examples
     --------
@@ -124,10 +132,12 @@ def coverage(incidence: Any, *, weights: Any = None) -> Coverage:
     111.0
     """
     rows = sparse_rows(incidence, "incidence")
-    return sealed(Coverage(*parts(rows)[:2], _weights(weights, incidence, rows)), Axis.of(incidence, 0))
+    return mark_checked(
+        Coverage(*csr_arrays(rows)[:2], _weights(weights, incidence, rows)), Axis.of(incidence, 0)
+    )
 
 
-def k_coverage(incidences: Any, *, weights: Any = None) -> KCoverage:
+def k_coverage(incidences: Sequence[MatrixLike] | ArrayLike, *, weights: Labelled | None = None) -> KCoverage:
     """Build coverage in which an item's label decides what it covers, such as a site's kind of sensor.
 
     It is monotone and k-submodular. A point counts once, whichever labels cover it. A gain takes one pass
@@ -138,11 +148,16 @@ def k_coverage(incidences: Any, *, weights: Any = None) -> KCoverage:
     incidences : sequence of k array-likes or sparse matrices of shape (n_items, n_points)
         ``incidences[i - 1]`` is the incidence under label i, as for :func:`coverage`.
     weights : array-like of shape (n_points,), optional
-        Not negative. By default each point counts 1.
+        The non-negative value of covering each point. By default each counts 1.
 
     Returns
     -------
     KCoverage
+
+    See Also
+    --------
+    coverage : The same without labels.
+    nbopt.ksubmodular.maximize : Choose the labels.
 
     Examples
     --------
@@ -151,14 +166,17 @@ def k_coverage(incidences: Any, *, weights: Any = None) -> KCoverage:
     >>> value(k_coverage([near, far]), [2, 1])
     3.0
     """
-    checks.require_plain(incidences, "incidences")
-    if getattr(incidences, "ndim", 3) != 3 or not hasattr(incidences, "__len__") or len(incidences) == 0:
+    matrices: Any = incidences
+    checks.require_plain(matrices, "incidences")
+    if getattr(matrices, "ndim", 3) != 3 or not hasattr(matrices, "__len__") or len(matrices) == 0:
         raise ValueError("incidences must be a sequence with a matrix for each label")
-    layers = [sparse_rows(layer, f"incidences[{i}]") for i, layer in enumerate(incidences)]
+    layers = [sparse_rows(layer, f"incidences[{i}]") for i, layer in enumerate(matrices)]
     if len(shapes := {layer.shape for layer in layers}) > 1:
         raise ValueError(f"incidences must all have one shape; got {sorted(shapes)}")
-    first, rows = next(iter(incidences)), sparse.vstack(layers, format="csr")
-    return sealed(KCoverage(*parts(rows)[:2], _weights(weights, first, rows), len(layers)), Axis.of(first, 0))
+    first, rows = next(iter(matrices)), sparse.vstack(layers, format="csr")
+    return mark_checked(
+        KCoverage(*csr_arrays(rows)[:2], _weights(weights, first, rows), len(layers)), Axis.of(first, 0)
+    )
 
 
 def _weights(weights: Any, incidence: Any, rows: Any) -> Floats:

@@ -3,7 +3,7 @@
 from nbopt._compiler.jit import jit
 from nbopt._types import Floats, Indices
 
-_STRETCH = 64
+_CHUNK = 64
 
 
 @jit
@@ -29,19 +29,19 @@ def keep_nearest(
     distances: Floats,
     nearest: Indices,
 ) -> None:
-    """Merge a tile whose columns are numbered from `first` into each row's rising `distances`."""
+    """Insert a tile's distances into each row's sorted nearest. Its columns are numbered from `first`."""
     last = distances.shape[1] - 1
     for i in range(len(row_squares)):
-        for start in range(0, len(column_squares), _STRETCH):
-            row, squares = products[i, start : start + _STRETCH], column_squares[start : start + _STRETCH]
+        for start in range(0, len(column_squares), _CHUNK):
+            row, squares = products[i, start : start + _CHUNK], column_squares[start : start + _CHUNK]
             limit, n_nearer = distances[i, last] - row_squares[i], 0
             for j in range(len(squares)):  # this loop vectorises, and seldom finds anything
                 n_nearer += squares[j] - 2 * row[j] < limit
             for j in range(len(squares) if n_nearer else 0):
-                distance, place = max(row_squares[i] + squares[j] - 2 * row[j], 0.0), last
+                distance, rank = max(row_squares[i] + squares[j] - 2 * row[j], 0.0), last
                 if distance < distances[i, last]:
-                    while place > 0 and distances[i, place - 1] > distance:
-                        distances[i, place] = distances[i, place - 1]
-                        nearest[i, place] = nearest[i, place - 1]
-                        place -= 1
-                    distances[i, place], nearest[i, place] = distance, first + start + j
+                    while rank > 0 and distances[i, rank - 1] > distance:
+                        distances[i, rank] = distances[i, rank - 1]
+                        nearest[i, rank] = nearest[i, rank - 1]
+                        rank -= 1
+                    distances[i, rank], nearest[i, rank] = distance, first + start + j

@@ -7,31 +7,36 @@ from scipy import sparse
 
 import nbopt
 from nbopt._core.labels import Axis
-from nbopt._impl.submodular.objectives.matrices import dense_rows, is_csr, is_vector, parts, sparse_rows
-from nbopt._impl.submodular.checked_fields import sealed
+from nbopt._core.typing import MatrixLike
+from nbopt._impl.submodular.checked_fields import mark_checked
+from nbopt._impl.submodular.objectives.matrices import csr_arrays, dense_rows, is_csr, is_vector, sparse_rows
 from nbopt._types import Array, Floats, Indices
 
 
 @nbopt.objective
-class Service(NamedTuple):
+class Assignment(NamedTuple):
     """Each client's two largest similarities to chosen items, and the item with the larger."""
 
     best: Floats
     second: Floats
-    owner: Indices
+    best_item: Indices
     chosen: Array
 
-    def offer(self, client: int, e: int, value: float) -> None:
+    def insert(self, client: int, e: int, value: float) -> None:
         best = self.best[client]
-        self.owner[client] = e if value > best else self.owner[client]
+        self.best_item[client] = e if value > best else self.best_item[client]
         self.second[client] = max(self.second[client], min(value, best))
         self.best[client] = max(value, best)
 
     def overlap(self, client: int, value: float, out: Floats) -> float:
-        """Add what a newcomer would make up for if the client's owner left. Return what it adds now."""
+        """Return the gain at this client of a new item with the similarity `value`.
+
+        It also adds to `out`, at the client's best item, how much more the new item would gain without that
+        one.
+        """
         if value <= self.second[client]:
             return 0.0
-        out[self.owner[client]] += min(value, self.best[client]) - self.second[client]
+        out[self.best_item[client]] += min(value, self.best[client]) - self.second[client]
         return max(value - self.best[client], 0.0)
 
 
@@ -45,49 +50,49 @@ class FacilityLocation(NamedTuple):
     def size(self) -> int:
         return len(self.similarity)
 
-    def start(self) -> Service:
+    def start(self) -> Assignment:
         n, m = self.similarity.shape
         # Here `chosen` lists the chosen items, and its last entry counts them.
-        return Service(np.zeros(m), np.zeros(m), np.zeros(m, np.int64), np.zeros(n + 1, np.int64))
+        return Assignment(np.zeros(m), np.zeros(m), np.zeros(m, np.int64), np.zeros(n + 1, np.int64))
 
-    def gain(self, state: Service, e: int, old: int, new: int) -> float:
+    def gain(self, state: Assignment, e: int, old: int, new: int) -> float:
         if (old > 0) == (new > 0):
             return 0.0
         if state.chosen[-1] == 0:
             return self.row_sums[e]
-        row, rivals, total = self.similarity[e], state.second if old else state.best, 0.0
+        row, baseline, total = self.similarity[e], state.second if old else state.best, 0.0
         for client in range(len(row)):
-            margin = row[client] - rivals[client]
+            margin = row[client] - baseline[client]
             total += margin if margin > 0 else 0.0
         return -total if old else total
 
-    def move(self, state: Service, e: int, old: int, new: int) -> None:
+    def move(self, state: Assignment, e: int, old: int, new: int) -> None:
         row, chosen, count = self.similarity[e], state.chosen, state.chosen[-1]
         if old == 0:
             chosen[count], chosen[-1] = e, count + 1
             for client in range(len(row)):
-                state.offer(client, e, row[client])
+                state.insert(client, e, row[client])
         elif new == 0:
-            for place in range(count):
-                chosen[place] = chosen[count - 1] if chosen[place] == e else chosen[place]
+            for position in range(count):
+                chosen[position] = chosen[count - 1] if chosen[position] == e else chosen[position]
             chosen[-1] = count - 1
             for client in range(len(row)):
                 if row[client] >= state.second[client] and row[client] > 0:
                     state.best[client] = state.second[client] = 0.0
                     for other in chosen[: count - 1]:
-                        state.offer(client, other, self.similarity[other, client])
+                        state.insert(client, other, self.similarity[other, client])
 
-    def overlaps(self, state: Service, e: int, out: Floats) -> float:
+    def overlaps(self, state: Assignment, e: int, out: Floats) -> float:
         row, gain = self.similarity[e], 0.0
         for client in range(len(row)):
             gain += state.overlap(client, row[client], out)
         return gain
 
-    def is_consistent(self, sealed: bool) -> bool:
+    def is_consistent(self, trusted: bool) -> bool:
         if self.similarity.ndim != 2 or not is_vector(self.row_sums, self.size()):
             return False
-        # A pass over a sealed matrix would cost as much as greedy's first round.
-        rows = slice(None, None, -(-self.size() // 4) if sealed else 1)
+        # A full pass would cost as much as greedy's first round, so a trusted matrix is only sampled.
+        rows = slice(None, None, -(-self.size() // 4) if trusted else 1)
         return (
             np.allclose(self.similarity[rows].sum(axis=1), self.row_sums[rows], atol=0)
             and self.similarity[rows].min() >= 0
@@ -111,44 +116,44 @@ class SparseFacilityLocation(NamedTuple):
     def size(self) -> int:
         return len(self.starts) - 1
 
-    def start(self) -> Service:
+    def start(self) -> Assignment:
         m = len(self.client_starts) - 1
-        return Service(np.zeros(m), np.zeros(m), np.zeros(m, np.int64), np.zeros(self.size(), np.bool_))
+        return Assignment(np.zeros(m), np.zeros(m), np.zeros(m, np.int64), np.zeros(self.size(), np.bool_))
 
-    def gain(self, state: Service, e: int, old: int, new: int) -> float:
+    def gain(self, state: Assignment, e: int, old: int, new: int) -> float:
         if (old > 0) == (new > 0):
             return 0.0
-        rivals, total = state.second if old else state.best, 0.0
+        baseline, total = state.second if old else state.best, 0.0
         for entry in range(self.starts[e], self.starts[e + 1]):
-            total += max(self.values[entry] - rivals[self.clients[entry]], 0.0)
+            total += max(self.values[entry] - baseline[self.clients[entry]], 0.0)
         return -total if old else total
 
-    def move(self, state: Service, e: int, old: int, new: int) -> None:
+    def move(self, state: Assignment, e: int, old: int, new: int) -> None:
         state.chosen[e] = new > 0
         for entry in range(self.starts[e], self.starts[e + 1]):
             client = self.clients[entry]
             if old == 0:
-                state.offer(client, e, self.values[entry])
+                state.insert(client, e, self.values[entry])
             elif new == 0 and self.values[entry] >= state.second[client]:
                 state.best[client] = state.second[client] = 0.0
                 for other in range(self.client_starts[client], self.client_starts[client + 1]):
                     if state.chosen[self.client_items[other]]:
-                        state.offer(client, self.client_items[other], self.client_values[other])
+                        state.insert(client, self.client_items[other], self.client_values[other])
 
-    def overlaps(self, state: Service, e: int, out: Floats) -> float:
+    def overlaps(self, state: Assignment, e: int, out: Floats) -> float:
         gain = 0.0
         for entry in range(self.starts[e], self.starts[e + 1]):
             gain += state.overlap(self.clients[entry], self.values[entry], out)
         return gain
 
-    def is_consistent(self, sealed: bool) -> bool:
+    def is_consistent(self, trusted: bool) -> bool:
         n, m = self.size(), len(self.client_starts) - 1
         return (
             is_csr(self.starts, self.clients, n, m)
             and is_csr(self.client_starts, self.client_items, m, n)
             and self.values.shape == self.client_values.shape == self.clients.shape == self.client_items.shape
             and (
-                sealed
+                trusted
                 or (
                     self.values.min(initial=0) >= 0
                     and np.isclose(self.values.sum(), self.client_values.sum(), atol=0)
@@ -160,7 +165,7 @@ class SparseFacilityLocation(NamedTuple):
         return {"monotone", "dr"}
 
 
-def facility_location(similarity: Any) -> FacilityLocation | SparseFacilityLocation:
+def facility_location(similarity: MatrixLike) -> FacilityLocation | SparseFacilityLocation:
     """Build the sum, over the clients, of the largest similarity to a chosen item.
 
     It is monotone and DR-submodular. An item counts as chosen at any level above 0. A gain takes one pass
@@ -169,12 +174,18 @@ def facility_location(similarity: Any) -> FacilityLocation | SparseFacilityLocat
     Parameters
     ----------
     similarity : array-like or sparse matrix of shape (n_items, n_clients)
-        Not negative. For distances, pass ``distances.max() - distances``. A C-ordered float64 array is held
-        without a copy, so do not change it while the objective is in use.
+        How well each item serves each client, which must not be negative. For distances, pass
+        ``distances.max() - distances``. A C-ordered float64 array is held without a copy, so do not change it
+        while the objective is in use.
 
     Returns
     -------
     FacilityLocation or SparseFacilityLocation
+
+    See Also
+    --------
+    exemplars : The same from points, with an option for large sets.
+    nbopt.curvature.maximize : Choose the items.
 
     Examples
     --------
@@ -188,8 +199,8 @@ def facility_location(similarity: Any) -> FacilityLocation | SparseFacilityLocat
 
 
 def from_dense(similarity: Any, items: Axis | None = None) -> FacilityLocation:
-    return sealed(FacilityLocation(*dense_rows(similarity, "similarity")), items)
+    return mark_checked(FacilityLocation(*dense_rows(similarity, "similarity")), items)
 
 
 def from_rows(rows: Any, items: Axis | None = None) -> SparseFacilityLocation:
-    return sealed(SparseFacilityLocation(*parts(rows), *parts(rows.T.tocsr())), items)
+    return mark_checked(SparseFacilityLocation(*csr_arrays(rows), *csr_arrays(rows.T.tocsr())), items)

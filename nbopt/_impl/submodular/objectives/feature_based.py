@@ -1,15 +1,16 @@
 """A concave function of each feature's total."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 import nbopt
 from nbopt._core import checks
 from nbopt._core.labels import Axis
-from nbopt._impl.submodular.objectives.matrices import is_csr, is_vector, parts, sparse_rows
-from nbopt._impl.submodular.checked_fields import sealed
+from nbopt._core.typing import MatrixLike
+from nbopt._impl.submodular.checked_fields import mark_checked
+from nbopt._impl.submodular.objectives.matrices import csr_arrays, is_csr, is_vector, sparse_rows
 from nbopt._types import Array, Floats, Indices
 
 
@@ -52,10 +53,13 @@ class FeatureBased(NamedTuple):
             state[1, column] = math.sqrt(state[0, column])
 
     def change(self, total: float, wanted: float) -> float:
-        """A removal leaves no rounding error behind, whose root would be large."""
+        """The change in a total. A removal that nearly empties it makes it exactly 0.
+
+        The square root would otherwise magnify the rounding error that is left.
+        """
         return wanted if wanted > -(1 - 1e-13) * total else -total
 
-    def is_consistent(self, sealed: bool) -> bool:
+    def is_consistent(self, trusted: bool) -> bool:
         return is_csr(self.starts, self.columns, self.size(), self.n_columns) and is_vector(
             self.values, len(self.columns), at_least=0
         )
@@ -64,7 +68,7 @@ class FeatureBased(NamedTuple):
         return {"monotone", "dr"}
 
 
-def feature_based(X: Any, *, concave: str = "sqrt") -> FeatureBased:
+def feature_based(X: MatrixLike, *, concave: Literal["sqrt", "log1p"] = "sqrt") -> FeatureBased:
     """Build the sum over the columns of a concave function of the chosen rows' total.
 
     It rewards rows that bring what is still scarce, and needs no similarities. A row at level t counts t
@@ -73,13 +77,17 @@ def feature_based(X: Any, *, concave: str = "sqrt") -> FeatureBased:
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_items, n_features)
-        Not negative, such as word counts.
+        How much of each feature each item has, such as word counts. No entry may be negative.
     concave : {"sqrt", "log1p"}, default="sqrt"
-        The function.
+        The function of each feature's total. "log1p" saturates sooner, so it favours variety more.
 
     Returns
     -------
     FeatureBased
+
+    See Also
+    --------
+    coverage : Count each feature only once.
 
     Examples
     --------
@@ -89,4 +97,4 @@ def feature_based(X: Any, *, concave: str = "sqrt") -> FeatureBased:
     """
     logarithmic = checks.option(concave, "concave", ("sqrt", "log1p")) == "log1p"
     rows = sparse_rows(X, "X")
-    return sealed(FeatureBased(*parts(rows), rows.shape[1], logarithmic), Axis.of(X, 0))
+    return mark_checked(FeatureBased(*csr_arrays(rows), rows.shape[1], logarithmic), Axis.of(X, 0))

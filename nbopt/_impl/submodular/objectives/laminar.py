@@ -1,17 +1,18 @@
 """Laminar concave functions: concave in the counts of sets that are nested or disjoint."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import nbopt
 from nbopt._core import checks
 from nbopt._core.labels import Axis
 from nbopt._core.memory import require_memory
+from nbopt._impl.submodular.checked_fields import mark_checked
 from nbopt._impl.submodular.objectives.matrices import is_vector
-from nbopt._impl.submodular.point_kernels import NOISE
-from nbopt._impl.submodular.checked_fields import sealed
+from nbopt._impl.submodular.point_kernels import RELATIVE_NOISE
 from nbopt._types import Floats, Indices
 
 
@@ -20,9 +21,9 @@ class Laminar(NamedTuple):
     """The objective that :func:`laminar` builds."""
 
     linear: Floats
-    homes: Indices  # each item's smallest set, or -1
+    smallest_sets: Indices  # each item's smallest set, or -1
     parents: Indices  # each set's next larger one, or -1
-    starts: Indices  # of the sets' tables, each of which is level beyond its end
+    starts: Indices  # of the sets' tables, each of which is constant beyond its end
     tables: Floats
 
     def size(self) -> int:
@@ -32,7 +33,7 @@ class Laminar(NamedTuple):
         return np.zeros(len(self.parents), np.int64)
 
     def gain(self, counts: Indices, e: int, old: int, new: int) -> float:
-        total, node, change = (new - old) * self.linear[e], self.homes[e], self.change(old, new)
+        total, node, change = (new - old) * self.linear[e], self.smallest_sets[e], self.change(old, new)
         while node >= 0:
             here, last = self.starts[node] + counts[node], self.starts[node + 1] - 1
             total += self.tables[min(here + change, last)] - self.tables[min(here, last)]
@@ -40,7 +41,7 @@ class Laminar(NamedTuple):
         return total
 
     def move(self, counts: Indices, e: int, old: int, new: int) -> None:
-        node = self.homes[e]
+        node = self.smallest_sets[e]
         while node >= 0:
             counts[node] += self.change(old, new)
             node = self.parents[node]
@@ -49,10 +50,10 @@ class Laminar(NamedTuple):
         """Counts beyond the tables make no difference, and could overflow."""
         return min(new, len(self.tables)) - min(old, len(self.tables))
 
-    def is_consistent(self, sealed: bool) -> bool:
-        n_sets, links = len(self.parents), np.r_[self.homes, self.parents]
+    def is_consistent(self, trusted: bool) -> bool:
+        n_sets, links = len(self.parents), np.r_[self.smallest_sets, self.parents]
         if not (
-            is_vector(self.linear, len(self.homes))
+            is_vector(self.linear, len(self.smallest_sets))
             and links.dtype.kind == self.starts.dtype.kind == "i"
             and -1 <= links.min() <= links.max() < n_sets
             and is_vector(self.starts, n_sets + 1, at_least=0)
@@ -69,7 +70,9 @@ class Laminar(NamedTuple):
         return {"monotone", "dr"} if self.linear.min() >= 0 else {"dr"}
 
 
-def laminar(sets: Any, values: Any, *, linear: Any = None) -> Laminar:
+def laminar(
+    sets: Collection[Collection[int]], values: Collection[ArrayLike], *, linear: ArrayLike | None = None
+) -> Laminar:
     """Build ``linear @ x`` plus a concave function of the count in each of some nested or disjoint sets.
 
     It is DR-submodular and M-natural-concave, so greedy maximizes it exactly, and it can be the `concave`
@@ -80,14 +83,19 @@ def laminar(sets: Any, values: Any, *, linear: Any = None) -> Laminar:
     sets : sequence of collections of int
         Positions of items. Any two sets must be disjoint, or one must hold the other.
     values : sequence of array-likes
-        ``values[j][c]`` is the worth of c items from ``sets[j]``, from 0 up to at least the set's size. It
-        starts at 0 and is concave. Beyond its end it stays level, or goes on falling if it ends so.
+        ``values[j][c]`` is the value of choosing c items from ``sets[j]``, for c from 0 up to at least the
+        set's size. It starts at 0 and is concave. Beyond its end it stays constant, or keeps its final slope
+        if that is negative.
     linear : array-like of shape (n_items,), optional
-        By default zeros, up to the last item of any set.
+        The value of each item on its own. By default zeros, up to the last item of any set.
 
     Returns
     -------
     Laminar
+
+    See Also
+    --------
+    nbopt.curvature.maximize : Takes this as an objective or as a concave part.
 
     Examples
     --------
@@ -108,35 +116,41 @@ def laminar(sets: Any, values: Any, *, linear: Any = None) -> Laminar:
         n = 1 + max(int(each.max(initial=0)) for each in members)
         require_memory(100 * n, f"An objective of {n:,} items", "Number the items in sets from 0.")
         weights = np.zeros(n)
-    return sealed(nest(members, tables, weights), Axis.of(linear, 0))
+    return mark_checked(build_laminar(members, tables, weights), Axis.of(linear, 0))
 
 
 def _table(values: Any, name: str, size: int) -> Floats:
     table = checks.real_array(values, name, shape=(None,))
     if len(table) <= size or table[0] != 0:
         raise ValueError(
-            f"{name} must list the worth of 0 to {size} items, and start at 0; got {table.tolist()[:8]}"
+            f"{name} must list the values of 0 to {size} items, and start at 0; got {table.tolist()[:8]}"
         )
-    bends = np.diff(table, 2)
-    if bends.max(initial=0) > NOISE * np.abs(table).max():
+    second_differences = np.diff(table, 2)
+    if second_differences.max(initial=0) > RELATIVE_NOISE * np.abs(table).max():
         raise ValueError(
-            f"{name} must be concave, but item number {bends.argmax() + 2} adds more than the one before"
+            f"{name} must be concave, but item number {second_differences.argmax() + 2} adds more than "
+            "the one before"
         )
     return table
 
 
-def nest(sets: Sequence[Indices], tables: Sequence[Floats], linear: Floats) -> Laminar:
-    """Arrange the sets as a forest. A table's last fall goes into the linear part, which leaves it rising."""
-    linear, homes, parents = np.array(linear), np.full(len(linear), -1), np.full(len(sets), -1)
-    rising = list(tables)
+def build_laminar(sets: Sequence[Indices], tables: Sequence[Floats], linear: Floats) -> Laminar:
+    """Arrange the sets as a forest.
+
+    A table's negative final slope moves into the linear part, so that every table is non-decreasing.
+    """
+    linear, smallest_sets, parents = np.array(linear), np.full(len(linear), -1), np.full(len(sets), -1)
+    nondecreasing = list(tables)
     for j in sorted(range(len(sets)), key=lambda j: -len(sets[j])):
-        around = homes[sets[j]]
-        if len(around) and (around != around[0]).any():
-            crossed = min(set(around.tolist()) - {-1}, key=lambda other: len(sets[other]))
+        enclosing = smallest_sets[sets[j]]
+        if len(enclosing) and (enclosing != enclosing[0]).any():
+            crossed = min(set(enclosing.tolist()) - {-1}, key=lambda other: len(sets[other]))
             raise ValueError(f"sets must be nested or disjoint, but sets[{crossed}] and sets[{j}] cross")
-        parents[j], homes[sets[j]] = around.max(initial=-1), j
-        fall = np.diff(tables[j][-2:]).min(initial=0)
-        linear[sets[j]] += fall
-        rising[j] = tables[j] - fall * np.arange(len(tables[j]))
-    starts = np.cumsum([0, *map(len, rising)])
-    return sealed(Laminar(linear, homes, parents, starts, np.concatenate([np.zeros(0), *rising])))
+        parents[j], smallest_sets[sets[j]] = enclosing.max(initial=-1), j
+        final_slope = np.diff(tables[j][-2:]).min(initial=0)
+        linear[sets[j]] += final_slope
+        nondecreasing[j] = tables[j] - final_slope * np.arange(len(tables[j]))
+    starts = np.cumsum([0, *map(len, nondecreasing)])
+    return mark_checked(
+        Laminar(linear, smallest_sets, parents, starts, np.concatenate([np.zeros(0), *nondecreasing]))
+    )

@@ -13,7 +13,7 @@ from nbopt._core.memory import require_memory
 from nbopt._impl.submodular.point_kernels import nonnegative_row_sums
 from nbopt._types import Array, Floats, Indices
 
-_MOST_COLUMNS = 2**32 - 1
+_MAX_COLUMNS = 2**32 - 1
 
 
 def dense_rows(matrix: Any, name: str) -> tuple[Floats, Floats]:
@@ -41,8 +41,8 @@ def sparse_rows(matrix: Any, name: str, *, signed: bool = False) -> Any:
             else dense_rows(matrix, name)[0]
         )
     checks.require_shape(matrix, name, (None, None))
-    if not 0 < min(matrix.shape) <= max(matrix.shape) <= _MOST_COLUMNS:
-        raise ValueError(f"{name} must have from 1 to {_MOST_COLUMNS:,} rows and columns; got {matrix.shape}")
+    if not 0 < min(matrix.shape) <= max(matrix.shape) <= _MAX_COLUMNS:
+        raise ValueError(f"{name} must have from 1 to {_MAX_COLUMNS:,} rows and columns; got {matrix.shape}")
     if matrix.dtype.kind == "c":
         raise TypeError(f"{name} must be real; got complex numbers")
     require_memory(32 * sum(matrix.shape), name, "Drop its empty rows and columns.")
@@ -72,7 +72,7 @@ def square_rows(matrix: Any, name: str, *, signed: bool = False) -> tuple[Any, A
         raise ValueError(f"{name} must be square; got shape {rows.shape}")
     items = Axis.of(matrix, 0)
     if items.index is not None and set(items.index) == set(columns := _labels_of_columns(matrix)):
-        order = items.align({label: place for place, label in enumerate(columns)}, name)
+        order = items.align({label: position for position, label in enumerate(columns)}, name)
         rows = rows[:, order].sorted_indices()
     return rows, items
 
@@ -86,7 +86,7 @@ def off_diagonal(rows: Any) -> Any:
     return (sparse.triu(rows, 1) + sparse.tril(rows, -1)).tocsr()
 
 
-def parts(rows: Any) -> tuple[Indices, Array, Floats]:
+def csr_arrays(rows: Any) -> tuple[Indices, Array, Floats]:
     """The starts, columns and values of CSR rows, in the one form that the objectives compile for."""
     return rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data
 
@@ -103,7 +103,7 @@ def is_vector(value: Array, length: int, *, at_least: float = -np.inf) -> bool:
 
 
 def is_csr(starts: Indices, columns: Array, n_rows: int, n_columns: int) -> bool:
-    """Whether these are the `parts` of a matrix of that shape."""
+    """Whether these are the `csr_arrays` of a matrix of that shape."""
     return bool(
         starts.dtype.kind in "iu"
         and columns.dtype.kind in "iu"

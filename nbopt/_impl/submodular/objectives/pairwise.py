@@ -4,13 +4,21 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import nbopt
 from nbopt._core import checks
 from nbopt._core.labels import Axis
-from nbopt._impl.submodular.objectives.matrices import is_csr, is_vector, off_diagonal, parts, square_rows
-from nbopt._impl.submodular.point_kernels import NOISE
-from nbopt._impl.submodular.checked_fields import sealed
+from nbopt._core.typing import MatrixLike
+from nbopt._impl.submodular.checked_fields import mark_checked
+from nbopt._impl.submodular.objectives.matrices import (
+    csr_arrays,
+    is_csr,
+    is_vector,
+    off_diagonal,
+    square_rows,
+)
+from nbopt._impl.submodular.point_kernels import RELATIVE_NOISE
 from nbopt._types import Array, Floats, Indices
 
 
@@ -37,7 +45,7 @@ class Quadratic(NamedTuple):
         for entry in range(self.starts[e], self.starts[e + 1]):
             slopes[self.neighbours[entry]] += (new - old) * self.weights[entry]
 
-    def is_consistent(self, sealed: bool) -> bool:
+    def is_consistent(self, trusted: bool) -> bool:
         n = self.size()
         return (
             is_vector(self.linear, n)
@@ -65,31 +73,31 @@ class Revenue(NamedTuple):
     starts: Indices
     neighbours: Array
     weights: Floats  # of the arcs both ways
-    log_refusal: float  # log(1 - p)
+    log_q: float  # log(1 - p)
 
     def size(self) -> int:
         return len(self.out_weights)
 
     def start(self) -> Floats:
-        return self.out_weights.copy()  # what it would gain to make each an advocate for certain
+        return self.out_weights.copy()  # the slope in each person's probability of being an advocate
 
-    def persuaded(self, old: int, new: int) -> float:
+    def probability_change(self, old: int, new: int) -> float:
         """The change in the chance of being an advocate, without cancellation."""
-        size = -math.expm1(abs(new - old) * self.log_refusal) * math.exp(min(old, new) * self.log_refusal)
+        size = -math.expm1(abs(new - old) * self.log_q) * math.exp(min(old, new) * self.log_q)
         return size if new > old else -size
 
-    def gain(self, stakes: Floats, e: int, old: int, new: int) -> float:
-        return stakes[e] * self.persuaded(old, new)
+    def gain(self, slopes: Floats, e: int, old: int, new: int) -> float:
+        return slopes[e] * self.probability_change(old, new)
 
-    def move(self, stakes: Floats, e: int, old: int, new: int) -> None:
-        change = self.persuaded(old, new)
+    def move(self, slopes: Floats, e: int, old: int, new: int) -> None:
+        change = self.probability_change(old, new)
         for entry in range(self.starts[e], self.starts[e + 1]):
-            stakes[self.neighbours[entry]] -= change * self.weights[entry]
+            slopes[self.neighbours[entry]] -= change * self.weights[entry]
 
-    def is_consistent(self, sealed: bool) -> bool:
+    def is_consistent(self, trusted: bool) -> bool:
         n = self.size()
         return (
-            self.log_refusal <= 0
+            self.log_q <= 0
             and is_vector(self.out_weights, n)
             and is_csr(self.starts, self.neighbours, n, n)
             and is_vector(self.weights, len(self.neighbours), at_least=0)
@@ -117,10 +125,10 @@ class KCut(NamedTuple):
         total = 0.0
         for entry in range(self.starts[e], self.starts[e + 1]):
             other = labels[self.neighbours[entry]]
-            total += self.weights[entry] * (self.worth(new, other) - self.worth(old, other))
+            total += self.weights[entry] * (self.pair_value(new, other) - self.pair_value(old, other))
         return total
 
-    def worth(self, label: int, other: int) -> float:
+    def pair_value(self, label: int, other: int) -> float:
         return 0.0 if label == 0 else -0.5 if label == other else 0.5
 
     def label_gains(self, labels: Indices, e: int, old: int, out: Floats) -> None:
@@ -138,7 +146,7 @@ class KCut(NamedTuple):
     def move(self, labels: Indices, e: int, old: int, new: int) -> None:
         labels[e] = new
 
-    def is_consistent(self, sealed: bool) -> bool:
+    def is_consistent(self, trusted: bool) -> bool:
         n = self.size()
         return is_csr(self.starts, self.neighbours, n, n) and is_vector(
             self.weights, len(self.neighbours), at_least=0
@@ -148,7 +156,7 @@ class KCut(NamedTuple):
         return {"k-submodular"}
 
 
-def quadratic(linear: Any, pairs: Any) -> Quadratic:
+def quadratic(linear: ArrayLike, pairs: MatrixLike) -> Quadratic:
     """Build ``linear @ x + x @ pairs @ x / 2``.
 
     It is submodular if no entry off the diagonal is positive, and DR-submodular if none at all is. A gain
@@ -157,13 +165,17 @@ def quadratic(linear: Any, pairs: Any) -> Quadratic:
     Parameters
     ----------
     linear : array-like of shape (n,)
-        The slopes at zero.
+        The gradient at zero, such as each item's relevance.
     pairs : array-like, sparse matrix or networkx graph of shape (n, n)
-        Only its symmetric part counts.
+        The Hessian, such as minus the redundancy of each pair. Only its symmetric part counts.
 
     Returns
     -------
     Quadratic
+
+    See Also
+    --------
+    nbopt.lattice.maximize : Maximize it over counts or subsets.
 
     Examples
     --------
@@ -177,15 +189,15 @@ def quadratic(linear: Any, pairs: Any) -> Quadratic:
 
 
 def from_pairs(linear: Floats, symmetric: Any, items: Axis | None = None) -> Quadratic:
-    return sealed(Quadratic(linear, symmetric.diagonal(), *parts(off_diagonal(symmetric))), items)
+    return mark_checked(Quadratic(linear, symmetric.diagonal(), *csr_arrays(off_diagonal(symmetric))), items)
 
 
-def revenue(adjacency: Any, *, p: float) -> Revenue:
+def revenue(adjacency: MatrixLike, *, p: float) -> Revenue:
     """Build the expected revenue from word of mouth, when each unit spent on a person may make an advocate.
 
-    With ``q = 1 - p`` it is the sum over arcs of ``w[i, j] * (1 - q**x[i]) * q**x[j]``: advocates earn from
-    those who are not. It is submodular but **not DR-submodular**, and each axis is best at an end. A gain
-    takes O(1), and a move one pass over the person's arcs.
+    With ``q = 1 - p`` it is the sum over arcs of ``w[i, j] * (1 - q**x[i]) * q**x[j]``: an arc earns its
+    weight if i is an advocate and j is not. It is submodular but **not DR-submodular**, and along each axis
+    it is largest at 0 or at the bound. A gain takes O(1), and a move one pass over the person's arcs.
 
     Parameters
     ----------
@@ -198,6 +210,10 @@ def revenue(adjacency: Any, *, p: float) -> Revenue:
     -------
     Revenue
 
+    See Also
+    --------
+    nbopt.lattice.maximize : Choose how much to spend on each person.
+
     Examples
     --------
     >>> from nbopt.objectives import revenue, value
@@ -207,11 +223,11 @@ def revenue(adjacency: Any, *, p: float) -> Revenue:
     p = checks.number(p, "p", above=0, at_most=1)
     rows, items = square_rows(adjacency, "adjacency")
     arcs = off_diagonal(rows)
-    log_refusal = math.log1p(-p) if p < 1 else -1e3  # finite, since it is multiplied by 0
-    return sealed(Revenue(arcs.sum(axis=1), *parts(arcs + arcs.T), log_refusal), items)
+    log_q = math.log1p(-p) if p < 1 else -1e3  # finite, since it is multiplied by 0
+    return mark_checked(Revenue(arcs.sum(axis=1), *csr_arrays(arcs + arcs.T), log_q), items)
 
 
-def k_cut(adjacency: Any) -> KCut:
+def k_cut(adjacency: MatrixLike) -> KCut:
     """Build the weight of the edges whose ends have different labels.
 
     An edge with one labelled end counts half, which makes the function k-submodular. It is not monotone. The
@@ -220,11 +236,15 @@ def k_cut(adjacency: Any) -> KCut:
     Parameters
     ----------
     adjacency : array-like, sparse matrix or networkx graph of shape (n, n)
-        Symmetric and not negative. Loops are dropped.
+        The edges' weights, which must be symmetric and not negative. Loops are dropped.
 
     Returns
     -------
     KCut
+
+    See Also
+    --------
+    nbopt.ksubmodular.maximize : Choose the labels.
 
     Examples
     --------
@@ -235,6 +255,6 @@ def k_cut(adjacency: Any) -> KCut:
     """
     rows, items = square_rows(adjacency, "adjacency")
     edges = off_diagonal(rows)
-    if abs(edges - edges.T).max() > NOISE * edges.max():
+    if abs(edges - edges.T).max() > RELATIVE_NOISE * edges.max():
         raise ValueError("adjacency must be symmetric; to count each arc as an edge, add the transpose")
-    return sealed(KCut(*parts(edges / 2 + edges.T / 2)), items)
+    return mark_checked(KCut(*csr_arrays(edges / 2 + edges.T / 2)), items)
