@@ -27,9 +27,9 @@ from nbopt._impl.crf.inputs import (
 )
 from nbopt._impl.crf.labels import Labels, read_labels
 from nbopt._impl.crf.linear import Layer, Tally, TrainedLayer
-from nbopt._impl.crf.names import Vocabulary
 from nbopt._impl.crf.settings import Settings, check_settings
 from nbopt._impl.crf.training import Likelihood, Loss, preconditioner, require_feasible
+from nbopt._impl.crf.vocabulary import Vocabulary
 from nbopt._impl.crf.weights import NamedWeights
 from nbopt._numeric import lbfgs
 from nbopt._types import Array, Floats, Indices

@@ -13,8 +13,8 @@ from nbopt._core import checks
 from nbopt._core.foreign import is_pandas, tensor_values
 from nbopt._core.frames import as_pandas
 from nbopt._core.lazy import require_in_memory
-from nbopt._impl.crf.names import Vocabulary, position_entries
-from nbopt._impl.crf.names_kernels import UNKNOWN
+from nbopt._impl.crf.vocabulary import Vocabulary, position_entries
+from nbopt._impl.crf.vocabulary_kernels import UNKNOWN
 from nbopt._numeric.csr import Csr
 from nbopt._types import Array, Floats, Indices
 

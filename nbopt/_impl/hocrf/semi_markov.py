@@ -15,9 +15,9 @@ from nbopt._impl.crf.automata import compile_patterns
 from nbopt._impl.crf.base import SequenceModel
 from nbopt._impl.crf.inputs import Encoded, encode_names, place_of
 from nbopt._impl.crf.labels import Labels, as_indices, count_windows, in_order, read_labels, read_patterns
-from nbopt._impl.crf.names import Vocabulary
 from nbopt._impl.crf.patterns import choose_patterns
 from nbopt._impl.crf.settings import Settings
+from nbopt._impl.crf.vocabulary import Vocabulary
 from nbopt._impl.crf.weights import Row
 from nbopt._impl.hocrf.segments import SegmentGraph, known_segments, position_classes
 from nbopt._impl.hocrf.spans import OUTSIDE, Span, spans_of, split_tag, uses_tags

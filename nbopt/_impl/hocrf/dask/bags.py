@@ -26,11 +26,11 @@ from nbopt._impl.crf.inputs import (
 )
 from nbopt._impl.crf.labels import Labels, count_windows, in_order, read_labels, require_unbroken
 from nbopt._impl.crf.linear import Layer, Tally, TrainedLayer
-from nbopt._impl.crf.names import Vocabulary
-from nbopt._impl.crf.names_kernels import Names
 from nbopt._impl.crf.patterns import Windows
 from nbopt._impl.crf.settings import Settings
 from nbopt._impl.crf.training import Likelihood
+from nbopt._impl.crf.vocabulary import Vocabulary
+from nbopt._impl.crf.vocabulary_kernels import Names
 from nbopt._impl.hocrf.dask.shards import Shard, ShardedLikelihood, sending_weights
 from nbopt._types import Indices
 

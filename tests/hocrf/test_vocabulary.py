@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nbopt._impl.crf.inputs import encode_names
-from nbopt._impl.crf.names import Vocabulary
+from nbopt._impl.crf.vocabulary import Vocabulary
 from nbopt.hocrf import CRF
 
 texts = st.text("a:é🙂\0\ud800", max_size=9) | st.sampled_from(["x" * 1020, "y" * 5000, np.str_("z")])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from nbopt._compiler import cpython
-from nbopt._impl.crf.names_kernels import (
+from nbopt._impl.crf.vocabulary_kernels import (
     DICT,
     LIST,
     NUMBER,
