@@ -7,11 +7,11 @@ Ye, "Probabilistic learning: sparsity and non-decomposable losses", PhD thesis, 
 Sutton, McCallum and Rohanimanesh, "Dynamic conditional random fields", JMLR 8, 2007.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -22,15 +22,16 @@ from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
 from nbopt._impl.crf.base import SequenceModel
 from nbopt._impl.crf.graph import Graph
-from nbopt._impl.crf.inputs import as_list, cut
-from nbopt._impl.crf.labels import Labels, choices, count_windows, in_order, seen_patterns
+from nbopt._impl.crf.inputs import as_list, split_sequences
+from nbopt._impl.crf.labels import Labels, choices, count_ngrams, seen_patterns, sorted_labels
 from nbopt._impl.crf.patterns import choose_patterns
-from nbopt._impl.crf.settings import Settings
-from nbopt._impl.crf.weights import Row
+from nbopt._impl.crf.settings import TrainingSettings
+from nbopt._impl.crf.typing import FeatureSequence, LabelSequence, LabelTuples
+from nbopt._impl.crf.weights import WeightRow
 from nbopt._impl.fcrf.closed import ClosedGraph
 from nbopt._impl.fcrf.joint import JointLabels, chain_entry, count_chains, is_complete, read_joint_labels
-from nbopt._impl.fcrf.open import Costs, OpenGraph
-from nbopt._impl.fcrf.structures import ClosedStructure, DenseStructure, MarkedStructure, Sealed
+from nbopt._impl.fcrf.open import OpenGraph, RecursionCosts
+from nbopt._impl.fcrf.structures import ClosedStructure, DenseStructure, MarkedStructure, OpaqueStructure
 from nbopt._types import Floats
 
 __all__ = ["FactorialCRF"]
@@ -48,32 +49,39 @@ class FactorialCRF(SequenceModel):
     Parameters
     ----------
     mode : {"closed", "open"}, default="closed"
-        Whether a tuple outside Z is impossible, or only gets no joint weight.
+        In the closed model a tuple of labels outside Z has probability 0. In the open model it is possible,
+        and is scored by its chains alone.
     order : int or list of int, default=1
-        The order of the chains' patterns, for all or for each.
+        How many earlier labels of its own chain a label can depend on: one number for all the chains, or one
+        for each.
     joint_labels : list of tuples, optional
-        Z. By default it is the complete tuples in `y` and in `allowed`.
+        Z, the combinations of labels that get a weight. By default it is the complete tuples in `y` and in
+        `allowed`.
     pattern_transitions : bool, default=False
         Give a weight to each step between joint labels that training sees.
     recursion : {"auto", "dense", "marked"}, default="auto"
-        For the open model. "marked" is polynomial in the number of chains. It keeps the weights of Z at or
-        above 0, since it would cancel otherwise. "auto" takes "dense" while that is cheap or the cheaper.
-    c1, c2 : float
-        The loss is the negative log-likelihood plus ``c1 * |w|_1 + c2 * |w|^2``, as in CRFsuite.
+        The inference algorithm of the open model. "dense" is exponential in the number of chains. "marked" is
+        polynomial in it but quadratic in the length, and it constrains the weights of Z to be non-negative,
+        since negative ones would cause catastrophic cancellation. "auto" takes "dense" if that is cheap, or
+        cheaper than "marked".
+    c1, c2 : float, default=0 and 1
+        The strengths of the L1 and the L2 penalty. The loss is the negative log-likelihood plus
+        ``c1 * |w|_1 + c2 * |w|^2``, as in CRFsuite. A positive `c1` sets many weights to exactly 0.
     min_freq : float, default=0
         Leave out the attribute-label pairs and the patterns that training sees less often than this.
     all_possible_states : bool, default=False
         Give every attribute a weight for every label, and not only for those that it is seen with.
     all_possible_transitions : bool, default=False
-        Give every pair of labels a weight.
+        Give every pair of labels a weight, so that a transition that training never sees can be penalised.
     tol : float, default=1e-5
         Stop once the loss has fallen by less than this share of itself in 10 iterations.
     max_iter : int, default=1000
-        The most iterations.
+        The limit on L-BFGS iterations. A fit that reaches it warns, and sets ``converged_`` to false.
     n_jobs : int, optional
-        Threads. The result does not depend on it.
+        The number of threads among which the sequences are shared, by default all. The result does not depend
+        on it.
     progress : bool, default=False
-        Whether to show a bar.
+        Whether to show a progress bar that counts the iterations.
 
     Attributes
     ----------
@@ -83,15 +91,20 @@ class FactorialCRF(SequenceModel):
         Each chain's labels, sorted. ``state_features_`` and ``transition_features_`` name one as
         ``(chain, label)``.
     recursion_ : str
-        "closed", "dense" or "marked".
+        The inference algorithm in use: "closed", "dense" or "marked".
     attributes_ : list of str or None
         The attributes that have a weight other than 0, or ``None`` if the sequences were tables.
     loss_ : float
         The training loss, with the penalties.
     n_weights_, n_iter_ : int
-        The weights that were trained, zeros included, and the iterations that it took.
+        The number of weights that were trained, zeros included, and the number of L-BFGS iterations.
     converged_ : bool
         Whether `tol` was reached.
+
+    See Also
+    --------
+    nbopt.hocrf.CRF : The model for one chain of labels.
+    nbopt.kernels.fcrf.viterbi : Decodes with a fitted model in compiled code.
 
     Examples
     --------
@@ -107,11 +120,11 @@ class FactorialCRF(SequenceModel):
     def __init__(
         self,
         *,
-        mode: str = "closed",
+        mode: Literal["closed", "open"] = "closed",
         order: int | list[int] = 1,
-        joint_labels: Any = None,
+        joint_labels: LabelTuples | None = None,
         pattern_transitions: bool = False,
-        recursion: str = "auto",
+        recursion: Literal["auto", "dense", "marked"] = "auto",
         c1: float = 0.0,
         c2: float = 1.0,
         min_freq: float = 0,
@@ -125,7 +138,13 @@ class FactorialCRF(SequenceModel):
         store_parameters(self, locals())
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, *, allowed: Any = None) -> Self:
+    def fit(
+        self,
+        X: Iterable[FeatureSequence],
+        y: Iterable[LabelSequence],
+        *,
+        allowed: Iterable[LabelSequence | None] | None = None,
+    ) -> Self:
         """Learn the weights.
 
         Parameters
@@ -145,48 +164,51 @@ class FactorialCRF(SequenceModel):
         """
         return self._fit(X, y, allowed)
 
-    def predict_chain_proba(self, X: Any, *, allowed: Any = None) -> list[list[Floats]]:
+    def predict_chain_proba(
+        self, X: Iterable[FeatureSequence], *, allowed: Iterable[LabelSequence | None] | None = None
+    ) -> list[list[Floats]]:
         """Return for each sequence, and in it for each chain, a (T, K) array of its labels' probabilities."""
-        marginals, _, offsets = self._expect(X, allowed)
-        firsts = np.cumsum([0, *map(len, self.chain_classes_)]).tolist()
+        marginals, _, offsets = self._posterior(X, allowed)
+        column_offsets = np.cumsum([0, *map(len, self.chain_classes_)]).tolist()
         return [
-            [np.minimum(each[:, a:b], 1.0) for a, b in pairwise(firsts)] for each in cut(marginals, offsets)
+            [np.minimum(each[:, a:b], 1.0) for a, b in pairwise(column_offsets)]
+            for each in split_sequences(marginals, offsets)
         ]
 
-    def label_scores(self, X: Any) -> list[Floats]:
+    def label_scores(self, X: Iterable[FeatureSequence]) -> list[Floats]:
         """Return for each sequence the attributes' score for each chain label, chain after chain."""
         with use_threads(self.n_jobs):
             tagger, scores, sequences = self._scores(X)
-        return cut(scores[0][:, : tagger.graph.n_columns].copy(), sequences.offsets)
+        return split_sequences(scores[0][:, : tagger.graph.n_columns].copy(), sequences.offsets)
 
     @property
-    def structure_(self) -> Sealed:
+    def structure_(self) -> OpaqueStructure:
         """What :func:`nbopt.kernels.fcrf.viterbi` takes. It is opaque."""
         tagger: Any = self._tagger()
         joint = tagger.graph.joint
         if self.recursion_ == "closed":
-            return Sealed(ClosedStructure(joint.firsts, joint.columns, tagger.tables))
+            return OpaqueStructure(ClosedStructure(joint.column_offsets, joint.columns, tagger.tables))
         form = DenseStructure if self.recursion_ == "dense" else MarkedStructure
-        return Sealed(form(joint.firsts, tagger.tables))
+        return OpaqueStructure(form(joint.column_offsets, tagger.tables))
 
-    def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: Settings) -> None:
+    def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: TrainingSettings) -> None:
         mode = checks.option(self.mode, "mode", ("closed", "open"))
         recursion = checks.option(self.recursion, "recursion", ("auto", "dense", "marked"))
         n_chains = count_chains([labels] if allowed is None else [labels, allowed])
-        named = labels.classes() + ([] if allowed is None else allowed.classes())
+        seen = labels.classes() + ([] if allowed is None else allowed.classes())
         if self.joint_labels is None:
-            self.classes_ = in_order(filter(is_complete, named))
+            self.classes_ = sorted_labels(filter(is_complete, seen))
         else:
             self.classes_ = read_joint_labels(self.joint_labels, n_chains)
         if not self.classes_:
             raise ValueError("y has no tuple in which every chain's label is known; give joint_labels")
-        named = self.classes_ if mode == "closed" else named + self.classes_
+        seen = self.classes_ if mode == "closed" else seen + self.classes_
         self.chain_classes_ = [
-            in_order(k for label in named for k in choices(label[c])) for c in range(n_chains)
+            sorted_labels(k for label in seen for k in choices(label[c])) for c in range(n_chains)
         ]
         self.chain_patterns_ = [
             choose_patterns(
-                partial(count_windows, labels.mapped(lambda label, c=c: chain_entry(label, c))),  # type: ignore[misc]
+                partial(count_ngrams, labels.mapped(lambda label, c=c: chain_entry(label, c))),  # type: ignore[misc]
                 self.chain_classes_[c],
                 order,
                 None,
@@ -197,10 +219,12 @@ class FactorialCRF(SequenceModel):
         ]
         self.joint_transitions_ = []
         if checks.flag(self.pattern_transitions, "pattern_transitions"):
-            whole = labels.mapped(lambda label: label if all(map(is_complete, choices(label))) else None)
-            self.joint_transitions_ = seen_patterns(count_windows(whole, 1), self.classes_, settings.min_freq)
+            complete = labels.mapped(lambda label: label if all(map(is_complete, choices(label))) else None)
+            self.joint_transitions_ = seen_patterns(
+                count_ngrams(complete, 1), self.classes_, settings.min_freq
+            )
         if mode == "open" and recursion == "auto":
-            recursion = Costs(self._joint()).choose(np.diff(labels.offsets))
+            recursion = RecursionCosts(self._joint()).choose(np.diff(labels.offsets))
         self.recursion_ = recursion if mode == "open" else "closed"
 
     def _orders(self, n_chains: int) -> list[int]:
@@ -223,18 +247,21 @@ class FactorialCRF(SequenceModel):
             else OpenGraph(self._joint(), self.recursion_)
         )
 
-    def _fits(self, label: Any, guess: Any) -> bool:
-        if any(not isinstance(option, tuple) or len(option) != len(guess) for option in choices(label)):
-            raise ValueError(f"a label in y must be a tuple of {len(guess)} chain labels; got {label!r}")
-        return label == guess or any(
-            all(entry is None or own in choices(entry) for entry, own in zip(option, guess, strict=True))
+    def _matches(self, label: Any, prediction: Any) -> bool:
+        if any(not isinstance(option, tuple) or len(option) != len(prediction) for option in choices(label)):
+            raise ValueError(f"a label in y must be a tuple of {len(prediction)} chain labels; got {label!r}")
+        return label == prediction or any(
+            all(
+                entry is None or label_of_chain in choices(entry)
+                for entry, label_of_chain in zip(option, prediction, strict=True)
+            )
             for option in choices(label)
         )
 
     def _column_names(self) -> list[tuple[str, Any]]:
         return [("state", (c, label)) for c, labels in enumerate(self.chain_classes_) for label in labels]
 
-    def _structure_rows(self) -> Iterator[Row]:
+    def _structure_rows(self) -> Iterator[WeightRow]:
         names = [
             ("pattern", tuple((c, label) for label in pattern))
             for c, patterns in enumerate(self.chain_patterns_)

@@ -10,10 +10,11 @@ segmentation", JMLR 15, 2014.
 Sarawagi and Cohen, "Semi-Markov conditional random fields for information extraction", NIPS 2004.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.errors import InfeasibleError
@@ -22,12 +23,13 @@ from nbopt._core.foreign import tensor_values
 from nbopt._core.labels import Axis, label_like
 from nbopt._core.results import Result, over
 from nbopt._impl.crf.automata import compile_patterns
-from nbopt._impl.crf.chain import require_lattice
-from nbopt._impl.crf.inputs import as_list, cut
+from nbopt._impl.crf.chain import require_lattice_fits
+from nbopt._impl.crf.inputs import as_list, split_sequences
 from nbopt._impl.crf.kernel_types import LARGEST_SCORE, Automaton
 from nbopt._impl.crf.labels import label_list, read_labels
 from nbopt._impl.crf.log_space_kernels import forward, forward_backward
-from nbopt._impl.crf.viterbi_kernels import best_path
+from nbopt._impl.crf.typing import LabelSequence
+from nbopt._impl.crf.viterbi_kernels import viterbi_path
 from nbopt._impl.hocrf.estimator import CRF
 from nbopt._impl.hocrf.semi_markov import SemiMarkovCRF
 from nbopt._impl.hocrf.spans import OUTSIDE, spans_of, uses_tags
@@ -43,6 +45,8 @@ __all__ = [
     "span_f1",
     "viterbi",
 ]
+
+PatternWeights: TypeAlias = Mapping[tuple[int, ...], float]
 
 _NO_LABELLING = "scores and patterns allow no labelling"
 
@@ -62,23 +66,27 @@ class Labelling(Result):
     score: float
 
 
-def automaton(patterns: Any, n_labels: int) -> Automaton:
+def automaton(patterns: PatternWeights, n_labels: int) -> Automaton:
     """Compile weighted patterns, for the kernels of :mod:`nbopt.kernels.hocrf` or for repeated calls here.
 
-    It has a state for each label and for each proper prefix of a pattern. Its size, and the time to build
-    it, are those states times the labels.
+    It has a state for each label and for each proper prefix of a pattern. Its size, and the time to build it,
+    are proportional to the number of states times the number of labels.
 
     Parameters
     ----------
     patterns : dict
         From a tuple of label indices to its weight. ``-inf`` forbids the pattern.
     n_labels : int
-        K.
+        K, the number of labels. The patterns use the indices 0 to K - 1, and scores have K columns.
 
     Returns
     -------
     object
-        Opaque.
+        The compiled automaton. Its fields are private.
+
+    See Also
+    --------
+    log_partition, marginals, viterbi : Inference, which takes the result as `patterns`.
 
     Examples
     --------
@@ -108,7 +116,9 @@ def automaton(patterns: Any, n_labels: int) -> Automaton:
         else:
             name = f"the weight of {pattern} in patterns"
             weighted[pattern] = checks.number(weight, name, at_least=-LARGEST_SCORE, at_most=LARGEST_SCORE)
-    return compile_patterns(list(weighted), forbidden, n_labels).weigh(np.array(list(weighted.values())))
+    return compile_patterns(list(weighted), forbidden, n_labels).parameterize(
+        np.array(list(weighted.values()))
+    )
 
 
 def _read(scores: Any, patterns: Any) -> tuple[Floats, Automaton]:
@@ -125,7 +135,7 @@ def _read(scores: Any, patterns: Any) -> tuple[Floats, Automaton]:
     return table, compiled
 
 
-def log_partition(scores: Any, patterns: Any) -> float:
+def log_partition(scores: ArrayLike, patterns: PatternWeights | Automaton) -> float:
     """Return the log of the sum of ``exp(score)`` over all labellings.
 
     A labelling scores its labels' entries in `scores`, plus each pattern's weight every time that it
@@ -135,14 +145,22 @@ def log_partition(scores: Any, patterns: Any) -> float:
     Parameters
     ----------
     scores : array-like of shape (T, K)
-        For example a neural network's. ``-inf`` bars a label at a position.
+        The log potential of each label at each position, such as a neural network's output. ``-inf`` rules a
+        label out at that position.
     patterns : dict, or the result of :func:`automaton`
-        From a tuple of label indices to its weight. ``-inf`` forbids the pattern.
+        From a tuple of label indices to the weight that it adds wherever it occurs. ``-inf`` forbids the
+        pattern.
 
     Raises
     ------
     InfeasibleError
         If no labelling is allowed.
+
+    See Also
+    --------
+    marginals : Its gradient.
+    viterbi : The maximum in place of the sum.
+    nbopt.kernels.hocrf.log_partition : The same in compiled code.
 
     Examples
     --------
@@ -158,7 +176,7 @@ def log_partition(scores: Any, patterns: Any) -> float:
     return total
 
 
-def marginals(scores: Any, patterns: Any) -> Any:
+def marginals(scores: ArrayLike, patterns: PatternWeights | Automaton) -> Any:
     """Return the probability of each label at each position, which is the gradient of :func:`log_partition`.
 
     It is exact to rounding, and takes O(T P K) time and O(T P) memory.
@@ -166,14 +184,22 @@ def marginals(scores: Any, patterns: Any) -> Any:
     Parameters
     ----------
     scores : array-like of shape (T, K)
-        As for :func:`log_partition`.
+        The log potential of each label at each position, such as a neural network's output. ``-inf`` rules a
+        label out at that position.
     patterns : dict, or the result of :func:`automaton`
-        As for :func:`log_partition`.
+        From a tuple of label indices to the weight that it adds wherever it occurs. ``-inf`` forbids the
+        pattern.
 
     Returns
     -------
     ndarray of shape (T, K)
         Labelled like `scores`.
+
+    See Also
+    --------
+    log_partition : The normalising constant.
+    viterbi : The most probable labelling as a whole.
+    nbopt.kernels.hocrf.marginals : The same in compiled code.
 
     Examples
     --------
@@ -183,14 +209,14 @@ def marginals(scores: Any, patterns: Any) -> Any:
     array([0.4, 0.2, 0.4])
     """
     table, compiled = _read(scores, patterns)
-    require_lattice(len(table), len(compiled.label))
-    found = np.empty(table.shape)
-    if forward_backward(compiled, table, found, np.zeros(len(compiled.target)), True) == -np.inf:
+    require_lattice_fits(len(table), len(compiled.label))
+    probabilities = np.empty(table.shape)
+    if forward_backward(compiled, table, probabilities, np.zeros(len(compiled.target)), True) == -np.inf:
         raise InfeasibleError(_NO_LABELLING)
-    return label_like(scores, found, "marginals")
+    return label_like(scores, probabilities, "marginals")
 
 
-def viterbi(scores: Any, patterns: Any) -> Labelling:
+def viterbi(scores: ArrayLike, patterns: PatternWeights | Automaton) -> Labelling:
     """Return a labelling of the highest score.
 
     It is exact, and takes at most O(T P K) time and O(T P) memory.
@@ -198,13 +224,21 @@ def viterbi(scores: Any, patterns: Any) -> Labelling:
     Parameters
     ----------
     scores : array-like of shape (T, K)
-        As for :func:`log_partition`.
+        The log potential of each label at each position, such as a neural network's output. ``-inf`` rules a
+        label out at that position.
     patterns : dict, or the result of :func:`automaton`
-        As for :func:`log_partition`.
+        From a tuple of label indices to the weight that it adds wherever it occurs. ``-inf`` forbids the
+        pattern.
 
     Returns
     -------
     Labelling
+
+    See Also
+    --------
+    marginals : The probability of each label.
+    CRF : Learns the scores and the patterns' weights.
+    nbopt.kernels.hocrf.viterbi : The same in compiled code.
 
     Examples
     --------
@@ -214,15 +248,20 @@ def viterbi(scores: Any, patterns: Any) -> Labelling:
     (array([0, 1, 0]), 3.5)
     """
     table, compiled = _read(tensor_values(scores), patterns)
-    require_lattice(len(table), len(compiled.label))
+    require_lattice_fits(len(table), len(compiled.label))
     labels = np.empty(len(table), np.int64)
-    score = best_path(compiled, table, np.empty((len(table) + 1, len(compiled.label))), labels, True)
+    score = viterbi_path(compiled, table, np.empty((len(table) + 1, len(compiled.label))), labels, True)
     if score == -np.inf:
         raise InfeasibleError(_NO_LABELLING)
     return Labelling(Axis.of(scores, 0).label(labels, "labels"), score)
 
 
-def span_f1(y_true: Any, y_pred: Any, *, scheme: str = "auto") -> float:
+def span_f1(
+    y_true: Iterable[LabelSequence],
+    y_pred: Iterable[LabelSequence],
+    *,
+    scheme: Literal["auto", "bio", "runs"] = "auto",
+) -> float:
     """Return the F1 of the predicted spans. One is right if its start, its end and its label are.
 
     Spans are counted over all sequences, as in the CoNLL shared tasks, and ``O`` is never one. The time is
@@ -231,7 +270,8 @@ def span_f1(y_true: Any, y_pred: Any, *, scheme: str = "auto") -> float:
     Parameters
     ----------
     y_true, y_pred : list of label lists
-        With equal lengths, and a known label at every position.
+        The true and the predicted labels of each sequence. Their lengths must agree, and every position needs
+        one known label.
     scheme : {"auto", "bio", "runs"}, default="auto"
         "bio" reads tags such as ``B-NP`` and ``I-NP``, and also the ``E-``, ``S-``, ``L-`` and ``U-`` of its
         relatives. With "runs" a span is a run of one label. "auto" is "bio" if every label is ``O`` or a tag.
@@ -240,6 +280,10 @@ def span_f1(y_true: Any, y_pred: Any, *, scheme: str = "auto") -> float:
     -------
     float
         In [0, 1]. It is 0 if there are no spans at all.
+
+    See Also
+    --------
+    CRF.score : The accuracy over single positions.
 
     Examples
     --------
@@ -259,15 +303,17 @@ def span_f1(y_true: Any, y_pred: Any, *, scheme: str = "auto") -> float:
     for labels in given:
         for code, label in enumerate(labels.distinct):
             if label is None or isinstance(label, frozenset):
-                raise ValueError(f"{labels.place(code)} is not one known label, so the spans are not known")
-    tagged = uses_tags(scheme, given[0].distinct + given[1].distinct, "BIESLU")
+                raise ValueError(
+                    f"{labels.location(code)} is not one known label, so the spans are not known"
+                )
+    is_bio = uses_tags(scheme, given[0].distinct + given[1].distinct, "BIESLU")
     true, predicted = (
         {
             (index, *span)
             for index, sequence in enumerate(
-                cut([labels.distinct[code] for code in labels.codes.tolist()], offsets)
+                split_sequences([labels.distinct[code] for code in labels.codes.tolist()], offsets)
             )
-            for span in spans_of(sequence, tagged)
+            for span in spans_of(sequence, is_bio)
             if span[2] != OUTSIDE
         }
         for labels in given

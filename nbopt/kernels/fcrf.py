@@ -6,8 +6,8 @@ import numpy as np
 
 from nbopt._compiler.jit import jit
 from nbopt._compiler.opaque import opened
-from nbopt._impl.crf.kernel_types import INFEASIBLE, usable
-from nbopt._impl.fcrf.structures import Sealed
+from nbopt._impl.crf.kernel_types import INFEASIBLE, valid_scores
+from nbopt._impl.fcrf.structures import OpaqueStructure
 from nbopt._numeric.vectors import copy
 from nbopt._types import BAD_INPUT, DONE, Array, Indices
 
@@ -21,10 +21,12 @@ class JointLabelling(NamedTuple):
 
 
 @jit
-def viterbi(scores: Array, structure: Sealed) -> JointLabelling:
+def viterbi(scores: Array, structure: OpaqueStructure) -> JointLabelling:
     """Return a joint labelling of the highest score.
 
-    It is exact, at the cost of the model's own ``predict``.
+    It maximises the sum of the chains' label scores and pattern weights, the weights of the joint labels, and
+    those of the transitions between them. It is Viterbi's algorithm on the model's own recursion, which
+    :doc:`/fcrf` derives. It is exact, and costs as much as the model's ``predict``.
 
     Parameters
     ----------
@@ -44,6 +46,10 @@ def viterbi(scores: Array, structure: Sealed) -> JointLabelling:
         0 when done, -3 if no labelling is allowed, and -1 for a wrong number of columns or a score that
         is NaN, ``+inf`` or beyond 1e150 in size.
 
+    See Also
+    --------
+    nbopt.fcrf.FactorialCRF.predict : Decodes from features, in Python.
+
     Examples
     --------
     >>> from nbopt.fcrf import FactorialCRF
@@ -55,15 +61,15 @@ def viterbi(scores: Array, structure: Sealed) -> JointLabelling:
            [1, 0]])
     """
     model = opened(structure).structure
-    firsts = model.firsts
-    labels = np.empty((len(scores), len(firsts) - 1), np.int64)
+    column_offsets = model.column_offsets
+    labels = np.empty((len(scores), len(column_offsets) - 1), np.int64)
     score = np.nan
-    if usable(scores, firsts[-1]):
-        own = np.empty(scores.shape)
+    if valid_scores(scores, column_offsets[-1]):
+        float_scores = np.empty(scores.shape)
         for t in range(len(scores)):
-            copy(scores[t], own[t])
-        score = model.best(own, labels)
+            copy(scores[t], float_scores[t])
+        score = model.viterbi(float_scores, labels)
     for t in range(len(labels)):
         for c in range(labels.shape[1]):
-            labels[t, c] = labels[t, c] - firsts[c] if score > -np.inf else -1
+            labels[t, c] = labels[t, c] - column_offsets[c] if score > -np.inf else -1
     return JointLabelling(labels, score, DONE if score > -np.inf else INFEASIBLE if score < 0 else BAD_INPUT)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._compiler.jit import jit
-from nbopt._impl.crf.kernel_types import INFEASIBLE, Automaton, usable
+from nbopt._impl.crf.kernel_types import INFEASIBLE, Automaton, valid_scores
 from nbopt._impl.crf.log_space_kernels import forward, forward_backward
-from nbopt._impl.crf.viterbi_kernels import best_path
+from nbopt._impl.crf.viterbi_kernels import viterbi_path
 from nbopt._numeric.vectors import fill
 from nbopt._types import BAD_INPUT, DONE, Array, Floats, Indices
 
@@ -29,20 +29,27 @@ class Labelling(NamedTuple):
 def log_partition(scores: Array, automaton: Automaton) -> float:
     """Return the log of the sum of ``exp(score)`` over all labellings.
 
-    It is exact to rounding, and needs O(P) memory.
+    That is ``log Z = log sum_y exp(sum_t scores[t, y_t] + sum_z w_z n_z(y))``, where pattern z has the weight
+    w_z and occurs n_z(y) times in y. It uses the forward recursion of Ye, Lee, Chieu and Wu (NIPS 2009), is
+    exact to rounding, and needs O(P) memory.
 
     Parameters
     ----------
     scores : ndarray of shape (T, K)
-        Real numbers, with any stride. ``-inf`` bars a label at a position.
+        The log potential of each label at each position, with any stride. ``-inf`` rules a label out at that
+        position.
     automaton : object
-        From :func:`nbopt.hocrf.automaton`.
+        The weighted patterns, as :func:`nbopt.hocrf.automaton` compiles them.
 
     Returns
     -------
     float
         ``-inf`` if no labelling is allowed. NaN if K is not the automaton's, or if a score is NaN,
         ``+inf`` or beyond 1e150 in size.
+
+    See Also
+    --------
+    nbopt.hocrf.log_partition : The Python function, which checks its input.
 
     Examples
     --------
@@ -54,7 +61,7 @@ def log_partition(scores: Array, automaton: Automaton) -> float:
     13
     """
     n_states, n_labels = automaton.node.shape
-    if not usable(scores, n_labels):
+    if not valid_scores(scores, n_labels):
         return np.nan
     return forward(automaton, scores, np.empty((1, n_states)), np.empty(n_states), np.bool_(False))
 
@@ -63,19 +70,26 @@ def log_partition(scores: Array, automaton: Automaton) -> float:
 def marginals(scores: Array, automaton: Automaton) -> Floats:
     """Return the probability of each label at each position, which is the gradient of `log_partition`.
 
-    It is exact to rounding, and needs O(T P) memory.
+    Entry (t, k) is the sum of ``exp(score(y)) / Z`` over the labellings with ``y_t = k``. It comes from
+    differentiating the forward recursion of Ye, Lee, Chieu and Wu (NIPS 2009) in reverse mode, is exact to
+    rounding, and needs O(T P) memory.
 
     Parameters
     ----------
     scores : ndarray of shape (T, K)
-        Real numbers, with any stride. ``-inf`` bars a label at a position.
+        The log potential of each label at each position, with any stride. ``-inf`` rules a label out at that
+        position.
     automaton : object
-        From :func:`nbopt.hocrf.automaton`.
+        The weighted patterns, as :func:`nbopt.hocrf.automaton` compiles them.
 
     Returns
     -------
     ndarray of shape (T, K)
         All NaN where `log_partition` would not be finite.
+
+    See Also
+    --------
+    nbopt.hocrf.marginals : The Python function, which checks its input.
 
     Examples
     --------
@@ -87,7 +101,7 @@ def marginals(scores: Array, automaton: Automaton) -> Floats:
     """
     out = np.empty(scores.shape)
     fill(out.ravel(), np.nan)
-    if usable(scores, automaton.node.shape[1]):
+    if valid_scores(scores, automaton.node.shape[1]):
         forward_backward(automaton, scores, out, np.zeros(len(automaton.target)), np.bool_(False))
     return out
 
@@ -96,14 +110,17 @@ def marginals(scores: Array, automaton: Automaton) -> Floats:
 def viterbi(scores: Array, automaton: Automaton) -> Labelling:
     """Return a labelling of the highest score.
 
-    It is exact, and needs O(T P) memory.
+    It maximises ``sum_t scores[t, y_t] + sum_z w_z n_z(y)``, where pattern z has the weight w_z and occurs
+    n_z(y) times in y. It uses Viterbi's algorithm on the states of Ye, Lee, Chieu and Wu (NIPS 2009), is
+    exact, and needs O(T P) memory.
 
     Parameters
     ----------
     scores : ndarray of shape (T, K)
-        Real numbers, with any stride. ``-inf`` bars a label at a position.
+        The log potential of each label at each position, with any stride. ``-inf`` rules a label out at that
+        position.
     automaton : object
-        From :func:`nbopt.hocrf.automaton`.
+        The weighted patterns, as :func:`nbopt.hocrf.automaton` compiles them.
 
     Returns
     -------
@@ -113,6 +130,10 @@ def viterbi(scores: Array, automaton: Automaton) -> Labelling:
         Their score.
     status : int
         0 when done, -1 for scores that `log_partition` refuses, -3 if no labelling is allowed.
+
+    See Also
+    --------
+    nbopt.hocrf.viterbi : The Python function, which checks its input.
 
     Examples
     --------
@@ -129,7 +150,7 @@ def viterbi(scores: Array, automaton: Automaton) -> Labelling:
     n_states, n_labels = automaton.node.shape
     labels = np.empty(len(scores), np.int64)
     fill(labels, -1)
-    if not usable(scores, n_labels):
+    if not valid_scores(scores, n_labels):
         return Labelling(labels, np.nan, BAD_INPUT)
-    score = best_path(automaton, scores, np.empty((len(scores) + 1, n_states)), labels, np.bool_(False))
+    score = viterbi_path(automaton, scores, np.empty((len(scores) + 1, n_states)), labels, np.bool_(False))
     return Labelling(labels, score, DONE if score > -np.inf else INFEASIBLE)

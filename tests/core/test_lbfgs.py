@@ -4,11 +4,11 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 from sklearn.linear_model import Lasso
 
-from nbopt._numeric.lbfgs import Stopping, minimize
+from nbopt._numeric.lbfgs import StoppingCriteria, minimize
 
 generator = np.random.default_rng(0)
 A, b = generator.standard_normal((40, 12)), generator.standard_normal(40)
-TIGHT = Stopping(tol=0, gradient_tol=1e-9)
+TIGHT = StoppingCriteria(tol=0, gradient_tol=1e-9)
 
 
 def squares(x, gradient):
@@ -37,4 +37,4 @@ def test_a_curved_valley_with_a_wall():
         return optimize.rosen(x) if np.abs(x).max() < 1.5 else np.nan
 
     assert_allclose(minimize(valley, np.array([-1.2, 1]), TIGHT).x, 1, atol=1e-6)
-    assert not minimize(valley, np.array([-1.2, 1]), Stopping(max_iter=3)).converged
+    assert not minimize(valley, np.array([-1.2, 1]), StoppingCriteria(max_iter=3)).converged

@@ -1,4 +1,4 @@
-"""What training and prediction need from a model's structure, and how sequences are shared out."""
+"""The interface between a model's structure and training or prediction, and the batching of sequences."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -15,32 +15,32 @@ from nbopt._impl.crf.labels import Labels
 from nbopt._types import Array, Floats, Indices
 
 
-class Sequences:
-    """Some of the sequences that `offsets` marks out: by default, all that are not empty."""
+class SequenceSubset:
+    """A selection of the sequences that `offsets` delimits. Empty sequences are never selected."""
 
-    def __init__(self, offsets: Indices, chosen: Array | None = None) -> None:
+    def __init__(self, offsets: Indices, selected: Array | None = None) -> None:
         self.offsets, self.lengths = offsets, offsets[1:] - offsets[:-1]
-        self.chosen = self.lengths > 0 if chosen is None else chosen & (self.lengths > 0)
-        self.longest = int(self.lengths.max(initial=0, where=self.chosen))
-        self.n_rows = int(self.lengths[self.chosen].sum())
+        self.selected = self.lengths > 0 if selected is None else selected & (self.lengths > 0)
+        self.longest = int(self.lengths.max(initial=0, where=self.selected))
+        self.n_rows = int(self.lengths[self.selected].sum())
         self._batches: dict[tuple[int, int], Batches] = {}
 
     @cached_property
     def rows(self) -> Indices:
-        return np.flatnonzero(np.repeat(self.chosen, self.lengths))
+        return np.flatnonzero(np.repeat(self.selected, self.lengths))
 
-    def batches(self, size: int, most_blocks: int) -> Batches:
-        if (size, most_blocks) not in self._batches:
-            members = np.flatnonzero(self.chosen)
+    def batches(self, size: int, max_blocks: int) -> Batches:
+        if (size, max_blocks) not in self._batches:
+            members = np.flatnonzero(self.selected)
             members = members[np.argsort(-self.lengths[members], kind="stable")]
             batch = np.arange(len(members)) // size
-            # Scattered by the golden ratio, so that every block has its share of the long batches.
+            # A golden-ratio permutation spreads the long batches evenly over the blocks, to balance load.
             order = np.argsort(batch * 0.6180339887498949 % 1, kind="stable")
             cuts = np.append(np.flatnonzero(order % size == 0), len(order))
-            n_blocks = min(len(cuts) - 1, most_blocks)
+            n_blocks = min(len(cuts) - 1, max_blocks)
             blocks = np.arange(n_blocks + 1) * (len(cuts) - 1) // n_blocks
-            self._batches[size, most_blocks] = Batches(self.offsets, members[order], cuts, blocks)
-        return self._batches[size, most_blocks]
+            self._batches[size, max_blocks] = Batches(self.offsets, members[order], cuts, blocks)
+        return self._batches[size, max_blocks]
 
     def run(
         self,
@@ -51,11 +51,12 @@ class Sequences:
         n_counts: int | None = None,
         as_tasks: bool = False,
     ) -> Floats:
-        """Run a kernel on batches of `size`, at `cost` a position. Return the sum of its blocks' counts.
+        """Run a kernel on batches of `size` sequences, and return the sum of its blocks' expected counts.
 
-        `as_tasks` takes Python's threads. They are slower to start, but also run Python, and spare a large
-        kernel the seconds that its parallel loop takes to compile. A very long batch takes them too,
-        since Numba's threads do not hear Ctrl-C.
+        `cost` is about the number of operations per position. `as_tasks` uses Python threads in place of
+        Numba's. They start more slowly, but they can run Python code, and they save the seconds that a large
+        kernel's parallel loop takes to compile. Very long batches also use them, because Ctrl-C cannot
+        interrupt Numba's threads.
         """
         if not self.n_rows:
             return np.zeros(n_counts or 0)
@@ -63,29 +64,32 @@ class Sequences:
         counts = np.zeros((len(batches.blocks) - 1, n_counts or 0))
         args, work = (batches, *args, *([] if n_counts is None else [counts])), cost * self.n_rows
         if as_tasks or cost * size * self.longest > 8 * LISTENING_PERIOD:
-            each: Any = run_tasks if work >= SMALL_WORK else map
-            list(each(lambda block: kernel(block, *args), range(len(counts))))
+            mapper: Any = run_tasks if work >= SMALL_WORK else map
+            list(mapper(lambda block: kernel(block, *args), range(len(counts))))
         else:
             run_blocks(kernel, len(counts), *args, work=work)
         return counts.sum(axis=0)
 
 
-class Expectation(NamedTuple):
-    """Log Z by sequence, the expected count of each structure weight, and marginals by position and tag.
+class Posterior(NamedTuple):
+    """What forward-backward returns.
 
-    An open factorial model gives those of its joint labels.
+    `log_z` is by sequence, `counts` is the expected count of each structure weight, and `per_tag` has the
+    marginals by position and tag. For an open factorial model, those are the marginals of the joint labels.
     """
 
     log_z: Floats
     counts: Floats
-    by_tag: Floats
+    per_tag: Floats
 
 
 class Graph(ABC):
-    """A model's structure.
+    """A model's graphical structure, with its inference algorithms.
 
-    Its methods take `tables` from `weigh`, and `scores` from the layers of attribute weights, which they
-    overwrite. A `mask` says which *tags* each position may have.
+    The methods take `tables`, the parameters in the form that `parameterize` returns, and `scores`, the
+    outputs of the linear layers, which they overwrite. A *tag* is what one position can be constrained to: a
+    label, a label with its place in a segment, or a joint label. A `mask` says which tags each position may
+    have.
     """
 
     n_tags: int
@@ -94,66 +98,66 @@ class Graph(ABC):
     n_nonnegative = 0
 
     @abstractmethod
-    def tags(self, label: Any) -> Array:
+    def allowed_tags(self, label: Any) -> Array:
         """The tags that a label, a choice of labels or ``None`` allows."""
 
     @abstractmethod
-    def named_columns(self, label: Any) -> Array:
-        """The score columns that a label is evidence for."""
+    def gold_columns(self, label: Any) -> Array:
+        """The score columns of the classes that a training label names."""
 
     @abstractmethod
-    def weigh(self, weights: Floats) -> Any: ...
+    def parameterize(self, weights: Floats) -> Any: ...
 
     @abstractmethod
-    def expect(
-        self, tables: Any, scores: list[Floats], sequences: Sequences, mask: Array | None
-    ) -> Expectation:
+    def forward_backward(
+        self, tables: Any, scores: list[Floats], sequences: SequenceSubset, mask: Array | None
+    ) -> Posterior:
         """Replace the chosen sequences' scores by the derivatives of their log Z."""
 
     @abstractmethod
-    def best(
-        self, tables: Any, scores: list[Floats], sequences: Sequences, mask: Array | None
+    def viterbi(
+        self, tables: Any, scores: list[Floats], sequences: SequenceSubset, mask: Array | None
     ) -> tuple[Indices, Floats]:
-        """The best path's code at each position, and each sequence's score, which is -inf if it has none."""
+        """Return the best path's code at each position, and each sequence's best score, or -inf."""
 
     @abstractmethod
     def n_best(
         self, tables: Any, scores: list[Floats], mask: Array | None, n: int
     ) -> list[tuple[Indices, float]]:
-        """The best paths of one sequence that is not empty and has a path."""
+        """Return the `n` best paths of one non-empty, feasible sequence, with their scores."""
 
     @abstractmethod
     def decode(self, codes: Indices) -> list[Any]:
         """The labels of a path."""
 
-    def probabilities(self, found: Expectation) -> Floats:
+    def probabilities(self, posterior: Posterior) -> Floats:
         """The probability of each class at each position."""
-        return found.by_tag
+        return posterior.per_tag
 
     def mask(self, labels: Labels) -> Array:
-        return labels.table(self.tags, self.n_tags)[labels.codes]
+        return labels.table(self.allowed_tags, self.n_tags)[labels.codes]
 
     def checked_mask(self, labels: Labels) -> Array:
-        """Refuse at once an entry that allows nothing, since the message can then say which."""
-        empty = np.flatnonzero(~labels.table(self.tags, self.n_tags).any(axis=1))
+        """Return `mask`, but raise with its location if a label allows no tag at all."""
+        empty = np.flatnonzero(~labels.table(self.allowed_tags, self.n_tags).any(axis=1))
         if len(empty):
             code, label = int(empty[0]), labels.distinct[empty[0]]
             index = int(np.searchsorted(labels.offsets, np.argmax(labels.codes == code), "right")) - 1
             shown = set(label) if isinstance(label, frozenset) else label
             raise InfeasibleError(
-                f"{labels.place(code)} is {shown!r}, which allows none of the model's labels", index
+                f"{labels.location(code)} is {shown!r}, which allows none of the model's labels", index
             )
         return self.mask(labels)
 
-    def is_certain(self, mask: Array) -> Array:
+    def is_unambiguous(self, mask: Array) -> Array:
         """The positions at which a mask leaves one label."""
         return mask.sum(axis=1) == 1
 
     def gold(self, labels: Labels) -> list[Any]:
         """For each layer, a sparse boolean matrix of the columns that the labels name in each row."""
-        return [sparse.csr_array(labels.table(self.named_columns, self.n_columns))[labels.codes]]
+        return [sparse.csr_array(labels.table(self.gold_columns, self.n_columns))[labels.codes]]
 
 
-def bar(scores: Floats, mask: Array | None) -> None:
+def apply_mask(scores: Floats, mask: Array | None) -> None:
     if mask is not None:
         np.copyto(scores[:, : mask.shape[1]], -np.inf, where=~mask)

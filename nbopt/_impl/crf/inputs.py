@@ -19,24 +19,24 @@ from nbopt._numeric.csr import Csr
 from nbopt._types import Array, Floats, Indices
 
 LARGEST_VALUE = 1e50
-_POSITIONS_AT_ONCE = 1024
-_READY = {list, sparse.csr_array, sparse.csr_matrix}
+_CHUNK_SIZE = 1024
+_NATIVE_TYPES = {list, sparse.csr_array, sparse.csr_matrix}
 
 
-class Encoded(NamedTuple):
+class EncodedFeatures(NamedTuple):
     rows: Csr
     n_columns: int
 
     def matrix(self, values: Array | None = None) -> Any:
         """As a CSR array that shares the indices, with its own values or the given ones."""
-        starts, indices, own = self.rows
+        starts, indices, stored = self.rows
         if values is None:
-            values = own if len(own) else np.ones(len(indices))
+            values = stored if len(stored) else np.ones(len(indices))
         shape = len(starts) - 1, self.n_columns
         return sparse.csr_array((values, indices.view(np.int32), starts.astype(np.int32)), shape=shape)
 
 
-class BySequence(list[Any]):
+class RaggedList(list[Any]):
     """A list that NumPy accepts though its items differ in length, as ``cross_val_predict`` needs."""
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
@@ -49,7 +49,7 @@ class BySequence(list[Any]):
         return list(self)
 
 
-def cut(values: Any, offsets: Indices) -> list[Any]:
+def split_sequences(values: Any, offsets: Indices) -> list[Any]:
     return [values[first:last] for first, last in pairwise(offsets.tolist())]
 
 
@@ -62,19 +62,19 @@ def as_list(value: Any, name: str, of: str) -> list[Any]:
 
 
 def read_sequences(X: Any) -> tuple[list[Any], Indices]:
-    """Return the sequences, and the first row of each with the count of rows after them."""
+    """Return the sequences and their offsets: sequence i has the rows ``offsets[i]:offsets[i + 1]``."""
     X = as_pandas(X)
     if sparse.issparse(X) or (is_pandas(X) and X.ndim == 2):
         raise TypeError("X must be a list of sequences; got one table. Pass [X] if it is a single sequence")
     sequences, offsets = as_list(X, "X", "sequences"), [0]
     for index, sequence in enumerate(sequences):
-        if type(sequence) not in _READY:
-            sequence = sequences[index] = _plain(sequence, f"X[{index}]")
+        if type(sequence) not in _NATIVE_TYPES:
+            sequence = sequences[index] = _as_list_or_table(sequence, f"X[{index}]")
         offsets.append(offsets[-1] + (len(sequence) if type(sequence) is list else sequence.shape[0]))
     return sequences, np.array(offsets)
 
 
-def _plain(sequence: Any, name: str) -> Any:
+def _as_list_or_table(sequence: Any, name: str) -> Any:
     require_in_memory(sequence, name)
     sequence = as_pandas(tensor_values(sequence))
     if sparse.issparse(sequence):
@@ -92,7 +92,7 @@ def _plain(sequence: Any, name: str) -> Any:
 
 
 def holds_tables(sequences: list[Any]) -> bool:
-    """Whether positions are rows of numbers, going by the first that has an entry."""
+    """Whether the positions are rows of numbers, judged by the first position that is not empty."""
     for sequence in sequences:
         if type(sequence) is not list:
             if sequence.shape[0]:
@@ -106,32 +106,34 @@ def holds_tables(sequences: list[Any]) -> bool:
     return False
 
 
-def encode_names(positions: Iterable[Any], vocabulary: Vocabulary, place: Callable[[int], str]) -> Encoded:
-    """`place` names a row in errors."""
+def encode_names(
+    positions: Iterable[Any], vocabulary: Vocabulary, locate: Callable[[int], str]
+) -> EncodedFeatures:
+    """Encode positions that have named features. ``locate(row)`` describes a row in an error message."""
     starts, columns, all_values = [np.zeros(1, np.int64)], [np.empty(0, np.int32)], [np.empty(0)]
     remaining, n_done = iter(positions), 0
-    while part := list(islice(remaining, _POSITIONS_AT_ONCE)):
+    while part := list(islice(remaining, _CHUNK_SIZE)):
         try:
-            sizes, found, values = vocabulary.read(part)
+            sizes, name_columns, values = vocabulary.read(part)
             if not np.abs(values).max(initial=0) <= LARGEST_VALUE:
                 raise ValueError("a feature is not finite")
         except (TypeError, ValueError, OverflowError):
-            _blame(part, n_done, place)
+            _raise_with_location(part, n_done, locate)
             raise
-        known = np.flatnonzero(found != UNKNOWN)
+        known = np.flatnonzero(name_columns != UNKNOWN)
         starts.append(starts[-1][-1] + np.searchsorted(known, sizes.cumsum()))
-        columns.append(found[known])
+        columns.append(name_columns[known])
         all_values.append(np.empty(0) if (values == 1).all() else values[known])
         n_done += len(part)
     if any(map(len, all_values)):
         pairs = zip(columns, all_values, strict=True)
-        all_values = [values if len(values) else np.ones(len(found)) for found, values in pairs]
+        all_values = [values if len(values) else np.ones(len(name_columns)) for name_columns, values in pairs]
     return _encoded(
         np.concatenate(starts), np.concatenate(columns), np.concatenate(all_values), vocabulary.size
     )
 
 
-def _blame(positions: list[Any], first_row: int, place: Callable[[int], str]) -> None:
+def _raise_with_location(positions: list[Any], first_row: int, locate: Callable[[int], str]) -> None:
     for row, position in enumerate(positions, first_row):
         try:
             for name, value in position_entries(position):
@@ -139,23 +141,23 @@ def _blame(positions: list[Any], first_row: int, place: Callable[[int], str]) ->
                     raise ValueError(f"the feature {name!r} is {value:g}; the limit is {LARGEST_VALUE:g}")
         except (TypeError, ValueError, OverflowError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{place(row)}: {error}") from None
+            raise kind(f"{locate(row)}: {error}") from None
 
 
-def encode_positions(sequences: list[Any], offsets: Indices, vocabulary: Vocabulary) -> Encoded:
+def encode_positions(sequences: list[Any], offsets: Indices, vocabulary: Vocabulary) -> EncodedFeatures:
     for index, sequence in enumerate(sequences):
         if type(sequence) is not list and sequence.shape[0]:
             raise TypeError(f"X[{index}] is a table of numbers, but other sequences have named features")
     lists = (sequence for sequence in sequences if type(sequence) is list)
-    return encode_names(chain.from_iterable(lists), vocabulary, lambda row: place_of(row, offsets, "X"))
+    return encode_names(chain.from_iterable(lists), vocabulary, lambda row: location_of(row, offsets, "X"))
 
 
-def place_of(row: int, offsets: Indices, name: str) -> str:
+def location_of(row: int, offsets: Indices, name: str) -> str:
     index = int(np.searchsorted(offsets, row, "right")) - 1
     return f"{name}[{index}][{row - offsets[index]}]"
 
 
-def encode_tables(sequences: list[Any], offsets: Indices, n_columns: int | None) -> Encoded:
+def encode_tables(sequences: list[Any], offsets: Indices, n_columns: int | None) -> EncodedFeatures:
     """Stack dense or sparse tables, which must have `n_columns` if that is given."""
     starts, columns, values = [], [np.empty(0, np.int32)], [np.empty(0)]
     for index, (table, length) in enumerate(zip(sequences, np.diff(offsets).tolist(), strict=True)):
@@ -167,8 +169,12 @@ def encode_tables(sequences: list[Any], offsets: Indices, n_columns: int | None)
                 raise ValueError(f"X[{index}] must be a real matrix with a row per position")
         else:
             table = checks.real_array(table, f"X[{index}]", shape=(None, None))
-            rows, own = table.nonzero()
-            parts = np.searchsorted(rows, np.arange(len(table) + 1)), own, table[rows, own]
+            rows, nonzero_columns = table.nonzero()
+            parts = (
+                np.searchsorted(rows, np.arange(len(table) + 1)),
+                nonzero_columns,
+                table[rows, nonzero_columns],
+            )
         if (width := table.shape[-1]) != n_columns:
             if n_columns is not None:
                 raise ValueError(f"X[{index}] has {width} columns; expected {n_columns}")
@@ -176,28 +182,30 @@ def encode_tables(sequences: list[Any], offsets: Indices, n_columns: int | None)
         starts.append(parts[0][1:])
         columns.append(parts[1])
         values.append(parts[2])
-    earlier = np.repeat(np.cumsum(list(map(len, columns)))[:-1], list(map(len, starts)))
+    entry_offsets = np.repeat(np.cumsum(list(map(len, columns)))[:-1], list(map(len, starts)))
     all_starts = np.concatenate([[0], *starts], dtype=np.int64)
-    all_starts[1:] += earlier
-    indices, joined = np.concatenate(columns), np.concatenate(values, dtype=np.float64)
+    all_starts[1:] += entry_offsets
+    indices, all_values = np.concatenate(columns), np.concatenate(values, dtype=np.float64)
     in_range = not len(indices) or 0 <= indices.min() <= indices.max() < (n_columns or 0)
     if not (
-        in_range and all_starts[-1] == len(indices) == len(joined) and np.diff(all_starts).min(initial=0) >= 0
+        in_range
+        and all_starts[-1] == len(indices) == len(all_values)
+        and np.diff(all_starts).min(initial=0) >= 0
     ):
         raise ValueError("X holds a sparse matrix that is not valid")  # kernels trust the indices
-    if (joined == 1).all():
-        joined = np.empty(0)
-    if not -LARGEST_VALUE <= joined.min(initial=0) <= joined.max(initial=0) <= LARGEST_VALUE:
-        entry = int(np.argmin(np.abs(joined) <= LARGEST_VALUE))
-        place = place_of(int(np.searchsorted(all_starts, entry, "right")) - 1, offsets, "X")
+    if (all_values == 1).all():
+        all_values = np.empty(0)
+    if not -LARGEST_VALUE <= all_values.min(initial=0) <= all_values.max(initial=0) <= LARGEST_VALUE:
+        entry = int(np.argmin(np.abs(all_values) <= LARGEST_VALUE))
+        locate = location_of(int(np.searchsorted(all_starts, entry, "right")) - 1, offsets, "X")
         raise ValueError(
-            f"{place} has the value {joined[entry]:g}; values must be within {LARGEST_VALUE:g} of 0"
+            f"{locate} has the value {all_values[entry]:g}; values must be within {LARGEST_VALUE:g} of 0"
         )
-    return _encoded(all_starts, indices, joined, n_columns or 0)
+    return _encoded(all_starts, indices, all_values, n_columns or 0)
 
 
-def _encoded(starts: Indices, indices: Array, values: Floats, n_columns: int) -> Encoded:
+def _encoded(starts: Indices, indices: Array, values: Floats, n_columns: int) -> EncodedFeatures:
     if max(len(starts), len(indices), n_columns) >= 2**31:
         raise ValueError("X has 2^31 or more positions, entries or columns. Pass a part of it at a time")
     indices = indices.astype(np.int32, copy=False).view(np.uint32)
-    return Encoded(Csr(starts, indices, values), n_columns)
+    return EncodedFeatures(Csr(starts, indices, values), n_columns)

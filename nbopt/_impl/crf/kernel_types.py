@@ -1,4 +1,4 @@
-"""What the CRF kernels are given."""
+"""The named tuples that the CRF kernels take, and the limits on their scores."""
 
 import math
 from typing import NamedTuple
@@ -9,33 +9,34 @@ from nbopt._types import Array, Floats, Indices
 INFEASIBLE = -3
 # Scores up to this size can be added along any sequence without overflow.
 LARGEST_SCORE = 1e150
-# The widest spread of finite node weights with which the recursions may multiply instead of adding logs.
+# If the finite node weights span more than this, products of potentials could underflow, and the recursions
+# must run in log space.
 WEIGHT_RANGE = 138.0
 
 
 class Automaton(NamedTuple):
-    """Each labelling is one path from state 0, which no path enters again.
+    """A weighted automaton in which each labelling is one path from state 0, which is never entered again.
 
-    Reading label k in state p fires ``node[p, k]``, which adds its `weight` and leads to its `target`.
-    A state remembers the `label` that was read last. ``potential`` is ``exp(weight - shift)``, and is
-    safe to multiply with if `in_range`.
+    Reading label k in state p fires the node ``n = node[p, k]``, which adds ``weight[n]`` and leads to the
+    state ``target[n]``. ``label[q]`` is the label that was read last in state q. `potential` is
+    ``exp(weight - shift)``, and the scaled recursions may use it if `can_scale` is true.
 
-    In a `first_order` automaton label k leads to state k + 1, every pair (p, k) has its own node, and
-    `table` holds the weights by (p, k), padded with -inf. In the others, the states that fire node n are
-    the leaves under ``terms[term_starts[n]:term_starts[n + 1]]`` in a binary tree. Its cell c has the
-    children 2c and 2c + 1, and state p is cell ``n_states + p``.
+    In a `first_order` automaton label k leads to state k + 1, every pair (p, k) has its own node, and `table`
+    holds the weights by (p, k), padded with -inf. In the others, the states that fire node n are the leaves
+    under the vertices ``cover[cover_starts[n]:cover_starts[n + 1]]`` of a segment tree. Vertex v has the
+    children 2v and 2v + 1, and state p is the leaf ``n_states + p``.
     """
 
     label: Array
     node: Array
     target: Array
-    term_starts: Indices
-    terms: Array
+    cover_starts: Indices
+    cover: Array
     first_order: bool
     weight: Floats
     potential: Floats
     shift: float
-    in_range: bool
+    can_scale: bool
     table: Floats
 
 
@@ -52,32 +53,33 @@ class Batches(NamedTuple):
     blocks: Indices
 
 
-class Chains(NamedTuple):
+class OpenModel(NamedTuple):
     """An open factorial model, in which each chain is a first-order chain over its automaton's states.
 
-    Chain c has ``sizes[c]`` states; tables are padded to the largest with -inf. State i takes its score
-    from ``column[c, i]``. A *cell* is a tuple of states whose labels form the joint label `pattern`; it
-    adds its `theta`, and a step between two cells adds their `tau`, which is empty in a model without.
+    Chain c has ``sizes[c]`` states, and the tables are padded to the largest size with -inf. State i takes
+    its score from ``column[c, i]``. A *coupled state* is a tuple of chain states, ``coupled[z]``, whose
+    labels form the joint label ``pattern[z]``. It scores ``theta[z]``, and a transition between two coupled
+    states scores ``tau[z, z2]``. `tau` is empty in a model without pattern transitions.
     """
 
     sizes: Indices
     column: Indices
     start: Floats
     transition: Floats
-    cells: Indices
+    coupled: Indices
     pattern: Indices
     theta: Floats
     tau: Floats
 
 
 @jit.inline
-def members_of(batches: Batches, block: int) -> Indices:
+def block_sequences(batches: Batches, block: int) -> Indices:
     return batches.members[batches.cuts[batches.blocks[block]] : batches.cuts[batches.blocks[block + 1]]]
 
 
 @jit.helper
-def usable(scores: Array, n_columns: int) -> bool:
-    """Whether a user's scores have that many columns, and are -inf or of a size that can be summed."""
+def valid_scores(scores: Array, n_columns: int) -> bool:
+    """Whether there are `n_columns` columns, and each score is -inf or at most `LARGEST_SCORE` in size."""
     n_bad = 0
     for t in range(len(scores)):
         for k in range(scores.shape[1]):

@@ -1,8 +1,9 @@
-"""From attributes to label scores, and from marginals back to the gradient.
+"""The products ``scores = X @ W`` and ``gradient = X.T @ marginals``, for a sparse weight matrix W.
 
-An attribute with many weights has a whole row of a table. For the others, each use of each weight is an
-entry of one flat list. Neither form has a short loop of unknown length, and both serve either direction.
-Indices are unsigned, and an empty array of values stands for ones.
+An attribute with many weights has a dense row in a table. For the others, each occurrence of each weight is
+one entry in a flat coordinate list. Both forms avoid short loops of varying length, which the branch
+predictor handles badly, and both serve either product. Indices are unsigned, and an empty array of values
+stands for ones.
 """
 
 from typing import NamedTuple
@@ -16,8 +17,8 @@ from nbopt._numeric.vectors import block_range, fill
 from nbopt._types import Array, Floats, Indices
 
 
-class Layout(NamedTuple):
-    """Attribute a has row ``dense_row[a]`` of the table, or if that is -1, ``n_listed[a]`` single weights.
+class WeightLayout(NamedTuple):
+    """Attribute a has row ``dense_row[a]`` of the table, or if that is -1, ``n_sparse[a]`` single weights.
 
     Those begin at ``starts[a]``. Weight j is for the score column ``columns[j]``.
     """
@@ -25,51 +26,53 @@ class Layout(NamedTuple):
     starts: Indices
     columns: Array
     dense_row: Array
-    n_listed: Array
+    n_sparse: Array
 
 
-class Listed(NamedTuple):
-    """Entry e joins the weight ``weights[e]`` to the flat score ``places[e]``."""
+class SparseEntries(NamedTuple):
+    """Entry e adds ``values[e]`` times the weight ``weights[e]`` to the score ``score_indices[e]``."""
 
     weights: Array
-    places: Array
+    score_indices: Array
     values: Floats
 
 
 @jit
-def split_rows(rows: Csr, layout: Layout, width: int) -> tuple[Csr, Listed]:
-    """Part the entries into rows over the table and the flat list."""
+def split_rows(rows: Csr, layout: WeightLayout, width: int) -> tuple[Csr, SparseEntries]:
+    """Split the rows' entries into a CSR matrix over the dense table, and a coordinate list for the rest."""
     starts, indices, values = rows
-    n_dense = n_listed = longest = 0
+    n_dense = n_sparse = longest = 0
     for t in range(len(starts) - 1):
         longest = max(longest, starts[t + 1] - starts[t])
     for attribute in indices:
         n_dense += layout.dense_row[attribute] >= 0
-        n_listed += layout.n_listed[attribute]
+        n_sparse += layout.n_sparse[attribute]
     weighted = len(values) > 0
-    own_starts, own_indices = np.empty(len(starts), np.int64), np.empty(n_dense + 1, np.uint32)
-    weights, places = np.empty(n_listed, np.uint32), np.empty(n_listed, np.uint64)
-    own_values, listed_values = np.empty(n_dense * weighted + 1), np.empty(n_listed * weighted)
-    rare = np.empty(longest, np.uint64)
-    own_starts[0] = n_dense = n_listed = 0
+    dense_starts, dense_indices = np.empty(len(starts), np.int64), np.empty(n_dense + 1, np.uint32)
+    weights, score_indices = np.empty(n_sparse, np.uint32), np.empty(n_sparse, np.uint64)
+    dense_values, sparse_values = np.empty(n_dense * weighted + 1), np.empty(n_sparse * weighted)
+    sparse_attributes = np.empty(longest, np.uint64)
+    dense_starts[0] = n_dense = n_sparse = 0
     for t in range(len(starts) - 1):
-        n_rare = 0
-        # Which kind comes next cannot be predicted, so each entry is written to both and kept in one.
+        n_sparse_attributes = 0
+        # Branch-free: each entry is written to both outputs, and only the right one's cursor advances.
         for entry in range(np.uint64(starts[t]), np.uint64(starts[t + 1])):
             row = layout.dense_row[indices[entry]]
-            own_indices[n_dense], rare[n_rare] = row, entry
+            dense_indices[n_dense], sparse_attributes[n_sparse_attributes] = row, entry
             if weighted:
-                own_values[n_dense] = values[entry]
-            n_dense, n_rare = n_dense + (row >= 0), n_rare + (row < 0)
-        own_starts[t + 1] = n_dense
-        for r in range(n_rare):
-            attribute = indices[rare[r]]
+                dense_values[n_dense] = values[entry]
+            n_dense, n_sparse_attributes = n_dense + (row >= 0), n_sparse_attributes + (row < 0)
+        dense_starts[t + 1] = n_dense
+        for r in range(n_sparse_attributes):
+            attribute = indices[sparse_attributes[r]]
             for j in range(np.uint64(layout.starts[attribute]), np.uint64(layout.starts[attribute + 1])):
-                weights[n_listed], places[n_listed] = j, t * width + layout.columns[j]
+                weights[n_sparse], score_indices[n_sparse] = j, t * width + layout.columns[j]
                 if weighted:
-                    listed_values[n_listed] = values[rare[r]]
-                n_listed += 1
-    return Csr(own_starts, own_indices[:-1], own_values[:-1]), Listed(weights, places, listed_values)
+                    sparse_values[n_sparse] = values[sparse_attributes[r]]
+                n_sparse += 1
+    return Csr(dense_starts, dense_indices[:-1], dense_values[:-1]), SparseEntries(
+        weights, score_indices, sparse_values
+    )
 
 
 @jit
@@ -100,22 +103,22 @@ def product_block(block: int, cuts: Indices, rows: Csr, table: Floats, out: Floa
 
 
 @jit
-def add_listed(listed: Listed, weights: Floats, scores: Floats, to_scores: bool) -> None:
-    """Add the weights to the flat scores, or the other way round."""
-    own, places, values = listed
-    for entry in range(len(own)):
+def add_sparse_entries(entries: SparseEntries, weights: Floats, scores: Floats, to_scores: bool) -> None:
+    """Add the coordinate list's part of ``X @ W`` to `scores`, or else of ``X.T @ scores`` to `weights`."""
+    weight_indices, score_indices, values = entries
+    for entry in range(len(weight_indices)):
         value = values[entry] if len(values) else 1.0
         if to_scores:
-            scores[places[entry]] += value * weights[own[entry]]
+            scores[score_indices[entry]] += value * weights[weight_indices[entry]]
         else:
-            weights[own[entry]] += value * scores[places[entry]]
+            weights[weight_indices[entry]] += value * scores[score_indices[entry]]
 
 
 @jit
-def regroup_block(block: int, n_blocks: int, pairs: Array, table: Floats, out: Floats) -> None:
+def sum_columns_block(block: int, n_blocks: int, pairs: Array, table: Floats, out: Floats) -> None:
     """On a block of rows, set column k of `out` to the sum of `table`'s columns j over the `pairs` (j, k)."""
     first, last = block_range(block, n_blocks, len(table))
-    for start in range(first, last, 16):  # rows go innermost, since one row's sums wait for each other
+    for start in range(first, last, 16):  # rows go innermost to break the chain of dependent additions
         stop = min(start + 16, last)
         fill(out[start:stop].ravel(), 0.0)
         for pair in range(len(pairs)):

@@ -6,20 +6,20 @@ from itertools import product
 from typing import Any
 
 from nbopt._core import checks
-from nbopt._impl.crf.automata import require_edges
+from nbopt._impl.crf.automata import require_automaton_fits
 from nbopt._impl.crf.labels import read_patterns, seen_patterns
 
-# Gives `count_windows` of the labels, for an order.
-Windows = Callable[[int], Counter[tuple[Any, ...]]]
+# Takes an order, and returns `count_ngrams` of the training labels.
+NgramCounter = Callable[[int], Counter[tuple[Any, ...]]]
 
 
 def choose_patterns(
-    windows: Windows, classes: list[Any], order: int, patterns: Any, all_pairs: Any, min_freq: float
+    ngrams: NgramCounter, classes: list[Any], order: int, patterns: Any, all_pairs: Any, min_freq: float
 ) -> list[tuple[Any, ...]]:
     """The user's patterns or else those seen, and every pair too if `all_pairs`."""
-    require_edges(len(classes) + 1, len(classes))
+    require_automaton_fits(len(classes) + 1, len(classes))
     if patterns is None:
-        chosen = seen_patterns(windows(order), classes, min_freq)
+        chosen = seen_patterns(ngrams(order), classes, min_freq)
     else:
         chosen = read_patterns(patterns, classes, "patterns")
     if all_pairs is not None and checks.flag(all_pairs, "all_possible_transitions") and min_freq <= 0 < order:

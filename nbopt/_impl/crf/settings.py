@@ -9,25 +9,25 @@ from nbopt._numeric import lbfgs
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     c1: float
     c2: float
     min_freq: float
     all_possible_states: bool
-    stopping: lbfgs.Stopping
+    stopping: lbfgs.StoppingCriteria
     n_memories: int = 6
-    limit_name: str = "max_iter"
-    report: Callable[[int, float], object] | None = None
+    max_iter_name: str = "max_iter"
+    callback: Callable[[int, float], object] | None = None
 
 
-def check_settings(given: Mapping[str, Any]) -> Settings:
+def check_settings(given: Mapping[str, Any]) -> TrainingSettings:
     checks.flag(given["progress"], "progress")
-    return Settings(
+    return TrainingSettings(
         checks.number(given["c1"], "c1", at_least=0),
         checks.number(given["c2"], "c2", at_least=0),
         checks.number(given["min_freq"], "min_freq"),
         checks.flag(given["all_possible_states"], "all_possible_states"),
-        lbfgs.Stopping(
+        lbfgs.StoppingCriteria(
             checks.integer(given["max_iter"], "max_iter", at_least=1),
             tol := checks.number(given["tol"], "tol", at_least=0),
             gradient_tol=min(tol, 1e-5),

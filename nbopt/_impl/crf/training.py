@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 
 from nbopt._core.errors import InfeasibleError
-from nbopt._impl.crf.graph import Graph, Sequences
-from nbopt._impl.crf.linear import TrainedLayer
+from nbopt._impl.crf.graph import Graph, SequenceSubset
+from nbopt._impl.crf.linear import TrainingLayer
 from nbopt._types import Array, Floats, Indices
 
 
@@ -19,7 +19,7 @@ def require_feasible(values: Floats, cause: str) -> None:
 
 
 class Loss(Protocol):
-    """What training minimises. `observed` has the labels' count for each of the `size` weights."""
+    """What training minimises. `observed` is the empirical feature count for each of the `size` weights."""
 
     size: int
     observed: Floats
@@ -28,16 +28,16 @@ class Loss(Protocol):
 
 
 class Likelihood:
-    """The sum of log Z less log Z over the labellings that fit the labels, plus ``c2 * |w|^2``.
+    """The loss ``sum(log Z - log Z_y) + c2 * |w|^2``, where Z_y sums over the labellings compatible with y.
 
-    The weights are each layer's and then the graph's. For a completely labelled sequence the second term
-    is linear, so its counts are found once.
+    The weights are each layer's and then the graph's. For a completely labelled sequence, log Z_y is the
+    weights times the observed feature counts, so those counts are computed once.
     """
 
     def __init__(
         self,
         graph: Graph,
-        layers: list[TrainedLayer],
+        layers: list[TrainingLayer],
         offsets: Indices,
         gold: Array,
         allowed: Array | None,
@@ -48,39 +48,41 @@ class Likelihood:
         self.size = int(self.cuts[-1]) + graph.n_weights
         self.scores = [layer.scores for layer in layers]
         self.gold = gold if allowed is None else gold & allowed
-        n_uncertain = np.diff(np.r_[0, np.cumsum(~graph.is_certain(self.gold))][offsets])
-        self.everything, self.partial = Sequences(offsets), Sequences(offsets, n_uncertain > 0)
+        n_ambiguous = np.diff(np.r_[0, np.cumsum(~graph.is_unambiguous(self.gold))][offsets])
+        self.all_sequences, self.partial = SequenceSubset(offsets), SequenceSubset(offsets, n_ambiguous > 0)
 
-        tables, cause = graph.weigh(np.zeros(graph.n_weights)), "fits both y and the constraints"
-        require_feasible(graph.expect(tables, self.scores, self.partial, self.gold).log_z, cause)
+        tables, cause = graph.parameterize(np.zeros(graph.n_weights)), "fits both y and the constraints"
+        require_feasible(graph.forward_backward(tables, self.scores, self.partial, self.gold).log_z, cause)
         for scores in self.scores:
             scores[:] = 0
-        found = graph.expect(tables, self.scores, Sequences(offsets, n_uncertain == 0), self.gold)
-        require_feasible(found.log_z, cause)
+        posterior = graph.forward_backward(
+            tables, self.scores, SequenceSubset(offsets, n_ambiguous == 0), self.gold
+        )
+        require_feasible(posterior.log_z, cause)
         for scores in self.scores:
             self._by_position(scores)[self.partial.rows] = 0
         self.observed = np.zeros(self.size)
-        self._gradient(found.counts, self.observed)
+        self._gradient(posterior.counts, self.observed)
 
     def _by_position(self, scores: Floats) -> Floats:
         return scores.reshape(len(self.gold), -1)
 
     def _gradient(self, counts: Floats, out: Floats) -> None:
-        *parts, own = np.split(out, self.cuts)
-        own[:] = counts
+        *parts, structure_part = np.split(out, self.cuts)
+        structure_part[:] = counts
         for layer, part in zip(self.layers, parts, strict=True):
             layer.gradient(part)
 
     def __call__(self, weights: Floats, gradient: Floats) -> float:
-        *parts, own = np.split(weights, self.cuts)
+        *parts, structure_part = np.split(weights, self.cuts)
         for layer, part in zip(self.layers, parts, strict=True):
             layer.rescore(part)
-        tables = self.graph.weigh(own)
+        tables = self.graph.parameterize(structure_part)
         copies = [scores.copy() for scores in self.scores] if self.partial.n_rows else []
-        log_z, counts, _ = self.graph.expect(tables, self.scores, self.everything, self.allowed)
+        log_z, counts, _ = self.graph.forward_backward(tables, self.scores, self.all_sequences, self.allowed)
         if copies:
-            fitting = self.graph.expect(tables, copies, self.partial, self.gold)
-            log_z, counts, rows = log_z - fitting.log_z, counts - fitting.counts, self.partial.rows
+            constrained = self.graph.forward_backward(tables, copies, self.partial, self.gold)
+            log_z, counts, rows = log_z - constrained.log_z, counts - constrained.counts, self.partial.rows
             for scores, copy in zip(self.scores, copies, strict=True):
                 self._by_position(scores)[rows] -= self._by_position(copy)[rows]
         self._gradient(counts, gradient)
@@ -90,7 +92,11 @@ class Likelihood:
         return float(log_z.sum() - weights @ self.observed + self.c2 * (weights @ weights))
 
 
-def preconditioner(by_size: list[Floats], observed: Floats) -> Floats:
-    """Frequent features curve the loss more, but only until they are fitted, so a weak power is best."""
-    inverses = np.concatenate(by_size)
+def preconditioner(inverse_curvatures: list[Floats], observed: Floats) -> Floats:
+    """Return a diagonal approximation of the inverse Hessian.
+
+    At the start the curvature grows with a feature's count, but that effect fades as the feature is fitted.
+    So the count enters with a small exponent.
+    """
+    inverses = np.concatenate(inverse_curvatures)
     return inverses / (1 + 0.2 * np.abs(observed) * np.sqrt(inverses)) ** 0.3

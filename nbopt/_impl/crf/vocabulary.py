@@ -1,6 +1,7 @@
 """Feature dicts and string lists as sparse rows, read as python-crfsuite reads them.
 
-`position_entries` says what a position means. A kernel does the same for the usual types, many times faster.
+`position_entries` defines the attributes of a position. The kernel `extract_attributes` does the same for the
+usual types, many times faster, and leaves the other positions to it.
 """
 
 import math
@@ -18,11 +19,11 @@ from nbopt._impl.crf.vocabulary_kernels import (
     LIST,
     NUMBER,
     PADDING,
-    REFUSED,
     TEXT,
-    Names,
+    UNSUPPORTED,
+    PackedNames,
+    extract_attributes,
     look_up,
-    spell_out,
 )
 from nbopt._types import Array, Floats, Indices
 
@@ -54,23 +55,23 @@ class Vocabulary:
             self._reset(names)
         return names
 
-    def names(self) -> Names:
+    def names(self) -> PackedNames:
         starts = self.known.starts[: self.size + 1].copy()
-        return Names(starts, self.known.words[: starts[-1]].copy())
+        return PackedNames(starts, self.known.words[: starts[-1]].copy())
 
     def read(self, positions: list[Any]) -> tuple[Indices, Array, Floats]:
         """Return each position's count of entries, and their columns and values. A column may be UNKNOWN."""
-        sizes, names, values = _spelled(positions)
-        columns, refused = self.columns(names), np.flatnonzero(sizes == REFUSED)
-        if len(refused):
-            parts = [list(position_entries(positions[row])) for row in refused.tolist()]
+        sizes, names, values = _extract(positions)
+        columns, unsupported = self.columns(names), np.flatnonzero(sizes == UNSUPPORTED)
+        if len(unsupported):
+            parts = [list(position_entries(positions[row])) for row in unsupported.tolist()]
             counts, entries = list(map(len, parts)), [entry for part in parts for entry in part]
-            places = np.repeat(np.maximum(sizes, 0).cumsum()[refused], counts)
+            places = np.repeat(np.maximum(sizes, 0).cumsum()[unsupported], counts)
             columns = np.insert(columns, places, self.columns(_packed(name for name, _ in entries)))
-            values, sizes[refused] = np.insert(values, places, [value for _, value in entries]), counts
+            values, sizes[unsupported] = np.insert(values, places, [value for _, value in entries]), counts
         return sizes, columns, values
 
-    def columns(self, given: Names) -> Array:
+    def columns(self, given: PackedNames) -> Array:
         columns = np.empty(len(given.starts) - 1, np.int32)
         if self.grows:
             self._reserve(self.size + len(columns), self.known.starts[self.size] + given.starts[-1])
@@ -78,29 +79,34 @@ class Vocabulary:
         return columns
 
     def _reserve(self, n_names: int, n_words: int) -> None:
-        """Make room for these totals, by moving to a larger table if need be."""
+        """Make sure that the table can hold these totals, by rehashing into a larger one if need be."""
         if n_names >= len(self.known.starts) or n_words > len(self.known.words):
             old, capacity = self.known, 1 << (3 * n_names // 2).bit_length()
-            self.known = Names(np.zeros(capacity + 1, np.int64), np.zeros(2 * n_words, np.uint64))
+            self.known = PackedNames(np.zeros(capacity + 1, np.int64), np.zeros(2 * n_words, np.uint64))
             self.slots = np.zeros(2 * capacity, np.uint64)
             look_up(old, self.known, self.slots, 0, True, np.empty(self.size, np.int32))
 
 
-def _spelled(positions: list[Any]) -> tuple[Indices, Names, Floats]:
+def _extract(positions: list[Any]) -> tuple[Indices, PackedNames, Floats]:
     if not cpython.CAN_READ_OBJECTS:
-        return np.full(len(positions), REFUSED), _packed([]), np.empty(0)
-    sizes, room = np.empty(len(positions), np.int64), 32 * len(positions) + 64
+        return np.full(len(positions), UNSUPPORTED), _packed([]), np.empty(0)
+    sizes, capacity = np.empty(len(positions), np.int64), 32 * len(positions) + 64
     while True:
-        names, values = Names(np.empty(room + 1, np.int64), np.empty(4 * room, np.uint64)), np.empty(room)
-        if (count := spell_out(id(positions), _KIND_TABLE, names, values, sizes)) >= 0:
-            return sizes, Names(names.starts[: count + 1], names.words), values[:count]
-        room *= 4
+        names, values = (
+            PackedNames(np.empty(capacity + 1, np.int64), np.empty(4 * capacity, np.uint64)),
+            np.empty(capacity),
+        )
+        if (count := extract_attributes(id(positions), _KIND_TABLE, names, values, sizes)) >= 0:
+            return sizes, PackedNames(names.starts[: count + 1], names.words), values[:count]
+        capacity *= 4
 
 
-def _packed(names: Iterable[str]) -> Names:
+def _packed(names: Iterable[str]) -> PackedNames:
     texts = [name.encode(errors="surrogatepass") for name in names]
     texts = [text + _PAD * (-len(text) % 8) for text in texts]
-    return Names(np.cumsum([0, *map(len, texts)]) // 8, np.frombuffer(bytearray().join(texts), np.uint64))
+    return PackedNames(
+        np.cumsum([0, *map(len, texts)]) // 8, np.frombuffer(bytearray().join(texts), np.uint64)
+    )
 
 
 def position_entries(position: Any) -> Iterator[tuple[str, float]]:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import pandas
 
 # A row of the table of weights: its kind, attribute, labels and weight.
-Row = tuple[str, Any, Any, float]
+WeightRow = tuple[str, Any, Any, float]
 
 
 class NamedWeights:
@@ -17,7 +17,7 @@ class NamedWeights:
     attributes_: list[str] | None
     state_weights_: Any
 
-    def _structure_rows(self) -> Iterator[Row]:
+    def _structure_rows(self) -> Iterator[WeightRow]:
         raise NotImplementedError
 
     def _column_names(self) -> list[tuple[str, Any]]:
@@ -26,14 +26,14 @@ class NamedWeights:
 
     def _attribute_rows(
         self, names: list[str] | None, weights: Any, columns: list[tuple[str, Any]]
-    ) -> Iterator[Row]:
+    ) -> Iterator[WeightRow]:
         entries = weights.tocoo()
         for row, column, weight in zip(
             entries.row.tolist(), entries.col.tolist(), entries.data.tolist(), strict=True
         ):
             yield columns[column][0], row if names is None else names[row], columns[column][1], weight
 
-    def _state_rows(self) -> Iterator[Row]:
+    def _state_rows(self) -> Iterator[WeightRow]:
         check_is_fitted(self, "state_weights_")
         return self._attribute_rows(self.attributes_, self.state_weights_, self._column_names())
 

@@ -8,73 +8,73 @@ from scipy import sparse
 from nbopt._compiler.simd import aligned_zeros, padded
 from nbopt._core.memory import require_memory
 from nbopt._core.threads import run_blocks
-from nbopt._impl.crf.automata import Skeleton, require_edges
+from nbopt._impl.crf.automata import Topology, require_automaton_fits
 from nbopt._impl.crf.chain import ChainGraph
-from nbopt._impl.crf.graph import Expectation, Sequences
+from nbopt._impl.crf.graph import Posterior, SequenceSubset
 from nbopt._impl.crf.kernel_types import Automaton
 from nbopt._impl.crf.labels import choices
-from nbopt._impl.crf.linear_kernels import regroup_block
+from nbopt._impl.crf.linear_kernels import sum_columns_block
 from nbopt._impl.fcrf.joint import JointLabels
 from nbopt._types import Array, Floats
 
 
 class ClosedGraph(ChainGraph):
-    """Tags are joint labels."""
+    """A linear chain whose tags are the joint labels. A tag scores the sum of its chain labels' scores."""
 
     def __init__(self, joint: JointLabels) -> None:
-        super().__init__(joint.classes, product_skeleton(joint), [])
-        self.joint, self.n_columns = joint, int(joint.firsts[-1])
+        super().__init__(joint.classes, product_topology(joint), [])
+        self.joint, self.n_columns = joint, int(joint.column_offsets[-1])
         tags = np.arange(self.n_tags).repeat(joint.columns.shape[1])
         self.to_tags = np.column_stack([joint.columns.ravel(), tags]).astype(np.uint32)
         self.to_columns = self.to_tags[:, ::-1].copy()
 
-    def tags(self, label: Any) -> Array:
+    def allowed_tags(self, label: Any) -> Array:
         row = np.full(self.n_tags, label is None)
         for option in choices(label):
             row |= self.joint.allowed_columns(option)[self.joint.columns].all(axis=1)
         return row
 
-    def named_columns(self, label: Any) -> Array:
-        return self.joint.named_columns(label)
+    def gold_columns(self, label: Any) -> Array:
+        return self.joint.gold_columns(label)
 
-    def tag_scores(self, scores: Floats, sequences: Sequences, mask: Array | None) -> Floats:
+    def tag_scores(self, scores: Floats, sequences: SequenceSubset, mask: Array | None) -> Floats:
         require_memory(8 * len(scores) * self.n_tags, "The joint scores", "Pass fewer sequences at a time.")
-        by_tag = aligned_zeros(len(scores), padded(self.n_tags))
-        _regroup(self.to_tags, scores, by_tag)
-        return super().tag_scores(by_tag, sequences, mask)
+        per_tag = aligned_zeros(len(scores), padded(self.n_tags))
+        _sum_columns(self.to_tags, scores, per_tag)
+        return super().tag_scores(per_tag, sequences, mask)
 
-    def expect(
-        self, tables: Automaton, scores: list[Floats], sequences: Sequences, mask: Array | None
-    ) -> Expectation:
-        found = super().expect(tables, scores, sequences, mask)
-        _regroup(self.to_columns, found.by_tag, scores[0])
-        return found
+    def forward_backward(
+        self, tables: Automaton, scores: list[Floats], sequences: SequenceSubset, mask: Array | None
+    ) -> Posterior:
+        posterior = super().forward_backward(tables, scores, sequences, mask)
+        _sum_columns(self.to_columns, posterior.per_tag, scores[0])
+        return posterior
 
 
-def _regroup(pairs: Array, table: Floats, out: Floats) -> None:
+def _sum_columns(pairs: Array, table: Floats, out: Floats) -> None:
     work = 4 * len(table) * len(pairs)
     n_blocks = min(1 + work // 2**20, 64)
-    run_blocks(regroup_block, n_blocks, n_blocks, pairs, table, out, work=work)
+    run_blocks(sum_columns_block, n_blocks, n_blocks, pairs, table, out, work=work)
 
 
-def product_skeleton(joint: JointLabels) -> Skeleton:
-    """A state is a joint label with a state of each chain's automaton. Only reachable ones are built."""
+def product_topology(joint: JointLabels) -> Topology:
+    """Build the reachable part of the product of the chains' automata, which reads joint labels."""
     n_labels, n_chains = joint.codes.shape
 
     def chain_nodes(states: Array) -> Array:
         """For each state and joint label: that label, and the node that it fires in each chain."""
-        require_edges(len(states), n_labels, 40 * (n_chains + 4))
+        require_automaton_fits(len(states), n_labels, 40 * (n_chains + 4))
         fired = np.empty((len(states), n_labels, n_chains + 1), np.int32)
         fired[..., 0] = np.arange(n_labels)
-        for c, skeleton in enumerate(joint.skeletons):
-            fired[..., c + 1] = skeleton.node[states[:, c + 1]][:, joint.codes[:, c]]
+        for c, topology in enumerate(joint.topologies):
+            fired[..., c + 1] = topology.node[states[:, c + 1]][:, joint.codes[:, c]]
         return fired.reshape(-1, n_chains + 1)
 
     def targets(nodes: Array) -> Array:
-        own = [skeleton.target[nodes[:, c + 1]] for c, skeleton in enumerate(joint.skeletons)]
-        return np.column_stack([nodes[:, 0], *own]).astype(np.int32)
+        chain_targets = [topology.target[nodes[:, c + 1]] for c, topology in enumerate(joint.topologies)]
+        return np.column_stack([nodes[:, 0], *chain_targets]).astype(np.int32)
 
-    first_order = all(skeleton.first_order for skeleton in joint.skeletons)
+    first_order = all(topology.first_order for topology in joint.topologies)
     states = np.array([[-1] + [0] * n_chains], np.int32)
     while True:
         nodes = chain_nodes(states)
@@ -89,10 +89,10 @@ def product_skeleton(joint: JointLabels) -> Skeleton:
     nodes, node = (nodes, np.arange(len(nodes))) if first_order else _unique_rows(nodes)
     target = np.zeros(len(nodes), np.int64)
     target[node] = rank[1:]
-    parts = [skeleton.incidence[nodes[:, c + 1]] for c, skeleton in enumerate(joint.skeletons)]
+    parts = [topology.incidence[nodes[:, c + 1]] for c, topology in enumerate(joint.topologies)]
     parts += [_one_hot(nodes[:, 0], n_labels), _one_hot(nodes[:, -1], len(joint.transitions))]
-    incidence, barred = sparse.hstack(parts, "csr"), np.zeros(len(nodes), bool)
-    return Skeleton(np.maximum(states[:, 0], 0), node.reshape(-1, n_labels), target, incidence, barred)
+    incidence, forbidden = sparse.hstack(parts, "csr"), np.zeros(len(nodes), bool)
+    return Topology(np.maximum(states[:, 0], 0), node.reshape(-1, n_labels), target, incidence, forbidden)
 
 
 def _unique_rows(rows: Array) -> tuple[Array, Array]:

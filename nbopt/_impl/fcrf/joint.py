@@ -9,20 +9,22 @@ from nbopt._impl.crf.inputs import as_list
 from nbopt._impl.crf.labels import (
     Labels,
     as_indices,
-    canonical,
+    canonical_label,
     choices,
-    in_order,
+    index_map,
     indicator,
-    numbering,
     read_labels,
+    sorted_labels,
 )
 from nbopt._types import Array
 
 
 class JointLabels:
-    """Chain c has the score columns ``firsts[c]:firsts[c + 1]``, and joint label z has ``columns[z]``.
+    """The chains' labels and patterns, and the joint labels that couple them.
 
-    The weights are each chain's patterns, a bias for each joint label, and the `transitions` among those.
+    Chain c has the score columns ``column_offsets[c]:column_offsets[c + 1]``, and joint label z has
+    ``columns[z]``. The weights are each chain's patterns, a bias for each joint label, and the `transitions`
+    among those.
     """
 
     def __init__(
@@ -32,12 +34,12 @@ class JointLabels:
         classes: list[tuple[Any, ...]],
         transitions: list[tuple[Any, ...]],
     ) -> None:
-        self.classes, self.indexes = classes, list(map(numbering, chain_classes))
-        self.firsts = np.cumsum([0, *map(len, chain_classes)])
+        self.classes, self.indexes = classes, list(map(index_map, chain_classes))
+        self.column_offsets = np.cumsum([0, *map(len, chain_classes)])
         self.codes = np.array([[index[k] for index, k in zip(self.indexes, z, strict=True)] for z in classes])
-        self.columns = self.codes + self.firsts[:-1]
+        self.columns = self.codes + self.column_offsets[:-1]
         self.transitions = np.array(as_indices(transitions, classes), np.int64).reshape(-1, 2)
-        self.skeletons = [
+        self.topologies = [
             compile_patterns(as_indices(patterns, labels), [], len(labels))
             for patterns, labels in zip(chain_patterns, chain_classes, strict=True)
         ]
@@ -51,11 +53,11 @@ class JointLabels:
             [indicator(entry, index) for entry, index in zip(option, self.indexes, strict=True)]
         )
 
-    def named_columns(self, label: Any) -> Array:
-        row = np.zeros(self.firsts[-1], bool)
+    def gold_columns(self, label: Any) -> Array:
+        row = np.zeros(self.column_offsets[-1], bool)
         for option in choices(label):
             row |= self.allowed_columns(option) & np.repeat(
-                [k is not None for k in option], np.diff(self.firsts)
+                [k is not None for k in option], np.diff(self.column_offsets)
             )
         return row
 
@@ -70,7 +72,7 @@ def count_chains(given: list[Labels]) -> int:
                     wanted = (
                         f"{len(first)} chain labels" if isinstance(first, tuple) and first else "chain labels"
                     )
-                    raise ValueError(f"{labels.place(code)} must be a tuple of {wanted}; got {option!r}")
+                    raise ValueError(f"{labels.location(code)} must be a tuple of {wanted}; got {option!r}")
     return len(first)
 
 
@@ -83,13 +85,13 @@ def chain_entry(label: Any, chain: int) -> Any:
     entries = [option[chain] for option in choices(label)]
     if not entries or any(entry is None for entry in entries):
         return None
-    return canonical({each for entry in entries for each in choices(entry)})
+    return canonical_label({each for entry in entries for each in choices(entry)})
 
 
 def read_joint_labels(given: Any, n_chains: int) -> list[tuple[Any, ...]]:
-    listed = list(given) if isinstance(given, set | frozenset) else as_list(given, "joint_labels", "tuples")
-    labels = read_labels([listed], np.array([0, len(listed)]), "joint_labels", joint=True).distinct
+    entries = list(given) if isinstance(given, set | frozenset) else as_list(given, "joint_labels", "tuples")
+    labels = read_labels([entries], np.array([0, len(entries)]), "joint_labels", joint=True).distinct
     for label in labels or [()]:
         if not (isinstance(label, tuple) and len(label) == n_chains and is_complete(label)):
             raise ValueError(f"joint_labels must hold tuples of {n_chains} chain labels; got {label!r}")
-    return in_order(labels)
+    return sorted_labels(labels)

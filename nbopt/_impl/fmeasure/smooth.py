@@ -175,7 +175,7 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
         checks.number(self.beta, "beta", above=0)
         b, fit_intercept = check_beta(self.beta) ** 2, checks.flag(self.fit_intercept, "fit_intercept")
         tol = checks.number(self.tol, "tol", at_least=0)
-        stopping = lbfgs.Stopping(checks.integer(self.max_iter, "max_iter", at_least=1), tol, 10, tol)
+        stopping = lbfgs.StoppingCriteria(checks.integer(self.max_iter, "max_iter", at_least=1), tol, 10, tol)
         require_targets(self, y)
         X = check_table(self, X, reset=True)
         y = check_targets(y, X.shape[0])
@@ -193,7 +193,7 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
                 problem = _Problem(X, positive.astype(float), shares, b, l2, fit_intercept)
                 point, self.n_iter_ = np.zeros(X.shape[1] + 1), 0
                 for objective in (problem.logistic, problem.smoothed):
-                    found = lbfgs.minimize(objective, point, stopping, report=lambda *_: advance(1))
+                    found = lbfgs.minimize(objective, point, stopping, callback=lambda *_: advance(1))
                     point, self.n_iter_ = found.x, self.n_iter_ + found.n_iter
                 coef, intercept = problem.model(point)
                 self.objective_, self.converged_ = float(1 - found.value), bool(found.converged)

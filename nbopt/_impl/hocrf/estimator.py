@@ -1,10 +1,10 @@
 """The estimator `CRF`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,13 +19,14 @@ from nbopt._impl.crf.chain import ChainGraph
 from nbopt._impl.crf.labels import (
     Labels,
     as_indices,
-    count_windows,
+    count_ngrams,
     read_patterns,
-    require_unbroken,
+    require_constraints_hold,
 )
-from nbopt._impl.crf.patterns import Windows, choose_patterns
-from nbopt._impl.crf.settings import Settings, check_settings
-from nbopt._impl.crf.weights import Row
+from nbopt._impl.crf.patterns import NgramCounter, choose_patterns
+from nbopt._impl.crf.settings import TrainingSettings, check_settings
+from nbopt._impl.crf.typing import FeatureSequence, LabelSequence, LabelTuples
+from nbopt._impl.crf.weights import WeightRow
 from nbopt._impl.hocrf.spans import bio_rules
 
 # sklearn-crfsuite takes None for any of these.
@@ -45,37 +46,41 @@ class CRF(SequenceModel):
     Parameters
     ----------
     order : int, default=1
-        The patterns are the strings of 2 to ``order + 1`` labels that training sees.
+        How many earlier labels a label can depend on. The patterns are the label n-grams of length 2 to
+        ``order + 1`` that occur in training, so 1 is the usual linear-chain CRF.
     patterns : list of tuples of labels, optional
         The patterns that get a weight, in place of those seen.
     forbidden : list of tuples of labels, or "bio", optional
         Strings of labels that have probability 0, in training and in prediction. "bio" forbids ``I-x``
         at the start and after anything but ``B-x`` or ``I-x``.
-    c1, c2 : float
-        The loss is the negative log-likelihood plus ``c1 * |w|_1 + c2 * |w|^2``, as in CRFsuite.
+    c1, c2 : float, default=0 and 1
+        The strengths of the L1 and the L2 penalty. The loss is the negative log-likelihood plus
+        ``c1 * |w|_1 + c2 * |w|^2``, as in CRFsuite. A positive `c1` sets many weights to exactly 0.
     min_freq : float, default=0
         Leave out the attribute-label pairs and the patterns that training sees less often than this.
     all_possible_states : bool, default=False
         Give every attribute a weight for every label, and not only for those that it is seen with.
     all_possible_transitions : bool, default=False
-        Give every pair of labels a weight.
+        Give every pair of labels a weight, so that a transition that training never sees can be penalised.
     tol : float, default=1e-5
         Stop once the loss has fallen by less than this share of itself in 10 iterations.
     max_iter : int, default=1000
-        The most iterations.
+        The limit on L-BFGS iterations. A fit that reaches it warns, and sets ``converged_`` to false.
     n_jobs : int, optional
-        Threads. The result does not depend on it.
+        The number of threads among which the sequences are shared, by default all. The result does not depend
+        on it.
     progress : bool, default=False
-        Whether to show a bar.
+        Whether to show a progress bar that counts the iterations.
     algorithm : "lbfgs"
         For scripts written for sklearn-crfsuite, as are the options below. It is OWL-QN if ``c1 > 0``.
     max_iterations, delta : optional
         If given, they take the place of `max_iter` and `tol`.
     period, epsilon : optional
-        The iterations over which `tol` is measured, and the size of gradient, relative to that of the
-        weights, at which to stop.
+        The number of iterations over which `tol` is measured, and a second stopping rule: the gradient's norm
+        is at most `epsilon` times the larger of 1 and the weights' norm.
     num_memories, max_linesearch : int, optional
-        The pairs that L-BFGS keeps, 6 by default, and the most trials for one step.
+        The number of curvature pairs that L-BFGS keeps, 6 by default, and the limit on evaluations in one
+        line search, 40 by default.
     linesearch : str, optional
         Any of CRFsuite's names. The search is always by backtracking, which reaches the same minimum.
     verbose : bool, default=False
@@ -92,9 +97,16 @@ class CRF(SequenceModel):
     loss_ : float
         The training loss, with the penalties.
     n_weights_, n_iter_ : int
-        The weights that were trained, zeros included, and the iterations that it took.
+        The number of weights that were trained, zeros included, and the number of L-BFGS iterations.
     converged_ : bool
         Whether `tol` was reached.
+
+    See Also
+    --------
+    SemiMarkovCRF : Labels whole segments.
+    nbopt.fcrf.FactorialCRF : Gives each position several labels.
+    span_f1 : Scores predicted chunks.
+    nbopt.io.read_conll : Reads column files.
 
     Examples
     --------
@@ -109,8 +121,8 @@ class CRF(SequenceModel):
         self,
         order: int = 1,
         *,
-        patterns: Any = None,
-        forbidden: Any = None,
+        patterns: LabelTuples | None = None,
+        forbidden: LabelTuples | Literal["bio"] | None = None,
         c1: float = 0.0,
         c2: float = 1.0,
         min_freq: float = 0,
@@ -120,20 +132,26 @@ class CRF(SequenceModel):
         max_iter: int = 1000,
         n_jobs: int | None = None,
         progress: bool = False,
-        algorithm: str = "lbfgs",
+        algorithm: Literal["lbfgs"] | None = "lbfgs",
         max_iterations: int | None = None,
         delta: float | None = None,
         period: int | None = None,
         epsilon: float | None = None,
         num_memories: int | None = None,
         max_linesearch: int | None = None,
-        linesearch: str | None = None,
+        linesearch: Literal["MoreThuente", "Backtracking", "StrongBacktracking"] | None = None,
         verbose: bool = False,
     ) -> None:
         store_parameters(self, locals())
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, X_dev: Any = None, y_dev: Any = None) -> Self:
+    def fit(
+        self,
+        X: Iterable[FeatureSequence],
+        y: Iterable[LabelSequence],
+        X_dev: Iterable[FeatureSequence] | None = None,
+        y_dev: Iterable[LabelSequence] | None = None,
+    ) -> Self:
         """Learn the weights.
 
         Parameters
@@ -163,11 +181,13 @@ class CRF(SequenceModel):
                 bags.fit(self, X, y, self._settings(), self._choose_structure)
         else:
             self._fit(X, y)
-        if self.verbose and X_dev is not None:
+        if self.verbose and X_dev is not None and y_dev is not None:
             print(f"Accuracy on X_dev: {self.score(X_dev, y_dev):.4f}")
         return self
 
-    def predict(self, X: Any, *, allowed: Any = None) -> Any:
+    def predict(
+        self, X: Iterable[FeatureSequence], *, allowed: Iterable[LabelSequence | None] | None = None
+    ) -> Any:
         if not is_bag(X):
             return super().predict(X, allowed=allowed)
         from nbopt._impl.hocrf.dask import bags
@@ -175,7 +195,7 @@ class CRF(SequenceModel):
         check_is_fitted(self, "state_weights_")
         return bags.predict(copy(self).set_params(n_jobs=1), X, allowed)
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> TrainingSettings:
         given = vars(self) | {name: value for name, value in _DEFAULTS.items() if getattr(self, name) is None}
         checks.option(given["algorithm"], "algorithm", ["lbfgs"])
         checks.option(
@@ -188,7 +208,7 @@ class CRF(SequenceModel):
         settings = check_settings(given)
         stopping = settings.stopping._replace(
             period=checks.integer(given["period"], "period", at_least=1),
-            max_trials=checks.integer(given["max_linesearch"], "max_linesearch", at_least=1),
+            max_line_search=checks.integer(given["max_linesearch"], "max_linesearch", at_least=1),
         )
         if self.epsilon is not None:
             stopping = stopping._replace(gradient_tol=checks.number(self.epsilon, "epsilon", at_least=0))
@@ -197,17 +217,17 @@ class CRF(SequenceModel):
             settings,
             stopping=stopping,
             n_memories=n_memories,
-            limit_name="max_iter" if self.max_iterations is None else "max_iterations",
-            report=_print_loss if self.verbose else None,
+            max_iter_name="max_iter" if self.max_iterations is None else "max_iterations",
+            callback=_print_loss if self.verbose else None,
         )
 
-    def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: Settings) -> None:
-        require_unbroken(
-            labels, *self._choose_structure(labels.classes(), partial(count_windows, labels), settings)
+    def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: TrainingSettings) -> None:
+        require_constraints_hold(
+            labels, *self._choose_structure(labels.classes(), partial(count_ngrams, labels), settings)
         )
 
     def _choose_structure(
-        self, classes: list[Any], windows: Windows, settings: Settings
+        self, classes: list[Any], ngrams: NgramCounter, settings: TrainingSettings
     ) -> tuple[list[Any], list[Any]]:
         order, self.classes_ = checks.integer(self.order, "order"), classes
         if isinstance(self.forbidden, str):
@@ -218,22 +238,22 @@ class CRF(SequenceModel):
             self.forbidden_, self.forbidden_first_ = read_patterns(given, self.classes_, "forbidden"), []
         all_pairs = self.all_possible_transitions
         self.patterns_ = choose_patterns(
-            windows, self.classes_, order, self.patterns, all_pairs, settings.min_freq
+            ngrams, self.classes_, order, self.patterns, all_pairs, settings.min_freq
         )
         return self.forbidden_, self.forbidden_first_
 
     def _graph(self) -> ChainGraph:
         patterns, forbidden = (as_indices(each, self.classes_) for each in (self.patterns_, self.forbidden_))
-        skeleton = compile_patterns(patterns, forbidden, len(self.classes_))
-        return ChainGraph(self.classes_, skeleton, list(map(self.classes_.index, self.forbidden_first_)))
+        topology = compile_patterns(patterns, forbidden, len(self.classes_))
+        return ChainGraph(self.classes_, topology, list(map(self.classes_.index, self.forbidden_first_)))
 
-    def _structure_rows(self) -> Iterator[Row]:
+    def _structure_rows(self) -> Iterator[WeightRow]:
         for pattern, weight in zip(self.patterns_, self.structure_weights_.tolist(), strict=True):
             yield "pattern", None, pattern, weight
 
     @property
     def num_attributes_(self) -> int:
-        """The count of attributes."""
+        """The number of attributes that the model keeps."""
         check_is_fitted(self, "state_weights_")
         return self.state_weights_.shape[0]
 

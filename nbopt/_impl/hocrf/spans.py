@@ -10,7 +10,7 @@ Span = tuple[int, int, Any]
 
 
 def split_tag(label: Any, prefixes: str = "BI") -> tuple[str, str] | None:
-    """``("B", "NP")`` for ``"B-NP"``, ``("B", "")`` for ``"B"``, and None for what is no such tag."""
+    """Return ``("B", "NP")`` for ``"B-NP"``, ``("B", "")`` for ``"B"``, and None for any other label."""
     if (
         isinstance(label, str)
         and label
@@ -26,7 +26,7 @@ def join_tag(prefix: str, kind: str) -> str:
 
 
 def uses_tags(scheme: Any, labels: Iterable[Any], prefixes: str = "BI") -> bool:
-    """Whether the scheme is "bio". It is found to be so if every label but O is a tag, and one is."""
+    """Whether the scheme is "bio". "auto" is "bio" if there is a chunk tag and every other label is O."""
     labels = [label for label in labels if label != OUTSIDE]
     others = [label for label in labels if not split_tag(label, prefixes)]
     if checks.option(scheme, "scheme", ("auto", "bio", "runs")) == "bio" and others:
@@ -34,7 +34,7 @@ def uses_tags(scheme: Any, labels: Iterable[Any], prefixes: str = "BI") -> bool:
     return scheme == "bio" or (scheme == "auto" and bool(labels) and not others)
 
 
-def spans_of(labels: Sequence[Any], tagged: bool) -> list[Span]:
+def spans_of(labels: Sequence[Any], is_bio: bool) -> list[Span]:
     """Cover the labels with spans. Among tags, a position without one is a span of its own.
 
     As in the CoNLL evaluation, an I- tag that continues nothing begins a chunk.
@@ -42,7 +42,7 @@ def spans_of(labels: Sequence[Any], tagged: bool) -> list[Span]:
     spans: list[Span] = []
     is_open = False
     for t, label in enumerate(labels):
-        tag = split_tag(label, "BIESLU") if tagged else ("I", label)
+        tag = split_tag(label, "BIESLU") if is_bio else ("I", label)
         prefix, kind = tag or ("S", label)
         if is_open and prefix in "IEL" and spans[-1][2] == kind:
             spans[-1] = spans[-1][0], t + 1, kind
@@ -59,9 +59,9 @@ def bio_rules(classes: list[Any]) -> tuple[list[tuple[Any, ...]], list[Any]]:
     if others := [label for label, tag in tags.items() if not tag and label != OUTSIDE]:
         raise ValueError(f"forbidden='bio' needs labels such as 'O', 'B-NP' and 'I-NP'; got {others[0]!r}")
     pairs = [
-        (before, label)
+        (previous, label)
         for label, kind in inside.items()
-        for before, tag in tags.items()
+        for previous, tag in tags.items()
         if not tag or tag[1] != kind
     ]
     return list(pairs), list(inside)

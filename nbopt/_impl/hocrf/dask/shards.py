@@ -14,14 +14,14 @@ from nbopt._types import Floats, Indices
 
 @dataclass
 class Shard:
-    """A partition's likelihood without the penalty. Its weights are those at `places` among the model's."""
+    """A partition's likelihood without the penalty. It uses the model's weights at `weight_indices`."""
 
     likelihood: Likelihood
-    places: Indices
+    weight_indices: Indices
     n_bytes: int
 
     def __sizeof__(self) -> int:
-        """Dask moves the smaller of a task's inputs, which must be the weights."""
+        """Report the true size, so that Dask moves the weights to the shard and never the shard."""
         return self.n_bytes
 
 
@@ -33,39 +33,40 @@ def sending_weights() -> Any:
 class ShardedLikelihood:
     """`Likelihood`, summed over shards. An empty partition's shard is ``None``.
 
-    The driver sends each of a few shards only its own weights, and adds up their gradients. With many, it
-    would be the bottleneck, so the workers pass the weights on and add up in a tree.
+    With few shards, the driver sends each one only the weights that it uses, and adds up the gradients. With
+    many, the driver would be the bottleneck, so the workers share all the weights and add up the gradients by
+    a tree reduction.
     """
 
     def __init__(self, shards: Chunks, size: int, c2: float) -> None:
         self.shards, self.size, self.c2 = shards, size, c2
         self.observed = shards.map(partial(_observed, size)).reduce(sum)
-        self.places = shards.map(_places).compute() if len(shards) <= FAN_IN else None
+        self.weight_indices = shards.map(_weight_indices).compute() if len(shards) <= FAN_IN else None
 
     def __call__(self, weights: Floats, gradient: Floats) -> float:
         np.multiply(weights, 2 * self.c2, out=gradient)
         loss = self.c2 * (weights @ weights)
         with sending_weights():
-            if self.places is None:
+            if self.weight_indices is None:
                 total = self.shards.map(_evaluate, Chunks.holding([weights])).reduce(sum)
                 gradient += total[:-1]
                 return float(loss + total[-1])
-            tasks = [partial(_evaluate_own, weights[each]) for each in self.places]
+            tasks = [partial(_evaluate_local, weights[each]) for each in self.weight_indices]
             parts = self.shards.map_each(tasks).compute()
-        for places, part in zip(self.places, parts, strict=True):
-            np.add.at(gradient, places, part[:-1])
+        for weight_indices, part in zip(self.weight_indices, parts, strict=True):
+            np.add.at(gradient, weight_indices, part[:-1])
         return float(loss + sum(part[-1] for part in parts))
 
 
 def _observed(size: int, k: int, shard: Shard | None) -> Any:
-    return shard and np.bincount(shard.places, shard.likelihood.observed, size)
+    return shard and np.bincount(shard.weight_indices, shard.likelihood.observed, size)
 
 
-def _places(k: int, shard: Shard | None) -> Indices:
-    return shard.places if shard else np.empty(0, np.int64)
+def _weight_indices(k: int, shard: Shard | None) -> Indices:
+    return shard.weight_indices if shard else np.empty(0, np.int64)
 
 
-def _evaluate_own(weights: Floats, k: int, shard: Shard | None) -> Floats:
+def _evaluate_local(weights: Floats, k: int, shard: Shard | None) -> Floats:
     """Return the gradient in the shard's own weights, with the loss as a last entry."""
     out = np.zeros(len(weights) + 1)
     if shard:
@@ -74,7 +75,7 @@ def _evaluate_own(weights: Floats, k: int, shard: Shard | None) -> Floats:
 
 
 def _evaluate(k: int, shard: Shard | None, weights: Floats) -> Floats:
-    """`_evaluate_own`, in all the model's weights."""
-    out, places = np.zeros(len(weights) + 1), _places(k, shard)
-    out[np.append(places, -1)] = _evaluate_own(weights[places], k, shard)
+    """Return `_evaluate_local`, scattered into a vector over all the model's weights."""
+    out, weight_indices = np.zeros(len(weights) + 1), _weight_indices(k, shard)
+    out[np.append(weight_indices, -1)] = _evaluate_local(weights[weight_indices], k, shard)
     return out
