@@ -29,7 +29,7 @@ from nbopt._core.results import Result, over
 from nbopt._core.threads import check_n_jobs, run_tasks, use_threads
 from nbopt._impl.fmeasure import decisions, joint, thresholds
 from nbopt._impl.fmeasure.classifier import FMeasureClassifier
-from nbopt._impl.fmeasure.integral_kernels import expected_f_of_sorted
+from nbopt._impl.fmeasure.quadrature_kernels import expected_f_of_sorted
 from nbopt._impl.fmeasure.smooth import SmoothFClassifier
 from nbopt._types import Floats
 

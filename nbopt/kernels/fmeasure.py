@@ -7,8 +7,8 @@ import numpy as np
 from nbopt._compiler.intrinsics import variable
 from nbopt._compiler.jit import jit
 from nbopt._impl.fmeasure.decisions_kernels import Goal, decode_each, new_workspace, sort_window
-from nbopt._impl.fmeasure.integral_kernels import LARGEST_BETA as LARGEST_BETA
-from nbopt._impl.fmeasure.integral_kernels import blocked_sum, expected_f_of_sorted
+from nbopt._impl.fmeasure.quadrature_kernels import LARGEST_BETA as LARGEST_BETA
+from nbopt._impl.fmeasure.quadrature_kernels import blocked_sum, expected_f_of_sorted
 from nbopt._numeric.vectors import copy, fill
 from nbopt._types import BAD_INPUT, DONE, Array, Floats
 

@@ -15,7 +15,7 @@ from nbopt._core.lazy import require_in_memory
 from nbopt._core.memory import require_memory
 from nbopt._core.threads import run_blocks
 from nbopt._impl.fmeasure.decisions_kernels import Goal, decode_groups
-from nbopt._impl.fmeasure.integral_kernels import LARGEST_BETA
+from nbopt._impl.fmeasure.quadrature_kernels import LARGEST_BETA
 from nbopt._types import Array, Floats
 
 AVERAGES = ("samples", "macro", "micro")

@@ -12,7 +12,7 @@ import numpy as np
 
 from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
-from nbopt._impl.fmeasure.integral_kernels import (
+from nbopt._impl.fmeasure.quadrature_kernels import (
     Quadrature,
     blocked_sum,
     chance_of_none,

@@ -11,7 +11,7 @@ import numpy as np
 from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._impl.fmeasure.decisions_kernels import TIE, Goal, mark_largest
-from nbopt._impl.fmeasure.integral_kernels import blocked_sum
+from nbopt._impl.fmeasure.quadrature_kernels import blocked_sum
 from nbopt._impl.fmeasure.thresholds_kernels import compensated_add
 from nbopt._numeric.selection import upper_tail
 from nbopt._numeric.vectors import block_range, fill
