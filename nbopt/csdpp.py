@@ -11,7 +11,7 @@ Machine Learning, 2019, arXiv:1711.05060.
 Arora, Cotter and Srebro, "Stochastic optimization of PCA with capped MSG", NIPS 2013.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from nbopt._core import checks
 from nbopt._core.estimator import store_parameters
@@ -19,17 +19,17 @@ from nbopt._core.exports import publish
 from nbopt._core.random import RandomState
 from nbopt._core.storable import storable
 from nbopt._impl.csdpp.base import OnlineModel
-from nbopt._impl.csdpp.costs import checked_cost
-from nbopt._impl.csdpp.costs_kernels import ERRORS, Cost
-from nbopt._impl.csdpp.kernel_types import ByExpectedF, BySign
-from nbopt._impl.csdpp.pca_kernels import CORRECTION, NAIVE, TRANSFORM
-from nbopt._impl.csdpp.state import Settings, projection
+from nbopt._impl.csdpp.costs import CostLike, checked_cost
+from nbopt._impl.csdpp.costs_kernels import ERROR_COUNT, Cost
+from nbopt._impl.csdpp.kernel_types import ExpectedFDecoder, SignDecoder
+from nbopt._impl.csdpp.pca_kernels import BASIS_CORRECTION, BASIS_TRANSFORM, NAIVE
+from nbopt._impl.csdpp.state import StreamSettings, projection
 from nbopt._types import Floats
 from nbopt.kernels.fmeasure import LARGEST_BETA
 
 __all__ = ["CSDPP", "OnlineBinaryRelevance"]
 
-_VARIANTS = {"pbc": CORRECTION, "pbt": TRANSFORM, "naive": NAIVE}
+_VARIANTS = {"pbc": BASIS_CORRECTION, "pbt": BASIS_TRANSFORM, "naive": NAIVE}
 
 
 @storable("csdpp.CSDPP", "_label_names", "_settings")
@@ -44,20 +44,23 @@ class CSDPP(OnlineModel):
     Parameters
     ----------
     n_components : int, optional
-        The directions to keep. By default 10% of the labels, or 25% of fewer than 20, rounded up. As many
-        as there are labels means no projection.
+        M, the number of directions in label space to regress on. By default it is 10% of the labels, or 25%
+        if there are fewer than 20, rounded up. With M = K there is no projection.
     cost : {"f1", "hamming", "rank", "accuracy"} or objective, default="f1"
         What to train for. "accuracy" is the Jaccard index of a row. Your own is marked with
         :func:`nbopt.objective`, and has a method ``cost(self, tp, fp, fn, tn)`` of one row's counts.
     variant : {"pbc", "pbt", "naive"}, default="pbc"
-        How the regression follows the moving basis. Basis correction equals ridge refitted on the whole past
-        in today's basis. Basis transform rotates the weights, which forgets what a dropped direction knew,
-        and takes M in place of K in the model's size. "naive" ignores the drift, and is only a baseline.
-    pca : {"msg", "incremental"}, default="msg"
-        Capped matrix stochastic gradient is the published method. Incremental PCA has no step size, no
-        sampling and no regret bound, and is often a little more accurate.
+        How the regression follows the changing basis. "pbc", principal basis correction, equals ridge
+        refitted on the whole past in the current basis. "pbt", principal basis transform, rotates the
+        weights: it loses what was learned along a dropped direction, but stores M weights per feature in
+        place of K. "naive" ignores the change of basis, and is only a baseline.
+    pca : {"msg", "incremental", "published"}, default="msg"
+        How the directions are learned. "msg", capped matrix stochastic gradient, is the paper's method, and
+        "published" is another name for it. Incremental PCA has no step size, no sampling and no regret bound,
+        and is often a little more accurate.
     l2 : float, default=1.0
-        The ridge penalty, against the sum of the squared errors.
+        The strength of the ridge penalty. It is added to the sum of the squared errors, not to their mean, so
+        its effect fades as the stream grows.
     fit_intercept : bool, default=True
         Whether to add a feature that is always 1. Its weight is penalised like the others.
     step_size : float, default=2.0
@@ -67,24 +70,29 @@ class CSDPP(OnlineModel):
     random_state : int or numpy.random.Generator, optional
         Fixes the first basis, the order in which labels are weighted, and the sampling.
     progress : bool, default=False
-        Whether to show a bar.
+        Whether to show a progress bar that counts the rows.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_labels)
         The orthonormal directions in use.
     n_components_ : int
-        Their number.
+        The number M of those directions.
     coef_ : ndarray of shape (n_labels, n_features)
         The weights of the scores, computed when read.
     intercept_ : ndarray of shape (n_labels,)
-        Their constants.
+        The constant in each label's score.
     n_samples_seen_ : int
-        The rows learned.
+        The number of rows learned so far.
     classes_ : ndarray of shape (n_labels,)
         The labels' column numbers.
     state_ : opaque
-        For :mod:`nbopt.kernels.csdpp`.
+        The model as the kernels of :mod:`nbopt.kernels.csdpp` take it.
+
+    See Also
+    --------
+    OnlineBinaryRelevance : The same label weights without a projection.
+    nbopt.kernels.csdpp.learn : Learns a row in compiled code.
 
     Examples
     --------
@@ -107,9 +115,9 @@ class CSDPP(OnlineModel):
         self,
         n_components: int | None = None,
         *,
-        cost: Any = "f1",
-        variant: str = "pbc",
-        pca: str = "msg",
+        cost: CostLike = "f1",
+        variant: Literal["pbc", "pbt", "naive"] = "pbc",
+        pca: Literal["msg", "incremental", "published"] = "msg",
         l2: float = 1.0,
         fit_intercept: bool = True,
         step_size: float = 2.0,
@@ -119,7 +127,7 @@ class CSDPP(OnlineModel):
     ) -> None:
         store_parameters(self, locals())
 
-    def _settings_for(self, n_labels: int) -> Settings:
+    def _settings_for(self, n_labels: int) -> StreamSettings:
         n_components = -(-n_labels // (4 if n_labels < 20 else 10))
         if self.n_components is not None:
             n_components = checks.integer(self.n_components, "n_components", at_least=1)
@@ -127,10 +135,10 @@ class CSDPP(OnlineModel):
             raise ValueError(f"n_components must be at most the {n_labels} labels; got {n_components}")
         variant = _VARIANTS[checks.option(self.variant, "variant", _VARIANTS)]
         step_size = checks.number(self.step_size, "step_size", at_least=1e-9, at_most=1e9)
-        if checks.option(self.pca, "pca", ["msg", "incremental"]) == "incremental":
+        if checks.option(self.pca, "pca", ["msg", "incremental", "published"]) == "incremental":
             step_size = 0.0
         ridge = super()._settings_for(n_labels)
-        return Settings(ridge.l2, ridge.fit_intercept, n_components, variant, step_size)
+        return StreamSettings(ridge.l2, ridge.fit_intercept, n_components, variant, step_size)
 
     @property
     def components_(self) -> Floats:
@@ -152,12 +160,14 @@ class OnlineBinaryRelevance(OnlineModel):
     Parameters
     ----------
     cost : {"hamming", "f1", "rank", "accuracy"} or objective, default="hamming"
-        What to train for, as in :class:`CSDPP`. With "hamming" the targets are plainly -1 and 1.
+        What to train for, as in :class:`CSDPP`. With "hamming" the targets are unweighted, -1 and 1.
     decoder : {"sign", "expected_f"}, default="sign"
         "expected_f" reads ``(score + 1) / 2`` as a probability, and predicts each row's set with the largest
-        expected F. That needs plain targets, so `cost` must be "hamming" or "f1", and only sets ``score``.
+        expected F. That needs unweighted targets, so `cost` must be "hamming" or "f1", and then affects only
+        ``score`` and ``costs``.
     l2 : float, default=1.0
-        The ridge penalty, against the sum of the squared errors.
+        The strength of the ridge penalty. It is added to the sum of the squared errors, not to their mean, so
+        its effect fades as the stream grows.
     fit_intercept : bool, default=True
         Whether to add a feature that is always 1. Its weight is penalised like the others.
     beta : float, default=1.0
@@ -168,22 +178,28 @@ class OnlineBinaryRelevance(OnlineModel):
     memory_limit : float, default=4.0
         A model of more gigabytes than this is refused. The default allows about 22,000 features.
     random_state : int or numpy.random.Generator, optional
-        Fixes the order in which labels are weighted. Plain targets do not depend on it.
+        Fixes the order in which labels are weighted. Unweighted targets do not depend on it.
     progress : bool, default=False
-        Whether to show a bar.
+        Whether to show a progress bar that counts the rows.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_labels, n_features)
         The weights of the scores, computed when read.
     intercept_ : ndarray of shape (n_labels,)
-        Their constants.
+        The constant in each label's score.
     n_samples_seen_ : int
-        The rows learned.
+        The number of rows learned so far.
     classes_ : ndarray of shape (n_labels,)
         The labels' column numbers.
     state_ : opaque
-        For :mod:`nbopt.kernels.csdpp`.
+        The model as the kernels of :mod:`nbopt.kernels.csdpp` take it.
+
+    See Also
+    --------
+    CSDPP : Regresses on a few principal directions of the labels.
+    nbopt.fmeasure.decode : The decoder for the expected F.
+    nbopt.kernels.csdpp.learn : Learns a row in compiled code.
 
     Examples
     --------
@@ -202,8 +218,8 @@ class OnlineBinaryRelevance(OnlineModel):
     def __init__(
         self,
         *,
-        cost: Any = "hamming",
-        decoder: str = "sign",
+        cost: CostLike = "hamming",
+        decoder: Literal["sign", "expected_f"] = "sign",
         l2: float = 1.0,
         fit_intercept: bool = True,
         beta: float = 1.0,
@@ -214,7 +230,7 @@ class OnlineBinaryRelevance(OnlineModel):
     ) -> None:
         store_parameters(self, locals())
 
-    def _cost_and_decoder(self) -> tuple[Any, BySign | ByExpectedF]:
+    def _cost_and_decoder(self) -> tuple[Any, SignDecoder | ExpectedFDecoder]:
         cost, beta = (
             checked_cost(self.cost),
             checks.number(self.beta, "beta", at_least=0, at_most=LARGEST_BETA),
@@ -222,13 +238,13 @@ class OnlineBinaryRelevance(OnlineModel):
         zero_division = checks.number(self.zero_division, "zero_division", at_least=0, at_most=1)
         name = self.cost if isinstance(self.cost, str) else None
         if checks.option(self.decoder, "decoder", ["sign", "expected_f"]) == "sign":
-            return Cost(ERRORS) if name == "hamming" else cost, BySign()
+            return Cost(ERROR_COUNT) if name == "hamming" else cost, SignDecoder()
         if name not in ("hamming", "f1"):
             raise ValueError(
                 f"decoder='expected_f' predicts for F from unweighted labels, so it cannot train for "
                 f"cost={self.cost!r}. Use decoder='sign'"
             )
-        return Cost(ERRORS), ByExpectedF(beta, zero_division)
+        return Cost(ERROR_COUNT), ExpectedFDecoder(beta, zero_division)
 
 
 publish(globals())

@@ -1,8 +1,8 @@
 """Predictions that maximize the F-measure, which cutting probabilities at 0.5 does not.
 
-With b = beta^2, ``F = (1 + b) * hits / (b * true + predicted)``. The decision-theoretic approach (DTA)
-predicts the set with the largest expected F. Empirical utility maximization (EUM) maximizes F on training
-data, by a threshold or through a smoothed F.
+With b = beta^2, ``F = (1 + b) * tp / (b * n_true + n_predicted)``, where tp counts the true positives. The
+decision-theoretic approach (DTA) predicts the set with the largest expected F. Empirical utility maximization
+(EUM) maximizes F on training data, by a threshold or through a smoothed F.
 
 References
 ----------
@@ -13,9 +13,11 @@ Dembczynski, Waegeman, Cheng and Hullermeier, "An exact algorithm for F-measure 
 Jansche, "Maximum expected F-measure training of logistic regression models", EMNLP 2005.
 """
 
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from nbopt._compiler.interrupts import checkpoint
@@ -27,6 +29,7 @@ from nbopt._core.labels import Axis, label_like, label_table
 from nbopt._core.lazy import is_lazy
 from nbopt._core.results import Result, over
 from nbopt._core.threads import check_n_jobs, run_tasks, use_threads
+from nbopt._core.typing import Labelled, MatrixLike
 from nbopt._impl.fmeasure import decisions, joint, thresholds
 from nbopt._impl.fmeasure.classifier import FMeasureClassifier
 from nbopt._impl.fmeasure.quadrature_kernels import expected_f_of_sorted
@@ -81,10 +84,11 @@ class Threshold(Result):
     f: Any
 
 
-def expected_f(p: Any, *, beta: float = 1.0, zero_division: float = 0.0) -> Floats:
+def expected_f(p: MatrixLike, *, beta: float = 1.0, zero_division: float = 0.0) -> Floats:
     """Return the expected F of predicting the 0, 1, ..., n likeliest of independent items.
 
-    The values need not rise and then fall. They are right to 1e-12 at any n, and cost a sort and about
+    The values need not be unimodal in the number predicted. They are accurate to 1e-12 at any n, and cost a
+    sort and about
     50 n further steps.
 
     Parameters
@@ -102,34 +106,41 @@ def expected_f(p: Any, *, beta: float = 1.0, zero_division: float = 0.0) -> Floa
     ndarray of shape (n + 1,)
         Entry k is for the k likeliest.
 
+    See Also
+    --------
+    decode : Returns only the best set, without sorting everything.
+    nbopt.kernels.fmeasure.expected_f : The same in compiled code.
+
     Examples
     --------
     >>> from nbopt.fmeasure import expected_f
     >>> expected_f([0.4, 0.9, 0.1], zero_division=1).round(4)
     array([0.054 , 0.756 , 0.7298, 0.6056])
     """
-    goal = decisions.check_goal(beta, zero_division)
-    p = decisions.probabilities(p.toarray() if sparse.issparse(p) and p.ndim == 1 else p, "p")
+    settings = decisions.check_settings(beta, zero_division)
+    given: Any = p
+    p = decisions.probabilities(given.toarray() if sparse.issparse(given) and given.ndim == 1 else given, "p")
     checks.require_shape(p, "p", (None,))
-    falling = np.negative(p)
-    falling.sort()
-    return expected_f_of_sorted(np.abs(falling, out=falling), goal.beta, goal.zero_division)
+    descending = np.negative(p)
+    descending.sort()
+    return expected_f_of_sorted(np.abs(descending, out=descending), settings.beta, settings.zero_division)
 
 
 def decode(
-    p: Any,
+    p: MatrixLike,
     *,
     beta: float = 1.0,
     zero_division: float = 0.0,
-    average: str = "samples",
+    average: Literal["samples", "macro", "micro"] = "samples",
     min_labels: int = 0,
     max_labels: int | None = None,
-    classes: Any = None,
+    classes: Sequence[ArrayLike] | None = None,
     n_jobs: int | None = None,
 ) -> Decision:
     """Predict the set with the largest expected F, given the probabilities of independent items.
 
-    It is exact, and of equally good sets the smallest. The expected time is about linear in the stored
+    The result is exact. Of equally good sets, the smallest is returned. The expected time is about linear in
+    the stored
     entries, since only the items near the cut are sorted. The probabilities must be calibrated.
 
     Parameters
@@ -141,18 +152,20 @@ def decode(
     beta : float, default=1.0
         Recall counts `beta` times as much as precision. 0 gives precision.
     zero_division : float, default=0.0
-        From 0 to 1: the value of F when nothing is true and nothing is predicted. At 0, any positive
-        probability makes the empty set lose.
+        From 0 to 1: the value of F when nothing is true and nothing is predicted. At 0, the empty set is
+        predicted only if every probability is 0.
     average : {"samples", "macro", "micro"}, default="samples"
-        Whether a decision is a row, a column or the whole matrix.
+        Which F to maximize for a matrix. "samples" makes a decision for each row, "macro" for each column,
+        and "micro" one for the whole matrix.
     min_labels : int, default=0
-        The fewest items that a decision takes.
+        The smallest number of items that each decision predicts.
     max_labels : int, optional
-        The most. Where a limit parts equal probabilities, the first are taken.
+        The largest number of items that each decision predicts. Where a limit falls among equal
+        probabilities, those with the lowest indices are predicted.
     classes : list of arrays, optional
         The classifier's ``classes_``, for a list `p` in which some label has only one column.
     n_jobs : int, optional
-        Threads, over the decisions.
+        The number of threads among which the decisions are shared, by default all.
 
     Returns
     -------
@@ -164,6 +177,13 @@ def decode(
     InfeasibleError
         If `min_labels` is above `max_labels`, or above the items of a decision.
 
+    See Also
+    --------
+    decode_joint : For labels that depend on each other.
+    best_threshold : For scores that are not calibrated probabilities.
+    FMeasureClassifier : Decodes a classifier's probabilities in ``predict``.
+    nbopt.kernels.fmeasure.decode : One decision in compiled code.
+
     Examples
     --------
     >>> from nbopt.fmeasure import decode
@@ -174,7 +194,7 @@ def decode(
     >>> found.expected_f.round(3)
     array([0.394, 0.756])
     """
-    goal = decisions.check_goal(beta, zero_division, min_labels, max_labels)
+    settings = decisions.check_settings(beta, zero_division, min_labels, max_labels)
     checks.option(average, "average", decisions.AVERAGES)
     if decisions.is_list_of_tables(p):
         p = decisions.positive_columns(p, classes, "p")
@@ -182,15 +202,15 @@ def decode(
         raise ValueError("classes is only for a list p, with an array for each label")
     if is_lazy(p):
         check_n_jobs(n_jobs)
-        labels, f = decisions.decode_lazily(p, average, goal)
+        labels, f = decisions.decode_lazily(p, average, settings)
         return Decision(label_like(p, labels, "labels"), Axis.of(p, 0).label(f, "expected_f"))
-    table = p if sparse.issparse(p) else decisions.probabilities(tensor_values(p), "p")
+    table: Any = p if sparse.issparse(p) else decisions.probabilities(tensor_values(p), "p")
     if table.ndim not in (1, 2):
         raise ValueError(f"p must be a vector or a matrix; got shape {table.shape}")
     shape, average = table.shape, "micro" if table.ndim == 1 else average
     decode_table = decisions.decode_sparse if sparse.issparse(p) else decisions.decode_dense
     with use_threads(n_jobs):
-        labels, f = decode_table(table.reshape(1, shape[0]) if len(shape) == 1 else table, average, goal)
+        labels, f = decode_table(table.reshape(1, shape[0]) if len(shape) == 1 else table, average, settings)
     labels = label_like(p, labels.reshape(shape), "labels")
     labels = sparse.csr_matrix(labels) if isinstance(p, sparse.spmatrix) else labels
     if average == "micro":
@@ -201,9 +221,9 @@ def decode(
 
 
 def decode_joint(
-    label_sets: Any,
+    label_sets: MatrixLike,
     *,
-    sample_weight: Any = None,
+    sample_weight: MatrixLike | Labelled | None = None,
     beta: float = 1.0,
     zero_division: float = 0.0,
     min_labels: int = 0,
@@ -214,7 +234,8 @@ def decode_joint(
 
     This is the general F-measure maximizer (GFM). It is exact for the distribution that the sets describe,
     such as those of a row's neighbours or draws from a chain. With A labels and S sizes among a decision's
-    sets, it costs a pass over the sets and at most A^2 S steps. Bounds usually leave a few times A S.
+    sets, it costs a pass over the sets and at most A^2 S steps. Pruning by bounds usually reduces that to a
+    few times A S.
 
     Parameters
     ----------
@@ -228,11 +249,11 @@ def decode_joint(
     zero_division : float, default=0.0
         From 0 to 1: the value of F when nothing is true and nothing is predicted.
     min_labels : int, default=0
-        The fewest labels that a decision takes.
+        The smallest number of labels that each decision predicts.
     max_labels : int, optional
-        The most.
+        The largest number of labels that each decision predicts. By default there is no limit.
     n_jobs : int, optional
-        Threads, over the decisions.
+        The number of threads among which the decisions are shared, by default all.
 
     Returns
     -------
@@ -244,6 +265,10 @@ def decode_joint(
     InfeasibleError
         If `min_labels` is above `max_labels`, or above the number of labels.
 
+    See Also
+    --------
+    decode : For independent labels, from their probabilities.
+
     Examples
     --------
     >>> from nbopt.fmeasure import decode_joint
@@ -251,7 +276,7 @@ def decode_joint(
     >>> found.labels.astype(int), round(found.expected_f, 3)
     (array([1, 1, 1, 1]), 0.651)
     """
-    goal = decisions.check_goal(beta, zero_division, min_labels, max_labels)
+    settings = decisions.check_settings(beta, zero_division, min_labels, max_labels)
     sets = indicators(label_sets, "label_sets")
     if sets.ndim not in (2, 3) or 0 in sets.shape[:-1]:
         raise ValueError(f"label_sets must have 2 or 3 axes and at least one set; got shape {sets.shape}")
@@ -261,7 +286,7 @@ def decode_joint(
     )
     flat = sets.reshape(sets.shape[0] * sets.shape[1], sets.shape[2]) if stacked else sets
     with use_threads(n_jobs):
-        labels, f = joint.decode_sets(flat, weights, members, starts, goal)
+        labels, f = joint.decode_sets(flat, weights, members, starts, settings)
     columns = Axis.of(label_sets, sets.ndim - 1)
     if not batched:
         return Decision(columns.label(labels[0], "labels"), float(f[0]))
@@ -270,13 +295,13 @@ def decode_joint(
 
 
 def best_threshold(
-    y: Any,
-    scores: Any,
+    y: MatrixLike,
+    scores: MatrixLike,
     *,
     beta: float = 1.0,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     zero_division: float = 0.0,
-    pos_label: Any = None,
+    pos_label: Hashable | None = None,
     n_jobs: int | None = None,
 ) -> Threshold:
     """Find the threshold at which ``scores >= threshold`` has the largest F.
@@ -289,24 +314,29 @@ def best_threshold(
     Parameters
     ----------
     y : array-like or sparse matrix of shape (n,) or (n, n_labels)
-        The truth, as 0/1, -1/+1 or booleans.
+        The true labels, as 0/1, -1/+1 or booleans. Each column of a matrix gets its own threshold.
     scores : array-like or sparse matrix of the same shape, or a list of arrays
         Higher means likelier. A list is what a multi-output ``predict_proba`` gives.
     beta : float, default=1.0
         Recall counts `beta` times as much as precision.
     sample_weight : array-like of shape (n,), optional
-        The rows' weights.
+        How much each row counts in the true and false positives and negatives.
     zero_division : float, default=0.0
         The F that is reported for a column with no positive. Its threshold is infinite.
     pos_label : object, optional
         The positive class, where `y` has other names.
     n_jobs : int, optional
-        Threads, over the columns.
+        The number of threads among which the columns are shared, by default all.
 
     Returns
     -------
     Threshold
         Floats for a vector, and an entry for each column of a matrix.
+
+    See Also
+    --------
+    FMeasureClassifier : Chooses the threshold by cross-validation.
+    decode : Needs no true labels, but calibrated probabilities.
 
     Examples
     --------
@@ -314,7 +344,7 @@ def best_threshold(
     >>> best_threshold([0, 0, 1, 0, 1], [0.05, 0.1, 0.2, 0.3, 0.4])
     Threshold(threshold=0.15, f=0.8)
     """
-    goal = decisions.check_goal(beta, zero_division)
+    settings = decisions.check_settings(beta, zero_division)
     if decisions.is_list_of_tables(scores):  # a constant column has no order, whichever class it stands for
         scores = decisions.positive_columns(scores, [[0]] * len(scores), "scores")
     table, dtype = thresholds.read_scores(tensor_values(scores))
@@ -328,18 +358,18 @@ def best_threshold(
     if sample_weight is not None:
         weights = checks.sample_weights(sample_weight, table.shape[0])
 
-    def cut(k: int) -> tuple[float, float]:
+    def threshold_of(k: int) -> tuple[float, float]:
         checkpoint()
         truth, values = thresholds.column(positive, k), thresholds.column(table, k)
-        threshold, f = thresholds.column_threshold(truth, values, weights, goal.beta, dtype)
-        return threshold, goal.zero_division if np.isnan(f) else f
+        threshold, f = thresholds.column_threshold(truth, values, weights, settings.beta, dtype)
+        return threshold, settings.zero_division if np.isnan(f) else f
 
     with use_threads(n_jobs if table.shape[0] >= 10_000 or n_jobs not in (None, -1) else 1):
-        found = np.array(list(run_tasks(cut, range(table.shape[1] if table.ndim == 2 else 1))))
+        results = np.array(list(run_tasks(threshold_of, range(table.shape[1] if table.ndim == 2 else 1))))
     if table.ndim == 1:
-        return Threshold(*found[0].tolist())
+        return Threshold(*results[0].tolist())
     columns = Axis.of(y if Axis.of(y, 1).library else scores, 1)
-    return Threshold(columns.label(found[:, 0], "threshold"), columns.label(found[:, 1], "f"))
+    return Threshold(columns.label(results[:, 0], "threshold"), columns.label(results[:, 1], "f"))
 
 
 publish(globals())

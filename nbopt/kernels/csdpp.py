@@ -7,9 +7,9 @@ import numpy as np
 from nbopt._compiler.intrinsics import variable
 from nbopt._compiler.jit import jit
 from nbopt._compiler.opaque import opened
-from nbopt._impl.csdpp.costs_kernels import weigh
+from nbopt._impl.csdpp.costs_kernels import weighted_targets
 from nbopt._impl.csdpp.kernel_types import State
-from nbopt._impl.csdpp.ridge_kernels import LARGEST_LEVERAGE, Ridge, pack_dense
+from nbopt._impl.csdpp.ridge_kernels import LARGEST_LEVERAGE, OnlineRidge, pack_dense
 from nbopt._impl.csdpp.stream_kernels import learn_next, new_workspace, score_next, score_rows
 from nbopt._numeric.csr import Csr
 from nbopt._numeric.vectors import all_finite, copy
@@ -28,14 +28,16 @@ class Prediction(NamedTuple):
 def predict(state: State, x: Array) -> Prediction:
     """Predict the labels of one row. The state is only read, so threads may share it.
 
-    It costs a pass over `x`, and about K + 64 steps for each of its nonzero entries, with K labels.
+    The scores are ``coef_ @ x + intercept_``. With a projection P that is ``P.T @ r`` for the predicted code
+    r, as in Chu, Huang and Lin (2019). It costs a pass over `x`, and about K + 64 steps for each of its
+    nonzero entries, with K labels.
 
     Parameters
     ----------
     state : opaque
         The ``state_`` of a :class:`nbopt.csdpp.CSDPP` or :class:`nbopt.csdpp.OnlineBinaryRelevance`.
     x : ndarray of shape (n_features,)
-        The row, with any stride.
+        One sample's features, with any stride.
 
     Returns
     -------
@@ -45,6 +47,10 @@ def predict(state: State, x: Array) -> Prediction:
         As from ``decision_function``.
     status : int
         0 when done, -1 if `x` has the wrong length or is not finite. No label is then predicted.
+
+    See Also
+    --------
+    learn : Also learns the row.
 
     Examples
     --------
@@ -56,12 +62,12 @@ def predict(state: State, x: Array) -> Prediction:
     array([False,  True,  True])
     """
     learner, _, decoder = opened(state)
-    scores = np.zeros((1, len(learner.order)))
+    scores = np.zeros((1, len(learner.label_order)))
     if len(x) != learner.ridge.n_features or not all_finite(x):
-        return _refusal(scores[0], variable(BAD_INPUT))
+        return _failure(scores[0], variable(BAD_INPUT))
     score_rows(learner, _one_row(learner.ridge, x), scores)
     if not all_finite(scores[0]):
-        return _refusal(scores[0], variable(BAD_INPUT))
+        return _failure(scores[0], variable(BAD_INPUT))
     return Prediction(decoder.labels(scores[0]), scores[0], DONE)
 
 
@@ -69,6 +75,9 @@ def predict(state: State, x: Array) -> Prediction:
 def learn(state: State, x: Array, y: Array) -> Prediction:
     """Predict one row and then learn it, in place, so that the model that owns the state learns too.
 
+    This is one step of Chu, Huang and Lin (2019). The target is ``v = sqrt(delta) * y`` for labels of -1 and
+    1, where delta is each label's effect on the cost. With B the inverse of ``l2 * I + X.T @ X``, the ridge
+    weights H gain ``outer(v - H x, B x) / (1 + x B x)``, and a projection takes a step of online PCA on v.
     The model is the same as from ``partial_fit``. The cost is about d^2 steps with d features, most of it
     spent once in a block of up to 64 rows. Each thread needs a state of its own.
 
@@ -77,7 +86,7 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
     state : opaque
         The ``state_`` of a :class:`nbopt.csdpp.CSDPP` or :class:`nbopt.csdpp.OnlineBinaryRelevance`.
     x : ndarray of shape (n_features,)
-        The row, with any stride.
+        One sample's features, with any stride.
     y : ndarray of shape (n_labels,)
         Its labels, as 0/1, -1/+1 or booleans.
 
@@ -90,6 +99,11 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
     status : int
         0 when done, -1 for a wrong length, a bad label or an `x` that is not finite or too large, -2 if
         the cost is not finite. The state is then unchanged, and no label is predicted.
+
+    See Also
+    --------
+    predict : Leaves the state unchanged.
+    nbopt.csdpp.CSDPP.predict_then_learn : The same for a batch, in Python.
 
     Examples
     --------
@@ -106,9 +120,9 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
     (3, 20)
     """
     learner, cost, decoder = opened(state)
-    scores, truth = np.zeros((1, len(learner.order))), np.empty((1, len(learner.order)), np.bool_)
-    if len(x) != learner.ridge.n_features or len(y) != len(learner.order):
-        return _refusal(scores[0], variable(BAD_INPUT))
+    scores, truth = np.zeros((1, len(learner.label_order))), np.empty((1, len(learner.label_order)), np.bool_)
+    if len(x) != learner.ridge.n_features or len(y) != len(learner.label_order):
+        return _failure(scores[0], variable(BAD_INPUT))
     rows, squared = _one_row(learner.ridge, x), 0.0
     for e in range(rows.starts[1]):
         squared += rows.values[e] * rows.values[e]
@@ -117,22 +131,22 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
         truth[0, k] = y[k] == 1
         n_zeros, n_ones, n_negative = n_zeros + (y[k] == 0), n_ones + (y[k] == 1), n_negative + (y[k] == -1)
     if n_ones + max(n_zeros, n_negative) < len(y) or not squared / LARGEST_LEVERAGE <= learner.ridge.l2:
-        return _refusal(scores[0], variable(BAD_INPUT))
-    space, first = new_workspace(learner, learner.basis, len(scores)), variable(0)
-    score_next(learner, rows, first, space, scores[0])
-    if not weigh(cost, scores[0], truth[0], learner.order, space.target):
-        return _refusal(scores[0], variable(NOT_FINITE))
-    learn_next(learner, learner.basis, rows, first, space)
+        return _failure(scores[0], variable(BAD_INPUT))
+    workspace, first = new_workspace(learner, learner.basis, len(scores)), variable(0)
+    score_next(learner, rows, first, workspace, scores[0])
+    if not weighted_targets(cost, scores[0], truth[0], learner.label_order, workspace.target):
+        return _failure(scores[0], variable(NOT_FINITE))
+    learn_next(learner, learner.basis, rows, first, workspace)
     return Prediction(decoder.labels(scores[0]), scores[0], DONE)
 
 
 @jit.helper
-def _one_row(ridge: Ridge, x: Array) -> Csr:
+def _one_row(ridge: OnlineRidge, x: Array) -> Csr:
     row = np.empty((1, len(x)))
     copy(x, row[0])
     return pack_dense(row, ridge.fit_intercept)
 
 
 @jit.helper
-def _refusal(scores: Floats, status: int) -> Prediction:
+def _failure(scores: Floats, status: int) -> Prediction:
     return Prediction(np.zeros(len(scores), np.bool_), scores, status)

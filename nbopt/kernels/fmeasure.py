@@ -6,7 +6,12 @@ import numpy as np
 
 from nbopt._compiler.intrinsics import variable
 from nbopt._compiler.jit import jit
-from nbopt._impl.fmeasure.decisions_kernels import Goal, decode_each, new_workspace, sort_window
+from nbopt._impl.fmeasure.decisions_kernels import (
+    DecodeSettings,
+    decode_each,
+    new_workspace,
+    sort_candidate_window,
+)
 from nbopt._impl.fmeasure.quadrature_kernels import LARGEST_BETA as LARGEST_BETA
 from nbopt._impl.fmeasure.quadrature_kernels import blocked_sum, expected_f_of_sorted
 from nbopt._numeric.vectors import copy, fill
@@ -25,12 +30,14 @@ class Decision(NamedTuple):
 def expected_f(p: Array, beta: float, zero_division: float) -> Floats:
     """Return the expected F of predicting the 0, 1, ..., n likeliest of independent items.
 
-    The time is that of a sort and about 50 n further steps. The error is below 1e-12.
+    With b = beta^2, entry k is ``E[(1 + b) tp / (b n_true + k)]``, the quantity of Ye, Chai, Lee and Chieu
+    (ICML 2012). It is computed by quadrature, in the time of a sort and about 50 n further steps, with an
+    error below 1e-12.
 
     Parameters
     ----------
     p : ndarray of shape (n,)
-        Probabilities, in any order and with any stride.
+        Each item's probability of being true, in any order and with any stride.
     beta : float
         From 0 to 1e100. Recall counts `beta` times as much as precision.
     zero_division : float
@@ -40,6 +47,10 @@ def expected_f(p: Array, beta: float, zero_division: float) -> Floats:
     -------
     ndarray of shape (n + 1,)
         All NaN if an argument is out of range.
+
+    See Also
+    --------
+    nbopt.fmeasure.expected_f : The Python function, which checks its input.
 
     Examples
     --------
@@ -52,13 +63,13 @@ def expected_f(p: Array, beta: float, zero_division: float) -> Floats:
     >>> best_size(np.array([0.4, 0.9, 0.1]))
     2
     """
-    space = new_workspace(len(p), 1.0)
-    items = space.items
+    workspace = new_workspace(len(p), 1.0)
+    items = workspace.items
     copy(p, items)
     if not _in_range(items, float(beta), float(zero_division)):
-        fill(space.f, np.nan)
-        return space.f
-    sort_window(items, blocked_sum(items), variable(0), len(items), np.inf, 1.0, space.stack)
+        fill(workspace.f, np.nan)
+        return workspace.f
+    sort_candidate_window(items, blocked_sum(items), variable(0), len(items), np.inf, 1.0, workspace.stack)
     return expected_f_of_sorted(items, float(beta), float(zero_division))
 
 
@@ -66,13 +77,14 @@ def expected_f(p: Array, beta: float, zero_division: float) -> Floats:
 def decode(p: Array, beta: float, zero_division: float) -> Decision:
     """Return the set of independent items with the largest expected F.
 
-    It is exact, and the smallest such set. The expected time is about linear, since only the items near
-    the cut are sorted.
+    It is the k likeliest items, for the smallest k that maximizes `expected_f`: the decision-theoretic
+    approach of Ye, Chai, Lee and Chieu (ICML 2012). The result is exact. The expected time is about linear,
+    since only the items near the cut are sorted.
 
     Parameters
     ----------
     p : ndarray of shape (n,)
-        Probabilities, in any order and with any stride.
+        Each item's probability of being true, in any order and with any stride.
     beta : float
         From 0 to 1e100. Recall counts `beta` times as much as precision.
     zero_division : float
@@ -81,11 +93,15 @@ def decode(p: Array, beta: float, zero_division: float) -> Decision:
     Returns
     -------
     labels : ndarray of bool of shape (n,)
-        The set.
+        True for the items to predict.
     expected_f : float
         Its expected F, or NaN if `status` is negative.
     status : int
         0 when done, -1 if an argument is out of range.
+
+    See Also
+    --------
+    nbopt.fmeasure.decode : The Python function, which also takes matrices and limits on the size.
 
     Examples
     --------
@@ -100,12 +116,12 @@ def decode(p: Array, beta: float, zero_division: float) -> Decision:
     """
     given, labels, f = np.empty(len(p)), np.zeros(len(p), np.bool_), np.empty(1)
     copy(p, given)
-    goal = Goal(float(beta), float(zero_division), 0, len(p))
-    if not _in_range(given, goal.beta, goal.zero_division):
+    settings = DecodeSettings(float(beta), float(zero_division), 0, len(p))
+    if not _in_range(given, settings.beta, settings.zero_division):
         return Decision(labels, np.nan, BAD_INPUT)
     starts = np.empty(2, np.int64)
     starts[0], starts[1] = 0, len(p)
-    decode_each(new_workspace(len(p), goal.beta), given, starts, goal, labels, f)
+    decode_each(new_workspace(len(p), settings.beta), given, starts, settings, labels, f)
     return Decision(labels, f[0], DONE)
 
 

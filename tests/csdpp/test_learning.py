@@ -6,7 +6,7 @@ from scipy import sparse
 from asv_benches import csdpp as benchmarks
 from asv_benches._multilabel import shuffled
 from nbopt._compiler.jit import jit
-from nbopt._impl.csdpp.secular_kernels import new_secular, update_eigenpairs
+from nbopt._impl.csdpp.secular_kernels import new_secular_workspace, update_eigenpairs
 from nbopt.csdpp import CSDPP, OnlineBinaryRelevance
 from nbopt.fmeasure import decode
 from tests.csdpp.streams import stream, with_ones
@@ -62,7 +62,7 @@ def test_directions_are_dropped_with_the_published_probabilities():
 @jit
 def eigenpairs(values, z):
     vectors = np.empty((len(z), len(z)))
-    update_eigenpairs(values, z, new_secular(len(z)), vectors)
+    update_eigenpairs(values, z, new_secular_workspace(len(z)), vectors)
     return vectors
 
 

@@ -206,3 +206,12 @@ def test_score_refuses_labels_in_another_order():
     assert model.score(X, frame) == model.score(X, Y)
     with pytest.raises(ValueError, match="y must have the columns"):
         model.score(X, frame[frame.columns[::-1]])
+
+
+def test_published_is_capped_msg():
+    X, Y = stream(60, 7, 11)
+    published, msg, incremental = (
+        CSDPP(pca=pca, random_state=0).fit(X, Y).coef_ for pca in ("published", "msg", "incremental")
+    )
+    assert_array_equal(published, msg)
+    assert not np.allclose(published, incremental)

@@ -225,3 +225,16 @@ def test_score_refuses_labels_in_another_order():
     assert model.score(X, frame) == model.score(X, Y)
     with pytest.raises(ValueError, match="y must have the columns"):
         model.score(X, frame[list("cba")])
+
+
+def test_published_is_the_decision_theoretic_approach():
+    model = FMeasureClassifier(LogisticRegression(), method="published").fit(X, Y[:, 0])
+    assert model.method_ == "dta"
+    assert_array_equal(model.predict(X), decode(model.predict_proba(X)[:, 1]).labels)
+    with pytest.raises(ValueError, match="method='published' needs an estimator with predict_proba"):
+        FMeasureClassifier(LinearSVC(), method="published").fit(X, Y)
+
+
+def test_threads_change_no_prediction_of_a_decoding_classifier():
+    model, rows = FMeasureClassifier(LogisticRegression(), n_jobs=1).fit(X, Y), np.tile(X, (14, 1))
+    assert_array_equal(model.predict(rows), model.set_params(n_jobs=2).predict(rows))

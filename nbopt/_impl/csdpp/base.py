@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.extmath import row_norms
@@ -16,10 +17,11 @@ from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar, slices
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.threads import use_threads
+from nbopt._core.typing import MatrixLike
 from nbopt._impl.csdpp.costs import checked_cost, require_finite_cost, row_costs
-from nbopt._impl.csdpp.kernel_types import ByExpectedF, BySign, State
+from nbopt._impl.csdpp.kernel_types import ExpectedFDecoder, SignDecoder, State
 from nbopt._impl.csdpp.ridge_kernels import LARGEST_LEVERAGE, pack_dense
-from nbopt._impl.csdpp.state import Settings, linear_map, new_learner, writable
+from nbopt._impl.csdpp.state import StreamSettings, linear_map, new_learner, writable
 from nbopt._impl.csdpp.stream_kernels import Learner, learn_rows, new_workspace, score_rows
 from nbopt._numeric.csr import Csr
 from nbopt._types import Array, Floats
@@ -37,23 +39,24 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
     progress: bool
     state_: State
     n_features_in_: int
-    _settings: Settings
+    _settings: StreamSettings
 
-    def _settings_for(self, n_labels: int) -> Settings:
+    def _settings_for(self, n_labels: int) -> StreamSettings:
         l2 = checks.number(self.l2, "l2", at_least=1e-100, at_most=1e100)
-        return Settings(l2, checks.flag(self.fit_intercept, "fit_intercept"), n_labels)
+        return StreamSettings(l2, checks.flag(self.fit_intercept, "fit_intercept"), n_labels)
 
-    def _cost_and_decoder(self) -> tuple[Any, BySign | ByExpectedF]:
-        return checked_cost(self.cost), BySign()
+    def _cost_and_decoder(self) -> tuple[Any, SignDecoder | ExpectedFDecoder]:
+        return checked_cost(self.cost), SignDecoder()
 
     @all_or_nothing
-    def fit(self, X: Any, Y: Any) -> Self:
+    def fit(self, X: MatrixLike, Y: MatrixLike) -> Self:
         """Start afresh, and learn the rows in one pass, in their order.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows, at best scaled to about unit length.
+            The features of the stream's samples, in the order of their arrival. Rows of about unit length
+            suit the default `l2`.
         Y : array-like or sparse matrix of shape (n_samples, n_labels)
             Their labels, as 0/1, -1/+1 or booleans.
 
@@ -62,13 +65,13 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         self
             The fitted model.
         """
-        X, truth = self._admit(X, Y, reset=True)
+        X, truth = self._prepare_batch(X, Y, reset=True)
         if X.shape[0] == 0:
             raise ValueError("X and Y are empty. To start a model without rows, use partial_fit")
         self._learn(X, truth)
         return self
 
-    def partial_fit(self, X: Any, Y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: MatrixLike, Y: MatrixLike, classes: ArrayLike | None = None) -> Self:
         """Learn more rows. The model is the same, to the last bit, however a stream is cut into batches.
 
         A refused batch changes nothing. After Ctrl-C the first ``n_samples_seen_`` rows of the stream are
@@ -77,7 +80,8 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
+            The features of the stream's next samples, in the order of their arrival. Rows of about unit
+            length suit the default `l2`.
         Y : array-like or sparse matrix of shape (n_samples, n_labels)
             Their labels, as 0/1, -1/+1 or booleans.
         classes : object, optional
@@ -88,16 +92,17 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         self
             The model.
         """
-        self._learn(*self._admit(X, Y, reset=not hasattr(self, "state_")))
+        self._learn(*self._prepare_batch(X, Y, reset=not hasattr(self, "state_")))
         return self
 
-    def predict_then_learn(self, X: Any, Y: Any, *, return_scores: bool = False) -> Any:
+    def predict_then_learn(self, X: MatrixLike, Y: MatrixLike, *, return_scores: bool = False) -> Any:
         """Predict each row and then learn it, as ``predict`` and ``partial_fit`` on one row at a time would.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
+            The features of the stream's next samples, in the order of their arrival. Rows of about unit
+            length suit the default `l2`.
         Y : array-like or sparse matrix of shape (n_samples, n_labels)
             Their labels, as 0/1, -1/+1 or booleans.
         return_scores : bool, default=False
@@ -111,14 +116,16 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
             With `return_scores`: what ``decision_function`` would have given.
         """
         checks.flag(return_scores, "return_scores")
-        X, truth = self._admit(X, Y, reset=not hasattr(self, "state_"), bytes_per_label=8 + 8 * return_scores)
+        X, truth = self._prepare_batch(
+            X, Y, reset=not hasattr(self, "state_"), bytes_per_label=8 + 8 * return_scores
+        )
         predictions = np.empty(truth.shape, np.int64)
         scores = np.empty(truth.shape) if return_scores else None
         self._learn(X, truth, predictions, scores)
         return (predictions, scores) if return_scores else predictions
 
     @all_or_nothing
-    def _admit(self, X: Any, Y: Any, *, reset: bool, bytes_per_label: int = 0) -> tuple[Any, Any]:
+    def _prepare_batch(self, X: Any, Y: Any, *, reset: bool, bytes_per_label: int = 0) -> tuple[Any, Any]:
         """Check everything about a batch, and make the state ready for it."""
         require_targets(self, Y)
         checks.flag(self.progress, "progress")
@@ -135,7 +142,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
                 "l2, fit_intercept, n_components, variant, pca and step_size cannot change during a stream. "
                 "Set them back, or start again with fit"
             )
-        _require_moderate_rows(X, settings)
+        _require_well_conditioned(X, settings)
         require_memory(bytes_per_label * n_rows * n_labels, "The result", "Pass X in parts.")
         require_finite_cost(cost, truth)
         if reset:
@@ -149,9 +156,11 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         return X, truth
 
     def _read_rows(self, X: Any, reset: bool) -> Any:
-        plain = type(X) is np.ndarray and X.dtype == np.float64 and X.flags.c_contiguous and X.flags.aligned
+        is_native = (
+            type(X) is np.ndarray and X.dtype == np.float64 and X.flags.c_contiguous and X.flags.aligned
+        )
         if (
-            plain
+            is_native
             and not reset
             and X.shape[1:] == (self.n_features_in_,)
             and not hasattr(self, "feature_names_in_")
@@ -177,33 +186,33 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         if X.shape[0] == 0:
             return
         learner, cost, _ = self.state_
-        space = new_workspace(learner, learner.basis, X.shape[0])
+        workspace = new_workspace(learner, learner.basis, X.shape[0])
         with progress_bar(self.progress, X.shape[0], "rows") as advance:
-            for part, rows in _pieces(X, learner, truth.shape[1]):
+            for part, rows in _row_chunks(X, learner, truth.shape[1]):
                 labels = truth[part].toarray() if sparse.issparse(truth) else np.array(truth[part], order="C")
-                found = np.empty(labels.shape) if scores is None else scores[part]
-                if learn_rows(learner, cost, rows, labels, space, found) < len(labels):
+                chunk_scores = np.empty(labels.shape) if scores is None else scores[part]
+                if learn_rows(learner, cost, rows, labels, workspace, chunk_scores) < len(labels):
                     raise ValueError(f"cost is not finite at row {self.n_samples_seen_} of the stream")
                 if predictions is not None:
-                    predictions[part] = self._decide(found)
+                    predictions[part] = self._decide(chunk_scores)
                 advance(len(labels))
 
     def _decide(self, scores: Floats) -> Array:
         decoder = self.state_.decoder
-        if isinstance(decoder, BySign):
+        if isinstance(decoder, SignDecoder):
             return scores > 0
         from nbopt.fmeasure import decode
 
         p = np.clip((scores + 1) / 2, 0, 1)
         return decode(p, beta=decoder.beta, zero_division=decoder.zero_division, n_jobs=1).labels
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: MatrixLike) -> Floats:
         """Score each label of each row.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
+            The samples' features, with the columns that the model has learned from.
 
         Returns
         -------
@@ -213,19 +222,19 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         learner, X = self._state().learner, self._read_rows(X, reset=False)
         require_memory(17 * X.shape[0] * len(self.classes_), "The result", "Pass X in parts.")
         scores = np.empty((X.shape[0], len(self.classes_)))
-        for part, rows in _pieces(X, learner, len(self.classes_)):
+        for part, rows in _row_chunks(X, learner, len(self.classes_)):
             score_rows(learner, rows, scores[part])
         if not np.isfinite(scores).all():
             raise ValueError("X is so large that its scores overflow; scale it")
         return scores
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> Array:
         """Predict the labels of each row, and learn nothing.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
+            The samples' features, with the columns that the model has learned from.
 
         Returns
         -------
@@ -234,15 +243,15 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         """
         return self._decide(self.decision_function(X)).astype(np.int64)
 
-    def costs(self, Y: Any, predictions: Any) -> Floats:
+    def costs(self, Y: MatrixLike, predictions: MatrixLike) -> Floats:
         """Return each row's `cost`. The model need not be fitted.
 
         Parameters
         ----------
         Y : array-like or sparse matrix of shape (n_samples, n_labels)
-            The truth.
+            The true labels, as 0/1, -1/+1 or booleans.
         predictions : array-like or sparse matrix of the same shape
-            From this model or any other.
+            The predicted labels, from this model or any other.
 
         Returns
         -------
@@ -254,17 +263,17 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         checks.require_shape(truth, "Y", predicted.shape)
         return row_costs(checked_cost(self.cost), truth, predicted)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None) -> float:
         """Return one minus the mean `cost`, so that a grid search tunes what the model is trained for.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
+            The samples' features, with the columns that the model has learned from.
         y : array-like or sparse matrix of shape (n_samples, n_labels)
-            The truth.
+            The true labels, as 0/1, -1/+1 or booleans.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' weights.
+            Each sample's weight in the mean of the costs.
 
         Returns
         -------
@@ -310,7 +319,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _require_moderate_rows(X: Any, settings: Settings) -> None:
+def _require_well_conditioned(X: Any, settings: StreamSettings) -> None:
     squares = row_norms(X, squared=True) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
     squares += settings.fit_intercept
     if len(squares) and not squares.max() / LARGEST_LEVERAGE <= settings.l2:
@@ -320,14 +329,14 @@ def _require_moderate_rows(X: Any, settings: Settings) -> None:
         )
 
 
-def _pieces(X: Any, learner: Learner, n_labels: int) -> Iterator[tuple[slice, Csr]]:
-    """Yield the rows as the kernels take them, in parts that are short in time and in memory."""
-    most = max(_SLICE_ENTRIES // (X.shape[1] + n_labels), 64)
+def _row_chunks(X: Any, learner: Learner, n_labels: int) -> Iterator[tuple[slice, Csr]]:
+    """Yield the rows in CSR form with the constant feature, in chunks of bounded time and memory."""
+    max_rows = max(_SLICE_ENTRIES // (X.shape[1] + n_labels), 64)
     ridge, basis = learner.ridge, learner.basis
-    row_cost = ridge.table.size + (0 if basis is None else len(basis.spectrum) * basis.directions.size)
-    for first, last in slices(X.shape[0], first=min(max(10**8 // row_cost, 1), most)):
-        for start in range(first, last, most):
-            part = slice(start, min(start + most, last))
+    row_cost = ridge.table.size + (0 if basis is None else len(basis.eigenvalues) * basis.directions.size)
+    for first, last in slices(X.shape[0], first=min(max(10**8 // row_cost, 1), max_rows)):
+        for start in range(first, last, max_rows):
+            part = slice(start, min(start + max_rows, last))
             if not sparse.issparse(X):
                 yield part, pack_dense(checks.read_only(X[part]), ridge.fit_intercept)
                 continue

@@ -9,7 +9,7 @@ from nbopt._compiler.jit import jit
 from nbopt._types import Array, Floats, Indices
 
 # These numbers are stored in model files. Counting the errors gives every label a weight of 1.
-HAMMING, RANK, F1, ACCURACY, ERRORS = range(5)
+HAMMING, RANK, F1, ACCURACY, ERROR_COUNT = range(5)
 
 
 @jit.methods
@@ -29,10 +29,11 @@ class Cost(NamedTuple):
 
 
 @jit.helper
-def weigh(cost: Any, scores: Floats, truth: Array, order: Indices, target: Floats) -> bool:
-    """Correct the prediction label by label, and weight each by what getting it wrong would cost then.
+def weighted_targets(cost: Any, scores: Floats, truth: Array, label_order: Indices, target: Floats) -> bool:
+    """Set ``target[k]`` to ``sqrt(delta_k)`` with the true label's sign. Return whether all are finite.
 
-    `target` gets the roots of the weights, with the truth's signs. Returns whether they are finite.
+    This is the label weighting of Chu, Huang and Lin (2019). The prediction is corrected one label at a time,
+    in `label_order`, and ``delta_k = |cost with k wrong - cost with k right|`` when it is k's turn.
     """
     tp = n_true = n_predicted = 0
     for k in range(len(truth)):
@@ -41,28 +42,29 @@ def weigh(cost: Any, scores: Floats, truth: Array, order: Indices, target: Float
         n_predicted += scores[k] > 0
     fp, fn = n_predicted - tp, n_true - tp
     tn = len(truth) - tp - fp - fn
-    # Until the next correction, all true labels have one weight and all false ones another.
-    now, if_true, if_false, total = float(cost.cost(tp, fp, fn, tn)), -1.0, -1.0, 0.0
-    for k in order:
+    # The counts change only at a correction. Until the next one, all positive labels share a weight, as do
+    # all negative ones, so both are cached. -1 means that a weight is not yet computed.
+    current, positive_root, negative_root, total = float(cost.cost(tp, fp, fn, tn)), -1.0, -1.0, 0.0
+    for k in label_order:
         if truth[k] != (scores[k] > 0):
             if truth[k]:
                 tp, fn = tp + 1, fn - 1
             else:
                 fp, tn = fp - 1, tn + 1
-            before, now = now, float(cost.cost(tp, fp, fn, tn))
-            root = math.sqrt(abs(before - now))
-            if_true, if_false = (root, -1.0) if truth[k] else (-1.0, root)
-        elif truth[k] and if_true < 0:
-            if_true = math.sqrt(abs(cost.cost(tp - 1, fp, fn + 1, tn) - now))
-        elif not truth[k] and if_false < 0:
-            if_false = math.sqrt(abs(cost.cost(tp, fp + 1, fn, tn - 1) - now))
-        target[k] = if_true if truth[k] else -if_false
+            previous, current = current, float(cost.cost(tp, fp, fn, tn))
+            root = math.sqrt(abs(previous - current))
+            positive_root, negative_root = (root, -1.0) if truth[k] else (-1.0, root)
+        elif truth[k] and positive_root < 0:
+            positive_root = math.sqrt(abs(cost.cost(tp - 1, fp, fn + 1, tn) - current))
+        elif not truth[k] and negative_root < 0:
+            negative_root = math.sqrt(abs(cost.cost(tp, fp + 1, fn, tn - 1) - current))
+        target[k] = positive_root if truth[k] else -negative_root
         total += target[k]
     return abs(total) < 1e100
 
 
 @jit.generic
-def first_bad_counts(cost: Any, n_true: int, n_false: int) -> tuple[int, int]:
+def first_non_finite_counts(cost: Any, n_true: int, n_false: int) -> tuple[int, int]:
     """The first tp and fp at which a cost is not finite, or -1 twice."""
     for tp in range(n_true + 1):
         n_bad = 0
@@ -75,7 +77,7 @@ def first_bad_counts(cost: Any, n_true: int, n_false: int) -> tuple[int, int]:
 
 
 @jit.generic
-def costs_of(cost: Any, counts: Indices) -> Floats:
+def evaluate_costs(cost: Any, counts: Indices) -> Floats:
     """The cost of each column of tp, fp, fn and tn."""
     costs = np.empty(counts.shape[1])
     for i in range(len(costs)):

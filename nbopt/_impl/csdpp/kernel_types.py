@@ -13,18 +13,18 @@ from nbopt.kernels.fmeasure import decode
 
 
 @jit.methods
-class BySign(NamedTuple):
-    level: float = 0.0
+class SignDecoder(NamedTuple):
+    threshold: float = 0.0
 
     def labels(self, scores: Floats) -> Array:
         labels = np.empty(len(scores), np.bool_)
         for k in range(len(scores)):
-            labels[k] = scores[k] > self.level
+            labels[k] = scores[k] > self.threshold
         return labels
 
 
 @jit.methods
-class ByExpectedF(NamedTuple):
+class ExpectedFDecoder(NamedTuple):
     beta: float
     zero_division: float
 
@@ -39,4 +39,4 @@ class ByExpectedF(NamedTuple):
 class State(NamedTuple):
     learner: Learner
     cost: Any
-    decoder: BySign | ByExpectedF
+    decoder: SignDecoder | ExpectedFDecoder

@@ -1,8 +1,8 @@
-"""Sums of scaled rows that give the same bits however the work is batched.
+"""Matrix products that give the same bits however the work is batched.
 
-Each entry of a result is one chain of multiply-adds, in the order of the terms. BLAS promises no such
-thing, and a learner that feeds its own predictions back would turn the last bit into another model.
-Matrices are C-ordered, with a width that is a multiple of `TILE`.
+Each entry of a result is one chain of multiply-adds, in the order of the terms. BLAS does not guarantee an
+order, and since the label weights depend on the learner's own predictions, a difference in the last bit could
+grow into a different model. Matrices are C-ordered, with a width that is a multiple of `TILE_COLUMNS`.
 """
 
 import numpy as np
@@ -12,14 +12,14 @@ from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import LANES, lane_sum, load, multiply_add, spread, store, times
 from nbopt._types import Floats, Indices
 
-STRIP, TILE = 4, 2 * LANES
+TILE_ROWS, TILE_COLUMNS = 4, 2 * LANES
 # A square of this side stays in the first-level cache.
-_CHUNK = 64
+_CACHE_BLOCK = 64
 
 
 @jit.inline
 def clear(out: Floats) -> None:
-    """By lanes, which compiles to a tenth of the code of a plain loop."""
+    """Set `out` to zero with SIMD stores, which compile to a tenth of the code of a plain loop."""
     for j in range(0, out.size, LANES):
         stay_rolled()
         store(out, j, spread(0.0))
@@ -33,7 +33,7 @@ def set_scaled(scale: float, source: Floats, out: Floats) -> None:
 
 
 @jit.inline
-def add_multiple(scale: float, source: Floats, out: Floats) -> None:
+def axpy(scale: float, source: Floats, out: Floats) -> None:
     for j in range(0, len(out), LANES):
         stay_rolled()
         store(out, j, multiply_add(spread(scale), load(source, j), load(out, j)))
@@ -41,17 +41,17 @@ def add_multiple(scale: float, source: Floats, out: Floats) -> None:
 
 @jit.helper
 def add_product(left: Floats, right: Floats, out: Floats, diagonal: int) -> None:
-    """Add ``left[:, :len(right)] @ right`` to `out`, whose row count is a multiple of `STRIP`.
+    """Add ``left[:, :len(right)] @ right`` to `out`, whose row count is a multiple of `TILE_ROWS`.
 
     Tiles of the first `diagonal` columns that lie wholly above the diagonal are left out.
     """
     width = right.shape[1]
-    for first_term in range(0, len(right), _CHUNK):
-        last_term = min(first_term + _CHUNK, len(right))
-        for first in range(0, width, _CHUNK):
-            last = min(first + _CHUNK, width)
-            for i in range(first if first + _CHUNK <= diagonal else 0, len(out), STRIP):
-                for j in range(first, last, TILE):
+    for first_term in range(0, len(right), _CACHE_BLOCK):
+        last_term = min(first_term + _CACHE_BLOCK, len(right))
+        for first in range(0, width, _CACHE_BLOCK):
+            last = min(first + _CACHE_BLOCK, width)
+            for i in range(first if first + _CACHE_BLOCK <= diagonal else 0, len(out), TILE_ROWS):
+                for j in range(first, last, TILE_COLUMNS):
                     _add_tile(left, right, out, i, j, first_term, last_term)
 
 
@@ -105,7 +105,7 @@ def add_rows(factors: Floats, rows: Indices, matrix: Floats, first: int, out: Fl
 
 
 @jit.helper
-def project(matrix: Floats, vector: Floats, out: Floats) -> None:
+def matvec(matrix: Floats, vector: Floats, out: Floats) -> None:
     """Set ``out = matrix[: len(out)] @ vector``."""
     width = matrix.shape[1]
     for i in range(len(out)):
@@ -117,7 +117,7 @@ def project(matrix: Floats, vector: Floats, out: Floats) -> None:
 
 
 @jit.inline
-def squared_length(vector: Floats) -> float:
+def squared_norm(vector: Floats) -> float:
     total = spread(0.0)
     for j in range(0, len(vector), LANES):
         stay_rolled()
@@ -135,9 +135,9 @@ def sparse_dot(values: Floats, columns: Indices, vector: Floats) -> float:
 
 
 @jit.helper
-def mirror(matrix: Floats) -> None:
-    """Fill in what `add_product` left out of a symmetric square of the first columns."""
-    for first in range(_CHUNK, len(matrix) - _CHUNK + 1, _CHUNK):
+def symmetrize(matrix: Floats) -> None:
+    """Copy the lower triangle of the leading square into the blocks that `add_product` skipped."""
+    for first in range(_CACHE_BLOCK, len(matrix) - _CACHE_BLOCK + 1, _CACHE_BLOCK):
         for i in range(first):
-            for j in range(first, first + _CHUNK):
+            for j in range(first, first + _CACHE_BLOCK):
                 matrix[np.uint64(i), np.uint64(j)] = matrix[np.uint64(j), np.uint64(i)]

@@ -1,9 +1,9 @@
-"""Online ridge regression whose matrices are updated a block of rows at a time.
+"""Online ridge regression by recursive least squares, with updates applied a block of rows at a time.
 
-B is the inverse of ``l2 * I + X.T @ X``, and H the weights. A row x with the residual r changes them by
-``B -= outer(u, u)`` and ``H += outer(r / c, u)``, where ``c = sqrt(1 + x B x)`` and ``u = B x / c``. Up to a
-block of these changes waits, and is then applied in one matrix product. Blocks are counted from the start
-of the stream, so they do not depend on its batches.
+B is the inverse of ``l2 * I + X.T @ X``, and H the weights. By the Sherman-Morrison formula, a row x with the
+residual r changes them by ``B -= outer(u, u)`` and ``H += outer(r / c, u)``, where ``c = sqrt(1 + x B x)``
+and ``u = B x / c``. These rank-one updates stay pending until a block is full, and are then applied in one
+matrix product. Blocks are counted from the start of the stream, so they do not depend on its batches.
 """
 
 import math
@@ -15,31 +15,31 @@ from nbopt._compiler.intrinsics import stay_rolled, variable
 from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import LANES
 from nbopt._impl.csdpp.product_kernels import (
-    STRIP,
-    add_multiple,
+    TILE_ROWS,
     add_product,
     add_rows,
+    axpy,
     clear,
-    mirror,
     set_scaled,
     sparse_dot,
+    symmetrize,
 )
 from nbopt._numeric.csr import Csr
 from nbopt._types import Array, Floats, Indices
 
-# The gain loses about as many digits as this ratio of a row's squared length to l2 has.
+# The limit on |x|^2 / l2. Cancellation costs the gain about log10 of that ratio in significant digits.
 LARGEST_LEVERAGE = 1e13
 
 
-class Ridge(NamedTuple):
-    """With d inputs, the constant included, and each part padded with zeros to whole tiles.
+class OnlineRidge(NamedTuple):
+    """The regression's state. The constant counts as an input, and each part is zero-padded to tiles.
 
-    `table` is ``[B, H.T]`` at the start of the block. `waiting` has a row ``[-u, r / c]`` for each change
+    `table` is ``[B, H.T]`` at the start of the block. `pending` has a row ``[-u, r / c]`` for each update
     since, and `gains` has the same u in its columns.
     """
 
     table: Floats
-    waiting: Floats
+    pending: Floats
     gains: Floats
     n_features: int
     fit_intercept: bool
@@ -48,7 +48,7 @@ class Ridge(NamedTuple):
 
 @jit
 def pack_dense(X: Array, fit_intercept: bool) -> Csr:
-    """The nonzero entries, and the constant."""
+    """Return X in CSR form, with a last column of ones if `fit_intercept`."""
     n_rows, n_features = X.shape
     values, columns = np.empty(n_rows * (n_features + 1)), np.empty(n_rows * (n_features + 1), np.int64)
     starts, count = np.zeros(n_rows + 1, np.int64), 0
@@ -63,9 +63,12 @@ def pack_dense(X: Array, fit_intercept: bool) -> Csr:
 
 
 @jit.helper
-def multiply_panel(ridge: Ridge, rows: Csr, first: int, count: int, panel: Floats, out: Floats) -> int:
-    """Multiply rows by the table, up to `count` of them if they are dense enough. Returns how many."""
-    n_inputs, count = len(ridge.table), count // STRIP * STRIP
+def multiply_panel(ridge: OnlineRidge, rows: Csr, first: int, count: int, panel: Floats, out: Floats) -> int:
+    """Set `out` to ``rows @ table`` from row `first` on, and return the number of rows that were done.
+
+    Up to `count` rows go in one matrix product if they are dense enough. Otherwise only the first is done.
+    """
+    n_inputs, count = len(ridge.table), count // TILE_ROWS * TILE_ROWS
     if 4 * (rows.starts[first + count] - rows.starts[first]) <= count * n_inputs:
         start, stop = rows.starts[first], rows.starts[first + 1]
         clear(out[0])
@@ -82,37 +85,40 @@ def multiply_panel(ridge: Ridge, rows: Csr, first: int, count: int, panel: Float
 
 
 @jit.helper
-def add_waiting(
-    ridge: Ridge,
-    n_waiting: int,
+def add_pending_updates(
+    ridge: OnlineRidge,
+    n_pending: int,
     values: Floats,
     columns: Indices,
-    overlaps: Floats,
-    ordinals: Indices,
+    gain_products: Floats,
+    identity: Indices,
     out: Floats,
 ) -> None:
-    """Bring the last entries of a row's product with the table up to date."""
-    overlaps = overlaps[: (n_waiting + LANES - 1) // LANES * LANES]
-    clear(overlaps)
-    add_rows(values, columns, ridge.gains, variable(0), overlaps)
-    add_rows(overlaps[:n_waiting], ordinals, ridge.waiting, ridge.table.shape[1] - len(out), out)
+    """Add ``(x @ gains) @ pending`` to `out`, which holds the last entries of ``x @ table``."""
+    gain_products = gain_products[: (n_pending + LANES - 1) // LANES * LANES]
+    clear(gain_products)
+    add_rows(values, columns, ridge.gains, variable(0), gain_products)
+    add_rows(gain_products[:n_pending], identity, ridge.pending, ridge.table.shape[1] - len(out), out)
 
 
 @jit.helper
-def add_row(
-    ridge: Ridge, n_waiting: int, values: Floats, columns: Indices, product: Floats, target: Floats
+def rank_one_update(
+    ridge: OnlineRidge, n_pending: int, values: Floats, columns: Indices, product: Floats, target: Floats
 ) -> float:
-    """Learn a row from its up-to-date `product` with the table. Returns 1 / c^2, which makes B x the gain."""
-    n_inputs, change = len(ridge.table), ridge.waiting[n_waiting]
+    """Queue the update for a row, given ``product = [B x, H x]``, and apply the block if it is full.
+
+    Return ``1 / c^2``, the factor that turns ``B x`` into the gain.
+    """
+    n_inputs, update = len(ridge.table), ridge.pending[n_pending]
     leverage = sparse_dot(values, columns, product)
-    # Only rounding can make it negative, and then B has nothing left to lose in this direction.
+    # x B x is negative only by rounding, when B is numerically zero along x. The update is then skipped.
     scale = 1 / math.sqrt(1 + leverage) if leverage > 0 else 0.0
-    set_scaled(-scale, product, change)
+    set_scaled(-scale, product, update)
     for j in range(n_inputs):
         stay_rolled()
-        ridge.gains[j, n_waiting] = -change[j]
-    add_multiple(scale, target, change[n_inputs:])
-    if n_waiting + 1 == len(ridge.waiting):
-        add_product(ridge.gains, ridge.waiting, ridge.table, n_inputs)
-        mirror(ridge.table)
+        ridge.gains[j, n_pending] = -update[j]
+    axpy(scale, target, update[n_inputs:])
+    if n_pending + 1 == len(ridge.pending):
+        add_product(ridge.gains, ridge.pending, ridge.table, n_inputs)
+        symmetrize(ridge.table)
     return scale * scale

@@ -11,86 +11,97 @@ import numpy as np
 from nbopt._compiler.intrinsics import stay_rolled, variable
 from nbopt._compiler.jit import jit
 from nbopt._compiler.references import borrowed
-from nbopt._impl.csdpp.costs_kernels import weigh
-from nbopt._impl.csdpp.pca_kernels import CORRECTION, Basis, move, new_basis_space, regress_on_code
-from nbopt._impl.csdpp.product_kernels import TILE, add_rows, clear, project, sparse_dot
-from nbopt._impl.csdpp.ridge_kernels import Ridge, add_row, add_waiting, multiply_panel
+from nbopt._impl.csdpp.costs_kernels import weighted_targets
+from nbopt._impl.csdpp.pca_kernels import (
+    BASIS_CORRECTION,
+    Basis,
+    new_pca_workspace,
+    regress_on_code,
+    update_basis,
+)
+from nbopt._impl.csdpp.product_kernels import TILE_COLUMNS, add_rows, clear, matvec, sparse_dot
+from nbopt._impl.csdpp.ridge_kernels import OnlineRidge, add_pending_updates, multiply_panel, rank_one_update
 from nbopt._numeric.csr import Csr
 from nbopt._types import Array, Floats, Indices
 
 
 class Learner(NamedTuple):
-    """`order` is that in which labels are weighted, and ``n_rows[0]`` counts the rows learned."""
+    """What learning updates. Labels are weighted in `label_order`, and ``n_rows[0]`` counts the rows."""
 
-    ridge: Ridge
+    ridge: OnlineRidge
     basis: Basis | None
-    order: Indices
+    label_order: Indices
     n_rows: Indices
 
 
-class Reading(NamedTuple):
+class ScoreWorkspace(NamedTuple):
     """Scratch space for a row's scores."""
 
-    overlaps: Floats
+    gain_products: Floats
     code: Floats
     scores: Floats
-    ordinals: Indices
+    identity: Indices
 
 
 class Workspace(NamedTuple):
-    """`products` holds those of the rows from ``ready[0]`` to ``ready[1]`` with the ridge's table."""
+    """Scratch space. `products` caches ``x @ table`` for the rows ``cached_rows[0]:cached_rows[1]``."""
 
-    reading: Reading
-    basis: Any  # a BasisSpace, or None without a basis
+    scoring: ScoreWorkspace
+    basis: Any  # a PCAWorkspace, or None without a basis
     panel: Floats
     products: Floats
-    ready: Indices
+    cached_rows: Indices
     target: Floats
 
 
 @jit.helper
-def _new_reading(learner: Learner, basis: Basis | None) -> Reading:
-    block, width = len(learner.ridge.waiting), (len(learner.order) + TILE - 1) // TILE * TILE
-    n_directions = 0 if basis is None else len(basis.spectrum)
-    ordinals = np.empty(max(block, n_directions), np.int64)
-    for i in range(len(ordinals)):
+def _new_score_workspace(learner: Learner, basis: Basis | None) -> ScoreWorkspace:
+    block, width = (
+        len(learner.ridge.pending),
+        (len(learner.label_order) + TILE_COLUMNS - 1) // TILE_COLUMNS * TILE_COLUMNS,
+    )
+    n_directions = 0 if basis is None else len(basis.eigenvalues)
+    identity = np.empty(max(block, n_directions), np.int64)
+    for i in range(len(identity)):
         stay_rolled()
-        ordinals[i] = i
-    return Reading(np.empty(block), np.empty(n_directions), np.empty(width), ordinals)
+        identity[i] = i
+    return ScoreWorkspace(np.empty(block), np.empty(n_directions), np.empty(width), identity)
 
 
 @jit
 def new_workspace(learner: Learner, basis: Basis | None, n_rows: int) -> Workspace:
-    reading, (n_inputs, width) = _new_reading(learner, basis), learner.ridge.table.shape
-    n_panel, target = min(n_rows, len(reading.overlaps)), np.empty(len(reading.scores))
+    scoring, (n_inputs, width) = _new_score_workspace(learner, basis), learner.ridge.table.shape
+    n_panel, target = min(n_rows, len(scoring.gain_products)), np.empty(len(scoring.scores))
     clear(target)
     if basis is None:
-        basis_space = None
+        pca_workspace = None
     else:
-        basis_space = new_basis_space(
-            len(reading.code), len(target), basis.code_weights.shape, reading.ordinals
+        pca_workspace = new_pca_workspace(
+            len(scoring.code), len(target), basis.code_weights.shape, scoring.identity
         )
     panel, products = np.empty((n_panel, n_inputs)), np.empty((n_panel, width))
-    return Workspace(reading, basis_space, panel, products, np.empty(2, np.int64), target)
+    return Workspace(scoring, pca_workspace, panel, products, np.empty(2, np.int64), target)
 
 
 @jit
 def score_rows(learner: Learner, rows: Csr, out: Floats) -> None:
     """Score rows, to the same bits as `learn_rows` would before learning them."""
-    _score_each(learner, rows, _new_reading(learner, learner.basis), out)
+    _score_each(learner, rows, _new_score_workspace(learner, learner.basis), out)
 
 
 @jit.stored_helper
-def _score_each(learner: Learner, rows: Csr, reading: Reading, out: Floats) -> None:
+def _score_each(learner: Learner, rows: Csr, scoring: ScoreWorkspace, out: Floats) -> None:
     ridge, n_inputs = learner.ridge, len(learner.ridge.table)
-    n_waiting, raw = learner.n_rows[0] % len(ridge.waiting), reading.scores
+    n_pending, raw = learner.n_rows[0] % len(ridge.pending), scoring.scores
     for i in range(len(out)):
         values, columns = _row(rows, i)
         if ridge.table.shape[1] > n_inputs:
             clear(raw)
             add_rows(values, columns, ridge.table, n_inputs, raw)
-            add_waiting(ridge, n_waiting, values, columns, reading.overlaps, reading.ordinals, raw)
-        _read(learner.basis, values, columns, raw, reading, out[i])
+            add_pending_updates(
+                ridge, n_pending, values, columns, scoring.gain_products, scoring.identity, raw
+            )
+        _decode_scores(learner.basis, values, columns, raw, scoring, out[i])
 
 
 @jit.inline
@@ -100,62 +111,86 @@ def _row(rows: Csr, i: int) -> tuple[Floats, Indices]:
 
 
 @jit.helper
-def _read(
-    basis: Basis | None, values: Floats, columns: Indices, raw: Floats, reading: Reading, out: Floats
+def _decode_scores(
+    basis: Basis | None, values: Floats, columns: Indices, raw: Floats, scoring: ScoreWorkspace, out: Floats
 ) -> None:
-    """Turn the regression's output into scores of the labels, and leave the code in `reading`."""
+    """Set `out` to the labels' scores ``P.T @ code``, and leave the predicted code in `scoring`.
+
+    The code is ``P @ raw`` under basis correction, and ``code_weights @ x`` otherwise. Without a basis, the
+    scores are `raw` itself.
+    """
     if basis is not None:
-        code = reading.code
-        if basis.variant == CORRECTION:
-            project(basis.directions, raw, code)
+        code = scoring.code
+        if basis.variant == BASIS_CORRECTION:
+            matvec(basis.directions, raw, code)
         else:
             for m in range(len(code)):
                 code[m] = sparse_dot(values, columns, basis.code_weights[m])
         code[basis.dropped[0]] = 0.0
-        raw = reading.scores
+        raw = scoring.scores
         clear(raw)
-        add_rows(code, reading.ordinals, basis.directions, variable(0), raw)
+        add_rows(code, scoring.identity, basis.directions, variable(0), raw)
     for k in range(len(out)):
         stay_rolled()
         out[k] = raw[k]
 
 
 @jit.generic
-def learn_rows(learner: Learner, cost: Any, rows: Csr, truth: Array, space: Workspace, scores: Floats) -> int:
-    """Score each row and then learn it. Returns how many were learned before a cost was not finite."""
-    learner, cost, space = borrowed(learner), borrowed(cost), borrowed(space)
+def learn_rows(
+    learner: Learner, cost: Any, rows: Csr, truth: Array, workspace: Workspace, scores: Floats
+) -> int:
+    """Run the loop of Chu, Huang and Lin (2019): score each row, weight its labels, and learn it.
+
+    Return the number of rows that were learned, which is short of all only if a cost was not finite.
+    """
+    learner, cost, workspace = borrowed(learner), borrowed(cost), borrowed(workspace)
     rows, truth, scores = borrowed(rows), borrowed(truth), borrowed(scores)
     for i in range(len(scores)):
-        score_next(learner, rows, i, space, scores[i])
-        if not weigh(cost, scores[i], truth[i], learner.order, space.target):
+        score_next(learner, rows, i, workspace, scores[i])
+        if not weighted_targets(cost, scores[i], truth[i], learner.label_order, workspace.target):
             return i
-        learn_next(learner, learner.basis, rows, i, space)
+        learn_next(learner, learner.basis, rows, i, workspace)
     return len(scores)
 
 
 @jit.stored_helper
-def score_next(learner: Learner, rows: Csr, i: int, space: Workspace, out: Floats) -> None:
+def score_next(learner: Learner, rows: Csr, i: int, workspace: Workspace, out: Floats) -> None:
     """Score row `i`, which is the first or follows the one last learned."""
-    ridge, reading, ready = learner.ridge, space.reading, space.ready
-    n_waiting = learner.n_rows[0] % len(ridge.waiting)
-    if i == 0 or i == ready[1]:
-        most = min(len(rows.starts) - 1 - i, len(ridge.waiting) - n_waiting)
-        ready[0], ready[1] = i, i + multiply_panel(ridge, rows, i, most, space.panel, space.products)
-    product, (values, columns) = space.products[i - ready[0]], _row(rows, i)
-    add_waiting(ridge, n_waiting, values, columns, reading.overlaps, reading.ordinals, product)
-    _read(learner.basis, values, columns, product[len(ridge.table) :], reading, out)
+    ridge, scoring, cached_rows = learner.ridge, workspace.scoring, workspace.cached_rows
+    n_pending = learner.n_rows[0] % len(ridge.pending)
+    if i == 0 or i == cached_rows[1]:
+        max_rows = min(len(rows.starts) - 1 - i, len(ridge.pending) - n_pending)
+        cached_rows[0], cached_rows[1] = (
+            i,
+            i + multiply_panel(ridge, rows, i, max_rows, workspace.panel, workspace.products),
+        )
+    product, (values, columns) = workspace.products[i - cached_rows[0]], _row(rows, i)
+    add_pending_updates(ridge, n_pending, values, columns, scoring.gain_products, scoring.identity, product)
+    _decode_scores(learner.basis, values, columns, product[len(ridge.table) :], scoring, out)
 
 
 @jit.stored_helper
-def learn_next(learner: Learner, basis: Basis | None, rows: Csr, i: int, space: Workspace) -> None:
-    """Learn ``space.target`` for the row that was just scored."""
-    ridge, product, (values, columns) = learner.ridge, space.products[i - space.ready[0]], _row(rows, i)
-    shrink = add_row(ridge, learner.n_rows[0] % len(ridge.waiting), values, columns, product, space.target)
+def learn_next(learner: Learner, basis: Basis | None, rows: Csr, i: int, workspace: Workspace) -> None:
+    """Learn ``workspace.target`` for the row that was just scored."""
+    ridge, product, (values, columns) = (
+        learner.ridge,
+        workspace.products[i - workspace.cached_rows[0]],
+        _row(rows, i),
+    )
+    gain_scale = rank_one_update(
+        ridge, learner.n_rows[0] % len(ridge.pending), values, columns, product, workspace.target
+    )
     learner.n_rows[0] += 1
     if basis is not None:
-        dropped_before = basis.dropped[0]
-        move(basis, space.target, learner.n_rows[0], space.basis)
-        if basis.variant != CORRECTION:
+        previous_dropped = basis.dropped[0]
+        update_basis(basis, workspace.target, learner.n_rows[0], workspace.basis)
+        if basis.variant != BASIS_CORRECTION:
             regress_on_code(
-                basis, dropped_before, space.reading.code, space.target, shrink, product, space.basis
+                basis,
+                previous_dropped,
+                workspace.scoring.code,
+                workspace.target,
+                gain_scale,
+                product,
+                workspace.basis,
             )

@@ -1,13 +1,14 @@
-"""Any scikit-learn classifier, made to predict for F."""
+"""`FMeasureClassifier`, which wraps a scikit-learn classifier so that it predicts for F."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
-from sklearn.model_selection import PredefinedSplit, check_cv
+from sklearn.model_selection import BaseCrossValidator, PredefinedSplit, check_cv
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -25,12 +26,21 @@ from nbopt._core.indicators import dense_indicators
 from nbopt._core.progress import Advance, progress_bar
 from nbopt._core.storable import storable
 from nbopt._core.threads import check_n_jobs, use_threads
-from nbopt._impl.fmeasure.decisions import AVERAGES, check_goal, decode_dense, probabilities, require_room
-from nbopt._impl.fmeasure.decisions_kernels import Goal
-from nbopt._impl.fmeasure.scorers import LEVELS, Fitted, fit_labels, label_scores
+from nbopt._core.typing import MatrixLike
+from nbopt._impl.fmeasure.decisions import (
+    AVERAGES,
+    check_settings,
+    decode_dense,
+    probabilities,
+    require_enough_items,
+)
+from nbopt._impl.fmeasure.decisions_kernels import DecodeSettings
+from nbopt._impl.fmeasure.scorers import SCORE_LEVELS, FittedClassifiers, fit_labels, label_scores
 from nbopt._impl.fmeasure.targets import class_names, two_classes
 from nbopt._impl.fmeasure.thresholds import column_threshold, f_measure, row_threshold
 from nbopt._types import Array, Floats
+
+Splits: TypeAlias = BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]
 
 
 @storable("fmeasure.FMeasureClassifier", "_response", "_fitted", "_label_names")
@@ -44,12 +54,13 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : classifier
-        With ``predict_proba`` or, for the threshold, ``decision_function``.
-    method : {"auto", "dta", "threshold"}, default="auto"
-        "dta" predicts the set with the largest expected F, and needs calibrated probabilities. On anything
-        but multi-label rows, its prediction for a row depends on the rest of the batch. "threshold" cuts
-        the scores where pooled out-of-fold F is largest. "auto" is DTA for multi-label rows with
-        probabilities, and otherwise the threshold.
+        The classifier to wrap. It needs ``predict_proba`` or, for the threshold, ``decision_function``.
+    method : {"auto", "dta", "threshold", "published"}, default="auto"
+        "dta", the decision-theoretic approach, predicts the set with the largest expected F, and needs
+        calibrated probabilities. Unless it decodes the rows of a multi-label target, its prediction for a row
+        depends on the rest of the batch. "threshold" cuts the scores where the pooled out-of-fold F is
+        largest. "auto" is DTA for multi-label rows with probabilities, and otherwise the threshold.
+        "published" is "dta", the method for which Ye, Chai, Lee and Chieu give their algorithm.
     beta : float, default=1.0
         Recall counts `beta` times as much as precision.
     zero_division : float, default=0.0
@@ -58,35 +69,44 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         The F of a multi-label target: the mean over rows, the mean over labels, or that of pooled counts.
         "macro" has a threshold for each label, and the others one for all. A vector y is one column.
     pos_label : object, optional
-        For a vector y, the class that F is about. By default the later of the two in sorted order.
+        For a vector y, the positive class, whose precision and recall make up F. By default it is the later
+        of the two in sorted order.
     cv : int, splitter, iterable of splits or "prefit", default=5
-        The folds for the threshold. A count is stratified by class or by label set, without chance. "prefit"
-        takes a fitted `estimator`, and cuts its scores on the rows given to ``fit``, which should be new
-        to it.
+        The folds on which the threshold is chosen. An integer gives that many deterministic folds, stratified
+        by class or by label set. "prefit" takes a fitted `estimator`, and chooses the threshold on the rows
+        given to ``fit``, which it should not have been trained on.
     min_labels : int, default=0
-        For DTA, the fewest items that a decision takes.
+        For DTA, the smallest size of a predicted set: of a row's labels with ``average="samples"``, of a
+        label's rows with "macro" or a vector y, and of all entries with "micro".
     max_labels : int, optional
-        For DTA, the most.
+        For DTA, the largest size of such a set. By default there is no limit.
     n_jobs : int, optional
         Threads for decoding. The classifier is fitted with its own settings.
     progress : bool, default=False
-        Whether to show a bar of the fits.
+        Whether to show a progress bar that counts the classifier's fits.
 
     Attributes
     ----------
     method_ : str
-        The method in use.
+        The method in use, "dta" or "threshold".
     threshold_ : float or ndarray of shape (n_labels,)
         With the threshold: scores at or above it are positive. It is a probability if the classifier has
         ``predict_proba``.
     best_score_ : float
-        With the threshold: its F on the scores that it was chosen on, which flatters it a little.
+        With the threshold: its F on the scores that it was chosen on, which is a slightly optimistic
+        estimate.
     estimators_ : list
         The fitted classifiers: one, or one for each label that varies.
     classes_ : ndarray
         The classes of a vector y, or the column numbers of a matrix.
     pos_label_ : object
         The positive class of a vector y, or None for a matrix.
+
+    See Also
+    --------
+    decode : DTA on probabilities that you already have.
+    best_threshold : The threshold for scores that you already have.
+    SmoothFClassifier : Trains a linear model's weights for F.
 
     Examples
     --------
@@ -116,14 +136,14 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
-        method: str = "auto",
+        method: Literal["auto", "dta", "threshold", "published"] = "auto",
         beta: float = 1.0,
         zero_division: float = 0.0,
-        average: str = "samples",
-        pos_label: Any = None,
-        cv: Any = 5,
+        average: Literal["samples", "macro", "micro"] = "samples",
+        pos_label: Hashable | None = None,
+        cv: int | Splits | Literal["prefit"] | None = 5,
         min_labels: int = 0,
         max_labels: int | None = None,
         n_jobs: int | None = None,
@@ -132,26 +152,33 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         store_parameters(self, locals())
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: MatrixLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the classifier and, if there is one, the threshold.
 
         Parameters
         ----------
         X : object of length n_samples
-            Whatever the classifier takes.
+            The samples, in any form that the wrapped classifier takes, such as a table or a list of texts.
         y : array-like or sparse matrix of shape (n_samples,) or (n_samples, n_labels)
             Two classes with any names, or a matrix of 0/1, -1/+1 or booleans.
         sample_weight : array-like of shape (n_samples,), optional
             Passed to the classifier's ``fit``, or to a pipeline's last step, and used for the threshold.
         groups : array-like of shape (n_samples,), optional
-            Passed to the splitter.
+            Each sample's group, for a splitter such as ``GroupKFold``.
 
         Returns
         -------
         self
             The fitted model.
         """
-        goal, prefit = self._goal(), self._check_cv()
+        settings, prefit = self._decode_settings(), self._check_cv()
         check_n_jobs(self.n_jobs)
         checks.option(self.average, "average", AVERAGES)
         require_targets(self, y)
@@ -159,10 +186,10 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             self.__dict__.pop(name, None)
         y, truth = self._read_targets(y, _count_rows(X), prefit)
         weights = None if sample_weight is None else checks.sample_weights(sample_weight, len(y))
-        self._choose_method(goal, truth.shape[1])
+        self._choose_method(settings, truth.shape[1])
         with progress_bar(self.progress, None, "fits") as advance:
             if prefit:
-                self._fitted = Fitted([self.estimator], np.full(truth.shape[1], -1))
+                self._fitted = FittedClassifiers([self.estimator], np.full(truth.shape[1], -1))
                 scores = self._scores(X)
             else:
                 self._fitted = fit_labels(self.estimator, X, y, truth, weights, advance)
@@ -170,7 +197,7 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 rows, scores = self._out_of_fold(X, y, truth, weights, groups, advance)
                 truth, weights = truth[rows], None if weights is None else weights[rows]
             if self.method_ == "threshold":
-                self._choose_threshold(truth, scores, weights, goal)
+                self._choose_threshold(truth, scores, weights, settings)
         for name in ("n_features_in_", "feature_names_in_"):
             if self.estimators_ and hasattr(self.estimators_[0], name):
                 setattr(self, name, getattr(self.estimators_[0], name))
@@ -181,12 +208,14 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         return self._fitted.estimators
 
-    def _goal(self) -> Goal:
-        return check_goal(self.beta, self.zero_division, self.min_labels, self.max_labels)
+    def _decode_settings(self) -> DecodeSettings:
+        return check_settings(self.beta, self.zero_division, self.min_labels, self.max_labels)
 
     def _check_cv(self) -> bool:
         """Say whether the estimator is already fitted."""
-        if isinstance(self.estimator, type) or not any(hasattr(self.estimator, name) for name in LEVELS):
+        if isinstance(self.estimator, type) or not any(
+            hasattr(self.estimator, name) for name in SCORE_LEVELS
+        ):
             raise TypeError(
                 "estimator must be a classifier with predict_proba or decision_function; "
                 f"got {self.estimator!r}"
@@ -219,22 +248,23 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             self.classes_, self.pos_label_ = two_classes(known, self.pos_label)
         return y, (y == self.pos_label_)[:, None]
 
-    def _choose_method(self, goal: Goal, n_labels: int) -> None:
-        method = checks.option(self.method, "method", ["auto", "dta", "threshold"])
-        self._response = next(name for name in LEVELS if hasattr(self.estimator, name))
-        by_row, calibrated = self._average() == "samples", self._response == "predict_proba"
-        self.method_ = method if method != "auto" else "dta" if by_row and calibrated else "threshold"
-        if self.method_ == "dta" and not calibrated:
+    def _choose_method(self, settings: DecodeSettings, n_labels: int) -> None:
+        method = checks.option(self.method, "method", ["auto", "dta", "threshold", "published"])
+        method = "dta" if method == "published" else method
+        self._response = next(name for name in SCORE_LEVELS if hasattr(self.estimator, name))
+        by_row, has_proba = self._average() == "samples", self._response == "predict_proba"
+        self.method_ = method if method != "auto" else "dta" if by_row and has_proba else "threshold"
+        if self.method_ == "dta" and not has_proba:
             raise ValueError(
-                "method='dta' needs an estimator with predict_proba; wrap it in CalibratedClassifierCV, "
-                "or use method='threshold'"
+                f"method={self.method!r} needs an estimator with predict_proba; wrap it in "
+                "CalibratedClassifierCV, or use method='threshold'"
             )
         if self.method_ == "threshold" and (self.min_labels or self.max_labels is not None):
             raise ValueError(
-                "min_labels and max_labels need method='dta', since a threshold cannot keep them"
+                "min_labels and max_labels need method='dta', since a threshold cannot enforce them"
             )
         if by_row:
-            require_room(goal, n_labels)
+            require_enough_items(settings, n_labels)
 
     def _average(self) -> str:
         return checks.option(self.average, "average", AVERAGES) if self.pos_label_ is None else "macro"
@@ -267,33 +297,38 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             raise ValueError(f"cv={cv} needs as many rows, but n_samples={n_rows}")
         if self.pos_label_ is not None and min(n_positive, n_rows - n_positive) >= n_folds:
             return check_cv(cv, truth[:, 0], classifier=True)
-        # Where StratifiedKFold cannot go, rows are sorted by their labels, rarest first, and dealt in turn.
+        # StratifiedKFold handles neither label matrices nor very rare classes. So rows are sorted by their
+        # labels, the rarest label first, and assigned to the folds round-robin.
         order = np.lexsort(np.packbits(truth[:, np.argsort(truth.sum(axis=0), kind="stable")], 1).T[::-1])
         return PredefinedSplit(np.argsort(order) % n_folds)
 
-    def _choose_threshold(self, truth: Array, scores: Floats, weights: Floats | None, goal: Goal) -> None:
+    def _choose_threshold(
+        self, truth: Array, scores: Floats, weights: Floats | None, settings: DecodeSettings
+    ) -> None:
         average, known = self._average(), ~np.isnan(scores)
         row_weights = np.ones(len(truth)) if weights is None else weights
         entry_weights = np.broadcast_to(row_weights[:, None], truth.shape)
 
-        def cut(part: Any) -> float:
+        def threshold_of(part: Any) -> float:
             kept = known[part]
             kept_weights = None if weights is None else entry_weights[part][kept]
-            return column_threshold(truth[part][kept], scores[part][kept], kept_weights, goal.beta)[0]
+            return column_threshold(truth[part][kept], scores[part][kept], kept_weights, settings.beta)[0]
 
         if average == "macro":
-            cuts = np.array([cut(np.s_[:, k]) for k in range(truth.shape[1])])
+            thresholds = np.array([threshold_of(np.s_[:, k]) for k in range(truth.shape[1])])
         elif average == "micro":
-            cuts = np.full(truth.shape[1], cut(...))
+            thresholds = np.full(truth.shape[1], threshold_of(...))
         else:
-            always = np.where(self._fitted.constants == 1, np.inf, scores)
-            shared = row_threshold(truth, always, row_weights, goal.beta, goal.zero_division)
-            cuts = np.full(truth.shape[1], shared)
-        # With no positive to go by, the classifier's own cut stands.
-        cuts[np.isinf(cuts) | (self._fitted.constants >= 0)] = LEVELS[self._response][1]
-        predicted = (scores >= cuts) | (self._fitted.constants == 1)
-        self.best_score_ = f_measure(truth, predicted, row_weights, goal.beta, goal.zero_division, average)
-        self.threshold_ = cuts if self.pos_label_ is None else float(cuts[0])
+            with_constants = np.where(self._fitted.constants == 1, np.inf, scores)
+            shared = row_threshold(truth, with_constants, row_weights, settings.beta, settings.zero_division)
+            thresholds = np.full(truth.shape[1], shared)
+        # A label without a positive example keeps the classifier's default threshold.
+        thresholds[np.isinf(thresholds) | (self._fitted.constants >= 0)] = SCORE_LEVELS[self._response][1]
+        predicted = (scores >= thresholds) | (self._fitted.constants == 1)
+        self.best_score_ = f_measure(
+            truth, predicted, row_weights, settings.beta, settings.zero_division, average
+        )
+        self.threshold_ = thresholds if self.pos_label_ is None else float(thresholds[0])
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -305,7 +340,7 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         Parameters
         ----------
         X : object of length n_samples
-            Whatever the classifier takes.
+            The samples, in any form that the wrapped classifier takes, such as a table or a list of texts.
 
         Returns
         -------
@@ -314,16 +349,16 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """
         scores = self._scores(X)
         if self.method_ == "threshold":
-            chosen = scores >= self.threshold_
+            selected = scores >= self.threshold_
         else:
             p = probabilities(
                 np.where(abs(scores - 1) < 1e-6, scores.clip(max=1), scores), "predict_proba(X)"
             )
             with use_threads(self.n_jobs):
-                chosen = decode_dense(p, self._average(), self._goal())[0]
+                selected = decode_dense(p, self._average(), self._decode_settings())[0]
         if self.pos_label_ is None:
-            return chosen.astype(np.int64, order="C")
-        return class_names(chosen[:, 0], self.classes_, self.pos_label_)
+            return selected.astype(np.int64, order="C")
+        return class_names(selected[:, 0], self.classes_, self.pos_label_)
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Floats:
@@ -332,7 +367,7 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         Parameters
         ----------
         X : object of length n_samples
-            Whatever the classifier takes.
+            The samples, in any form that the wrapped classifier takes, such as a table or a list of texts.
 
         Returns
         -------
@@ -344,12 +379,12 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     @available_if(lambda self: not hasattr(self.estimator, "predict_proba"))
     def decision_function(self, X: Any) -> Floats:
-        """Return the scores of a classifier without probabilities, less the threshold.
+        """Return the scores of a classifier without probabilities, minus the threshold.
 
         Parameters
         ----------
         X : object of length n_samples
-            Whatever the classifier takes.
+            The samples, in any form that the wrapped classifier takes, such as a table or a list of texts.
 
         Returns
         -------
@@ -361,24 +396,24 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             return margins
         return margins[:, 0] if self.classes_[-1] == self.pos_label_ else -margins[:, 0]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: MatrixLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the F that the model predicts for, so that a grid search tunes that too.
 
         Parameters
         ----------
         X : object of length n_samples
-            Whatever the classifier takes.
+            The samples, in any form that the wrapped classifier takes, such as a table or a list of texts.
         y : array-like or sparse matrix of shape (n_samples,) or (n_samples, n_labels)
-            The truth.
+            The true classes or labels, in the form that ``fit`` took.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' weights.
+            How much each sample counts in F.
 
         Returns
         -------
         float
             From 0 to 1.
         """
-        predicted, goal = self.predict(X), self._goal()
+        predicted, settings = self.predict(X), self._decode_settings()
         if self.pos_label_ is None:
             truth, predicted = _label_matrix(y, len(predicted)), predicted == 1
             checks.require_shape(truth, "y", predicted.shape)
@@ -387,7 +422,7 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             truth = check_targets(y, len(predicted))[:, None] == self.pos_label_
             predicted = predicted[:, None] == self.pos_label_
         weights = checks.sample_weights(sample_weight, len(truth))
-        return f_measure(truth, predicted, weights, goal.beta, goal.zero_division, self._average())
+        return f_measure(truth, predicted, weights, settings.beta, settings.zero_division, self._average())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,9 +1,9 @@
-"""From tables of probabilities to the groups that the decoder takes."""
+"""The driver of decision-theoretic decoding, which splits a table of probabilities into decisions."""
 
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from nbopt._core.indicators import canonical_csr
 from nbopt._core.lazy import require_in_memory
 from nbopt._core.memory import require_memory
 from nbopt._core.threads import run_blocks
-from nbopt._impl.fmeasure.decisions_kernels import Goal, decode_groups
+from nbopt._impl.fmeasure.decisions_kernels import DecodeSettings, decode_groups
 from nbopt._impl.fmeasure.quadrature_kernels import LARGEST_BETA
 from nbopt._types import Array, Floats
 
@@ -29,20 +29,23 @@ def check_zero_division(zero_division: Any) -> float:
     return checks.number(zero_division, "zero_division", at_least=0, at_most=1)
 
 
-def check_goal(beta: Any, zero_division: Any, min_labels: Any = 0, max_labels: Any = None) -> Goal:
-    least = checks.integer(min_labels, "min_labels")
-    most = 2**62 if max_labels is None else checks.integer(max_labels, "max_labels")
-    if least > most:
+def check_settings(
+    beta: Any, zero_division: Any, min_labels: Any = 0, max_labels: Any = None
+) -> DecodeSettings:
+    min_size = checks.integer(min_labels, "min_labels")
+    max_size = 2**62 if max_labels is None else checks.integer(max_labels, "max_labels")
+    if min_size > max_size:
         raise InfeasibleError(
-            f"min_labels={least} is above max_labels={most}", witness=("min_labels", "max_labels")
+            f"min_labels={min_size} is above max_labels={max_size}", witness=("min_labels", "max_labels")
         )
-    return Goal(check_beta(beta), check_zero_division(zero_division), least, most)
+    return DecodeSettings(check_beta(beta), check_zero_division(zero_division), min_size, max_size)
 
 
-def require_room(goal: Goal, n_items: int) -> None:
-    if goal.min_labels > n_items:
+def require_enough_items(settings: DecodeSettings, n_items: int) -> None:
+    if settings.min_labels > n_items:
         raise InfeasibleError(
-            f"min_labels={goal.min_labels}, but a decision has only {n_items} items", witness=("min_labels",)
+            f"min_labels={settings.min_labels}, but a decision has only {n_items} items",
+            witness=("min_labels",),
         )
 
 
@@ -56,7 +59,7 @@ def probabilities(value: Any, name: str) -> Floats:
     return p
 
 
-def is_list_of_tables(value: Any) -> bool:
+def is_list_of_tables(value: Any) -> TypeGuard[Sequence[Any]]:
     return isinstance(value, list | tuple) and len(value) > 0 and getattr(value[0], "ndim", 0) == 2
 
 
@@ -81,63 +84,65 @@ def positive_columns(tables: Sequence[Any], classes: Sequence[Any] | None, name:
     return np.column_stack(columns)
 
 
-def decode_dense(p: Floats, average: str, goal: Goal) -> tuple[Array, Floats]:
+def decode_dense(p: Floats, average: str, settings: DecodeSettings) -> tuple[Array, Floats]:
     """Decode a matrix. Returns labels of its shape, and the expected F of each decision."""
     groups = (
         p.reshape(1, -1) if average == "micro" else np.ascontiguousarray(p.T if average == "macro" else p)
     )
-    require_room(goal, groups.shape[1])
-    labels, f = _decode(groups.ravel(), np.arange(len(groups) + 1) * groups.shape[1], goal)
+    require_enough_items(settings, groups.shape[1])
+    labels, f = _decode(groups.ravel(), np.arange(len(groups) + 1) * groups.shape[1], settings)
     return labels.reshape(groups.shape).T if average == "macro" else labels.reshape(p.shape), f
 
 
-def decode_lazily(p: Any, average: str, goal: Goal) -> list[Any]:
+def decode_lazily(p: Any, average: str, settings: DecodeSettings) -> list[Any]:
     """`decode_dense` for the rows of a Dask matrix."""
     from nbopt._core.dask.arrays import Output, as_table, map_batch
 
     if average != "samples" or getattr(p, "ndim", 2) < 2:
         require_in_memory(p, "p", "a decision that is not a row of a matrix")
     table = as_table(p, "p")
-    require_room(goal, table.shape[1])
-    return map_batch(partial(_decode_rows, goal), [table], 1, [Output(bool, table.shape[1:]), Output(float)])
+    require_enough_items(settings, table.shape[1])
+    return map_batch(
+        partial(_decode_rows, settings), [table], 1, [Output(bool, table.shape[1:]), Output(float)]
+    )
 
 
-def _decode_rows(goal: Goal, p: Array) -> tuple[Array, Floats]:
-    return decode_dense(probabilities(p, "p"), "samples", goal)
+def _decode_rows(settings: DecodeSettings, p: Array) -> tuple[Array, Floats]:
+    return decode_dense(probabilities(p, "p"), "samples", settings)
 
 
-def decode_sparse(p: Any, average: str, goal: Goal) -> tuple[Any, Floats]:
+def decode_sparse(p: Any, average: str, settings: DecodeSettings) -> tuple[Any, Floats]:
     """`decode_dense` for a sparse matrix, at the cost of its stored entries."""
     groups = canonical_csr(p.T if average == "macro" else p, "p")
     groups = sparse.csr_array((probabilities(groups.data, "p"), groups.indices, groups.indptr), groups.shape)
-    whole = average == "micro"
-    require_room(goal, math.prod(groups.shape) if whole else groups.shape[1])
-    if goal.min_labels:
-        groups = _with_stored_zeros(groups, goal.min_labels, whole)
-    chosen, f = _decode(groups.data, np.array([0, groups.nnz]) if whole else groups.indptr, goal)
-    labels = sparse.csr_array((chosen, groups.indices, groups.indptr), groups.shape, copy=True)
+    is_micro = average == "micro"
+    require_enough_items(settings, math.prod(groups.shape) if is_micro else groups.shape[1])
+    if settings.min_labels:
+        groups = _with_stored_zeros(groups, settings.min_labels, is_micro)
+    selected, f = _decode(groups.data, np.array([0, groups.nnz]) if is_micro else groups.indptr, settings)
+    labels = sparse.csr_array((selected, groups.indices, groups.indptr), groups.shape, copy=True)
     labels.eliminate_zeros()
     return labels.T.tocsr() if average == "macro" else labels, f
 
 
-def _with_stored_zeros(matrix: Any, count: int, whole: bool) -> Any:
-    """Store the first `count` entries of each decision that might have to choose zeros."""
+def _with_stored_zeros(matrix: Any, count: int, is_micro: bool) -> Any:
+    """Store the first `count` entries of each decision that has too few positive ones for `min_labels`."""
     entries = matrix.tocoo()
     rows = entries.row[entries.data > 0].astype(np.int64)
-    n_positive = np.array([len(rows)]) if whole else np.bincount(rows, minlength=matrix.shape[0])
+    n_positive = np.array([len(rows)]) if is_micro else np.bincount(rows, minlength=matrix.shape[0])
     short = np.flatnonzero(n_positive < count)
     require_memory(40 * len(short) * count, f"min_labels={count}", "Lower it.")
     rows, columns = np.divmod((short[:, None] * matrix.shape[1] + np.arange(count)).ravel(), matrix.shape[1])
-    places = np.append(entries.row, rows), np.append(entries.col, columns)
-    return sparse.csr_array((np.append(entries.data, np.zeros(len(rows))), places), matrix.shape)
+    coordinates = np.append(entries.row, rows), np.append(entries.col, columns)
+    return sparse.csr_array((np.append(entries.data, np.zeros(len(rows))), coordinates), matrix.shape)
 
 
-def _decode(p: Floats, starts: Array, goal: Goal) -> tuple[Array, Floats]:
+def _decode(p: Floats, starts: Array, settings: DecodeSettings) -> tuple[Array, Floats]:
     labels, f = np.empty(len(p), bool), np.empty(len(starts) - 1)
     work = 30.0 * len(p) + 2000.0 * len(f)
     n_blocks = count_decision_blocks(len(f), work)
     given = checks.read_only(p), starts.astype(np.int64, copy=False)
-    run_blocks(decode_groups, n_blocks, n_blocks, *given, goal, labels, f, work=work)
+    run_blocks(decode_groups, n_blocks, n_blocks, *given, settings, labels, f, work=work)
     return labels, f
 
 

@@ -1,4 +1,4 @@
-"""From weighted label sets to the groups that the general F-measure maximizer takes."""
+"""The driver of the general F-measure maximizer, which turns weighted label sets into CSR arrays."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,16 +11,16 @@ from nbopt._core.indicators import canonical_csr
 from nbopt._core.labels import Axis
 from nbopt._core.memory import require_memory
 from nbopt._core.threads import run_blocks
-from nbopt._impl.fmeasure.decisions import count_decision_blocks, require_room
-from nbopt._impl.fmeasure.decisions_kernels import Goal
-from nbopt._impl.fmeasure.joint_kernels import Samples, decode_samples
+from nbopt._impl.fmeasure.decisions import count_decision_blocks, require_enough_items
+from nbopt._impl.fmeasure.decisions_kernels import DecodeSettings
+from nbopt._impl.fmeasure.joint_kernels import WeightedLabelSets, decode_samples
 from nbopt._types import Array, Floats
 
 
 def weighted_sets(given: Any, shape: tuple[int, ...], sets: Axis) -> tuple[Floats, Array, Array, bool]:
-    """The weights, members and starts of a CSR row for each decision, and whether they are a batch.
+    """Return the CSR parts of a row of weights for each decision, and whether there is a batch of them.
 
-    `shape` is that of the label sets, without the labels.
+    `shape` is that of the label sets, without the axis of the labels.
     """
     n_sets, stacked = shape[-1], len(shape) == 2
     if not (given is None or isinstance(given, Mapping) or sparse.issparse(given)):
@@ -58,17 +58,17 @@ def _weight_table(given: Any, n_sets: int) -> Any:
 
 
 def decode_sets(
-    sets: Any, weights: Floats, members: Array, starts: Array, goal: Goal
+    sets: Any, weights: Floats, members: Array, starts: Array, settings: DecodeSettings
 ) -> tuple[Array, Floats]:
     """Make a decision for each CSR row of weights over the rows of `sets`."""
     n_decisions, n_labels = len(starts) - 1, sets.shape[1]
-    require_room(goal, n_labels)
+    require_enough_items(settings, n_labels)
     if sparse.issparse(sets):
         columns, set_starts = sets.indices, sets.indptr
     else:
-        places = np.flatnonzero(sets)
-        columns = places % max(n_labels, 1)
-        set_starts = np.searchsorted(places, np.arange(len(sets) + 1) * n_labels)
+        flat_indices = np.flatnonzero(sets)
+        columns = flat_indices % max(n_labels, 1)
+        set_starts = np.searchsorted(flat_indices, np.arange(len(sets) + 1) * n_labels)
     sizes = np.diff(set_starts)
     tables = 16 * np.count_nonzero(np.bincount(sizes)) * min(n_labels, len(columns))
     require_memory(
@@ -79,8 +79,8 @@ def decode_sets(
         checks.read_only(np.ascontiguousarray(part, np.int64))
         for part in (columns, set_starts, members, starts)
     )
-    samples = Samples(columns, set_starts, checks.read_only(weights), members, starts)
+    samples = WeightedLabelSets(columns, set_starts, checks.read_only(weights), members, starts)
     work = 100.0 * len(members) * (1 + sizes.mean()) + 1e4 * n_decisions
     n_blocks = count_decision_blocks(n_decisions, work)
-    run_blocks(decode_samples, n_blocks, n_blocks, samples, goal, labels, f, work=work)
+    run_blocks(decode_samples, n_blocks, n_blocks, samples, settings, labels, f, work=work)
     return labels, f

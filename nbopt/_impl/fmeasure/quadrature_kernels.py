@@ -1,14 +1,15 @@
-"""The expected F of the top k of independent items, as an integral.
+"""The expected F of the top k of independent items, by quadrature of a Laplace transform.
 
-With b = beta^2, F has the denominator k + b * (the number of true items). One over it is the integral of
-``exp(-s * denominator)`` over s > 0, and the expectation of that is a product over the items. At a node s,
-with z = exp(-b s) and u = 1 - z::
+With b = beta^2, F has the denominator D = k + b * (the number of true items). 1 / D is the integral of
+``exp(-s D)`` over s > 0, and the expectation of ``exp(-s D)`` is a product over the items. At a node s, with
+z = exp(-b s) and u = 1 - z::
 
     G    = product over all items of (1 - p u)
     T(k) = sum over the top k of p z / (1 - p u)
     f(k) = sum over the nodes of weight * exp(-k s) * G * T(k)
 
-Every term is positive, so f has the relative error of the quadrature, about 1e-15, and of rounding.
+Every term is positive, so f has only the relative error of the quadrature, about 1e-15, and of rounding. This
+method is nbopt's own. Ye, Chai, Lee and Chieu (ICML 2012) compute the same f in quadratic time.
 """
 
 import math
@@ -24,39 +25,42 @@ from nbopt._types import Floats
 LARGEST_BETA = 1e100
 # Long sums are taken in blocks, so that their rounding error does not grow with the length.
 BLOCK = 512
-_SPACING, _FIRST = 0.25, -3.5
-_VECTOR = 8
-# Where p u is below this, eight terms of the series of log(1 - p u) are exact, and eight sums of powers
-# stand for all such items. A node matters only while u * sum(p) is below about 50, so at most some
-# thousands of items are ever left to be taken one by one.
-_SMALL = 1 / 128
-_SERIES_FROM = 48
+_SPACING, _FIRST_NODE = 0.25, -3.5
+_VECTOR_WIDTH = 8
+# Where p u is below this, eight terms of the Taylor series of log(1 - p u) are exact to rounding, so eight
+# power sums summarize all such items. A node contributes only while u * sum(p) is below about 50, so at most
+# a few thousand items have to be multiplied in one by one.
+_SERIES_RADIUS = 1 / 128
+_SERIES_MIN_ITEMS = 48
 
 # The rows of `Quadrature.table`. The first six describe the nodes, and the rest are scratch space.
-_S, _WEIGHT, _Z, _U, _DECAY, _SLACK, _PRODUCT, _LOG, _SUM, _PART, _FACTOR, _N_ROWS = range(12)
+_S, _WEIGHT, _Z, _U, _DECAY, _LOG_CUTOFF, _PRODUCT, _LOG, _SUM, _PART, _FACTOR, _N_ROWS = range(12)
 
 
 class Quadrature(NamedTuple):
     b: float
     table: Floats
-    powers: Floats
+    power_sums: Floats
 
 
 @jit.helper
 def new_quadrature(n_items: int, beta: float) -> Quadrature:
-    """A double-exponential rule that serves any set of at most `n_items`."""
+    """Return a double-exponential quadrature rule for 1 / D that is accurate for up to `n_items` items.
+
+    The nodes are ``s = exp(t - exp(-t)) / (n_items * (1 + b))``, for equally spaced t.
+    """
     b = beta * beta
     scale = max(n_items, 1) * (1 + b)
-    most = int((math.log(scale * (40 + math.log1p(40 * b))) - _FIRST) / _SPACING) + 3
-    table = np.empty((_N_ROWS, (most + _VECTOR - 1) // _VECTOR * _VECTOR))
+    max_nodes = int((math.log(scale * (40 + math.log1p(40 * b))) - _FIRST_NODE) / _SPACING) + 3
+    table = np.empty((_N_ROWS, (max_nodes + _VECTOR_WIDTH - 1) // _VECTOR_WIDTH * _VECTOR_WIDTH))
     for j in range(table.shape[1]):
-        t = _FIRST + j * _SPACING
-        bend = math.exp(-t)
-        s = math.exp(t - bend) / scale
-        table[_S, j], table[_WEIGHT, j] = s, (1 + b) * s * _SPACING * (1 + bend)
+        t = _FIRST_NODE + j * _SPACING
+        exp_minus_t = math.exp(-t)
+        s = math.exp(t - exp_minus_t) / scale
+        table[_S, j], table[_WEIGHT, j] = s, (1 + b) * s * _SPACING * (1 + exp_minus_t)
         table[_Z, j] = max(math.exp(-b * s), 1e-300)  # or p = 1 would give 0 / 0
         table[_U, j], table[_DECAY, j] = -math.expm1(-b * s), math.exp(-s)
-        table[_SLACK, j] = 36 + math.log1p(b * s) - s
+        table[_LOG_CUTOFF, j] = 36 + math.log1p(b * s) - s
     return Quadrature(b, table, np.empty(8))
 
 
@@ -72,7 +76,8 @@ def blocked_sum(values: Floats) -> float:
 
 
 @jit.strict
-def chance_of_none(p: Floats) -> float:
+def probability_all_false(p: Floats) -> float:
+    """Return ``prod(1 - p)``."""
     total = part = 0.0
     for i in range(len(p)):
         part += math.log1p(-p[i])
@@ -85,40 +90,45 @@ def chance_of_none(p: Floats) -> float:
 def expected_f_of_sorted(p: Floats, beta: float, zero_division: float) -> Floats:
     """The expected F of ``p[:k]`` for every k."""
     f = np.empty(len(p) + 1)
-    f[0] = zero_division * chance_of_none(p) if zero_division else 0.0
-    sweep(new_quadrature(len(p), beta), p, blocked_sum(p), variable(1), len(p), f)
+    f[0] = zero_division * probability_all_false(p) if zero_division else 0.0
+    expected_f_range(new_quadrature(len(p), beta), p, blocked_sum(p), variable(1), len(p), f)
     return f
 
 
 @jit.helper
-def sweep(rule: Quadrature, p: Floats, total: float, first: int, last: int, out: Floats) -> None:
+def expected_f_range(
+    quadrature: Quadrature, p: Floats, total: float, first: int, last: int, out: Floats
+) -> None:
     """Write to ``out[k]`` the expected F of ``p[:k]``, for k from `first`, at least 1, to `last`.
 
-    `total` is the sum of `p`.
+    It is ``sum_j weight_j * exp(-k s_j) * G_j * T_j(k)``, over the nodes that are not negligible given
+    `total`, the sum of `p`.
     """
-    table, allowance = rule.table, math.log1p(total)
-    count = 1
-    while count < table.shape[1] and total * table[_U, count] - allowance <= table[_SLACK, count]:
-        count += 1
-    cut = _SMALL / table[_U, count - 1] if len(p) >= _SERIES_FROM else 0.0
-    count = (count + _VECTOR - 1) // _VECTOR * _VECTOR
-    for j in range(count):
+    table, log_total = quadrature.table, math.log1p(total)
+    n_nodes = 1
+    while n_nodes < table.shape[1] and total * table[_U, n_nodes] - log_total <= table[_LOG_CUTOFF, n_nodes]:
+        n_nodes += 1
+    series_limit = _SERIES_RADIUS / table[_U, n_nodes - 1] if len(p) >= _SERIES_MIN_ITEMS else 0.0
+    n_nodes = (n_nodes + _VECTOR_WIDTH - 1) // _VECTOR_WIDTH * _VECTOR_WIDTH
+    for j in range(n_nodes):
         stay_rolled()
         table[_PRODUCT, j], table[_LOG, j], table[_SUM, j], table[_PART, j] = 1.0, 0.0, 0.0, 0.0
     for side in range(2):
         stay_rolled()
-        _absorb(rule, count, p[: first - 1] if side == 0 else p[first - 1 :], cut, side == 0)
+        _accumulate(
+            quadrature, n_nodes, p[: first - 1] if side == 0 else p[first - 1 :], series_limit, side == 0
+        )
     for start in range(first, last + 1, BLOCK):
-        for j in range(count):
+        for j in range(n_nodes):
             log = table[_LOG, j] - start * table[_S, j]
             table[_FACTOR, j] = table[_WEIGHT, j] * table[_PRODUCT, j] * exp(log)
             table[_SUM, j] += table[_PART, j]
             table[_PART, j] = 0.0
         for k in range(start, min(start + BLOCK, last + 1)):
-            chance, f = p[k - 1], 0.0
-            against = _complement(chance)
-            for j in range(count):
-                part = table[_PART, j] + _share(chance, against, table[_Z, j])
+            p_i, f = p[k - 1], 0.0
+            q_i = _complement(p_i)
+            for j in range(n_nodes):
+                part = table[_PART, j] + _tilted_probability(p_i, q_i, table[_Z, j])
                 factor = table[_FACTOR, j]
                 f += factor * (table[_SUM, j] + part)
                 table[_PART, j] = part
@@ -127,43 +137,44 @@ def sweep(rule: Quadrature, p: Floats, total: float, first: int, last: int, out:
 
 
 @jit.strict
-def _complement(chance: float) -> float:
-    """Strict, since regrouping ``(1 - p) + p z`` would lose z where p is 1."""
-    return 1.0 - chance
+def _complement(p_i: float) -> float:
+    """Return 1 - p without fast-math, since reassociating ``(1 - p) + p z`` would lose z where p is 1."""
+    return 1.0 - p_i
 
 
 @jit.strict
-def _share(chance: float, against: float, z: float) -> float:
-    return chance * z / (against + chance * z)
+def _tilted_probability(p_i: float, q_i: float, z: float) -> float:
+    """Return an item's term of T, ``p z / (1 - p + p z)``."""
+    return p_i * z / (q_i + p_i * z)
 
 
 @jit.helper
-def _absorb(rule: Quadrature, count: int, p: Floats, cut: float, chosen: bool) -> None:
-    """Take items into G, and into T if they are `chosen`. Those up to `cut` go by their powers."""
-    table, powers = rule.table, rule.powers
+def _accumulate(quadrature: Quadrature, n_nodes: int, p: Floats, series_limit: float, in_top_k: bool) -> None:
+    """Multiply items into G, and add them to T if `in_top_k`. Small ones enter through power sums."""
+    table, power_sums = quadrature.table, quadrature.power_sums
     for m in range(8):
-        powers[m] = 0.0
+        power_sums[m] = 0.0
     for start in range(0, len(p), 4 * BLOCK):
         block = p[start : start + 4 * BLOCK]
-        if cut == 0 or _add_powers(block, cut, powers):
-            _absorb_large(table, count, block, cut, chosen)
-    if powers[0] > 0:
-        for j in range(count):
-            u, log, share = table[_U, j], 0.0, 0.0
+        if series_limit == 0 or _add_power_sums(block, series_limit, power_sums):
+            _accumulate_large(table, n_nodes, block, series_limit, in_top_k)
+    if power_sums[0] > 0:
+        for j in range(n_nodes):
+            u, log, tilted_sum = table[_U, j], 0.0, 0.0
             for m in range(7, -1, -1):
-                log, share = log * u + powers[m] * (1 / (m + 1)), share * u + powers[m]
+                log, tilted_sum = log * u + power_sums[m] * (1 / (m + 1)), tilted_sum * u + power_sums[m]
             table[_LOG, j] -= u * log
-            table[_SUM, j] += table[_Z, j] * share if chosen else 0.0
+            table[_SUM, j] += table[_Z, j] * tilted_sum if in_top_k else 0.0
 
 
 @jit.helper
-def _add_powers(p: Floats, cut: float, powers: Floats) -> bool:
-    """Add the first eight powers of the items up to `cut`, and say whether there are others."""
+def _add_power_sums(p: Floats, series_limit: float, power_sums: Floats) -> bool:
+    """Add the first eight powers of the items up to `series_limit`. Return whether any item is larger."""
     s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = 0.0
     n_large = 0
     for i in range(len(p)):
-        n_large += p[i] > cut
-        x = 0.0 if p[i] > cut else p[i]
+        n_large += p[i] > series_limit
+        x = 0.0 if p[i] > series_limit else p[i]
         s1 += x
         x = x if x > 1e-30 else 0.0  # no denormals
         x2 = x * x
@@ -172,20 +183,20 @@ def _add_powers(p: Floats, cut: float, powers: Floats) -> bool:
         s6, s7, s8 = s6 + x4 * x2, s7 + x4 * x3, s8 + x4 * x4
     sums = (s1, s2, s3, s4, s5, s6, s7, s8)
     for m in range(8):
-        powers[m] += sums[m]
+        power_sums[m] += sums[m]
     return n_large > 0
 
 
 @jit.strict
-def _absorb_large(table: Floats, count: int, p: Floats, cut: float, chosen: bool) -> None:
+def _accumulate_large(table: Floats, n_nodes: int, p: Floats, series_limit: float, in_top_k: bool) -> None:
     for i in range(len(p)):
-        chance = p[i]
-        if chance > cut:
-            for j in range(count):
-                # The first form keeps the digits of a small u, and the second those of a small z.
+        p_i = p[i]
+        if p_i > series_limit:
+            for j in range(n_nodes):
+                # Of the two forms of 1 - p u, one is accurate for small u and the other for small z.
                 product, u = table[_PRODUCT, j], table[_U, j]
-                by_z = product * ((1.0 - chance) + chance * table[_Z, j])
-                table[_PRODUCT, j] = product - product * (chance * u) if u < 0.5 else by_z
-            if chosen:
-                for j in range(count):
-                    table[_SUM, j] += _share(chance, 1.0 - chance, table[_Z, j])
+                by_z = product * ((1.0 - p_i) + p_i * table[_Z, j])
+                table[_PRODUCT, j] = product - product * (p_i * u) if u < 0.5 else by_z
+            if in_top_k:
+                for j in range(n_nodes):
+                    table[_SUM, j] += _tilted_probability(p_i, 1.0 - p_i, table[_Z, j])

@@ -1,8 +1,10 @@
 """A linear classifier that is trained on a smoothed F-measure."""
 
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit, log_expit
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -21,6 +23,7 @@ from nbopt._core.estimator import (
 from nbopt._core.progress import progress_bar
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
+from nbopt._core.typing import MatrixLike
 from nbopt._impl.fmeasure.decisions import check_beta
 from nbopt._impl.fmeasure.targets import class_names, two_classes
 from nbopt._impl.fmeasure.thresholds import f_measure
@@ -28,26 +31,28 @@ from nbopt._numeric import lbfgs
 from nbopt._types import Array, Floats
 
 
-class _Problem:
-    """Both objectives, in coordinates where each column is centred and has about unit curvature."""
+class _Objectives:
+    """The logistic and smoothed-F losses, with the columns centred and scaled to about unit curvature."""
 
-    def __init__(self, X: Any, y: Array, shares: Floats, b: float, l2: float, fit_intercept: bool) -> None:
-        self.y, self.shares, self.b, self.l2, self.fit_intercept = y, shares, b, l2, fit_intercept
+    def __init__(
+        self, X: Any, y: Array, row_weights: Floats, b: float, l2: float, fit_intercept: bool
+    ) -> None:
+        self.y, self.row_weights, self.b, self.l2, self.fit_intercept = y, row_weights, b, l2, fit_intercept
         with np.errstate(over="ignore", invalid="ignore"):
             if sparse.issparse(X):
-                self.centre, variance = mean_variance_axis(X, 0, weights=shares)
+                self.centre, variance = mean_variance_axis(X, 0, weights=row_weights)
             else:
-                self.centre = shares @ X
+                self.centre = row_weights @ X
                 centred = X - self.centre
-                variance = np.einsum("i,ij,ij->j", shares, centred, centred)
+                variance = np.einsum("i,ij,ij->j", row_weights, centred, centred)
             if not fit_intercept:
                 variance, self.centre = variance + self.centre**2, np.zeros(X.shape[1])
         if not np.isfinite(variance).all():
             raise ValueError("X has values too large to square; scale it")
-        # A sparse table stays as it is, and the centre is allowed for after each product.
-        explicit = fit_intercept and not sparse.issparse(X)
-        self.X = centred if explicit else X
-        self.shift: Floats = np.zeros(X.shape[1]) if explicit else self.centre
+        # Centring would fill a sparse table in, so its means are subtracted from each product instead.
+        is_centred = fit_intercept and not sparse.issparse(X)
+        self.X = centred if is_centred else X
+        self.shift: Floats = np.zeros(X.shape[1]) if is_centred else self.centre
         self.scale = 1 / np.sqrt(variance + 4 * l2)
 
     def model(self, point: Floats) -> tuple[Floats, float]:
@@ -56,26 +61,26 @@ class _Problem:
 
     def logistic(self, point: Floats, gradient: Floats) -> float:
         z = self._scores(point)
-        loss = -self.shares @ log_expit(np.where(self.y, z, -z))
-        return loss + self._penalty(point, self.shares * (expit(z) - self.y), gradient)
+        loss = -self.row_weights @ log_expit(np.where(self.y, z, -z))
+        return loss + self._penalty(point, self.row_weights * (expit(z) - self.y), gradient)
 
     def smoothed(self, point: Floats, gradient: Floats) -> float:
         """One minus the smoothed F, plus the penalty."""
-        soft = expit(self._scores(point))
-        weighted = self.shares * soft
-        denominator = max(self.b * (self.shares @ self.y) + weighted.sum(), 1e-300)
+        sigmoid = expit(self._scores(point))
+        weighted = self.row_weights * sigmoid
+        denominator = max(self.b * (self.row_weights @ self.y) + weighted.sum(), 1e-300)
         f = (1 + self.b) * (weighted @ self.y) / denominator
-        slopes = (f - (1 + self.b) * self.y) * weighted * (1 - soft) / denominator
-        return 1 - f + self._penalty(point, slopes, gradient)
+        score_gradient = (f - (1 + self.b) * self.y) * weighted * (1 - sigmoid) / denominator
+        return 1 - f + self._penalty(point, score_gradient, gradient)
 
     def _scores(self, point: Floats) -> Floats:
         coef = self.scale * point[:-1]
         return self.X @ coef + (point[-1] - self.shift @ coef)
 
-    def _penalty(self, point: Floats, slopes: Floats, gradient: Floats) -> float:
-        """Return the penalty, and fill in the whole gradient from the slopes in the rows' scores."""
-        coef, total = self.scale * point[:-1], slopes.sum()
-        gradient[:-1] = self.scale * (slopes @ self.X - total * self.shift + self.l2 * coef)
+    def _penalty(self, point: Floats, score_gradient: Floats, gradient: Floats) -> float:
+        """Return the L2 penalty, and fill in the whole gradient from the loss's derivatives by the scores."""
+        coef, total = self.scale * point[:-1], score_gradient.sum()
+        gradient[:-1] = self.scale * (score_gradient @ self.X - total * self.shift + self.l2 * coef)
         gradient[-1] = total if self.fit_intercept else 0.0
         return self.l2 / 2 * (coef @ coef)
 
@@ -84,8 +89,9 @@ class _Problem:
 class SmoothFClassifier(ClassifierMixin, BaseEstimator):
     """A binary linear classifier that maximizes a smoothed F on the training rows (Jansche, 2005).
 
-    Each prediction in F is replaced by the sigmoid of the row's score, and ``l2 / 2 * |coef|^2`` is taken
-    off. That is not concave, so L-BFGS starts from logistic regression and ends at a local maximum. An
+    Each prediction in F is replaced by the sigmoid of the row's score, and the penalty ``l2 / 2 * |coef|^2``
+    is subtracted. This objective is not concave, so L-BFGS starts from logistic regression and ends at a
+    local maximum. An
     iteration costs two passes over X. The scores are not calibrated, so there is no ``predict_proba``.
 
     Parameters
@@ -93,19 +99,20 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
     beta : float, default=1.0
         Above 0. Recall counts `beta` times as much as precision.
     l2 : float, optional
-        The penalty, above 0. By default it is one over the rows' total weight, as with ``C=1`` in
-        scikit-learn. The intercept is free.
+        The strength of the L2 penalty, above 0. By default it is one over the rows' total weight, as with
+        ``C=1`` in scikit-learn. The intercept is not penalised.
     fit_intercept : bool, default=True
         Whether to add a constant to the scores.
     pos_label : object, optional
-        The class that F is about. By default the later of the two in sorted order.
+        The positive class, whose precision and recall make up F. By default it is the later of the two in
+        sorted order.
     tol : float, default=1e-6
         Stop once the gradient, in standardised coordinates, or the relative gain of ten iterations is
         this small.
     max_iter : int, default=1000
-        The most iterations, for the start and again for the smoothed F.
+        The limit on L-BFGS iterations, for the logistic regression and again for the smoothed F.
     progress : bool, default=False
-        Whether to show a bar.
+        Whether to show a progress bar that counts the iterations.
 
     Attributes
     ----------
@@ -116,13 +123,17 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
     coef_ : ndarray of shape (1, n_features)
         The weights. A positive score means ``classes_[1]``.
     intercept_ : ndarray of shape (1,)
-        The constant.
+        The constant that is added to each score.
     objective_ : float
-        The smoothed F less the penalty.
+        The smoothed F minus the penalty, on the training rows.
     n_iter_ : int
-        The iterations of both stages.
+        The number of L-BFGS iterations of both stages together.
     converged_ : bool
         Whether `tol` was reached.
+
+    See Also
+    --------
+    FMeasureClassifier : Keeps a classifier's weights, and tunes only its decisions.
 
     Examples
     --------
@@ -146,7 +157,7 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
         beta: float = 1.0,
         l2: float | None = None,
         fit_intercept: bool = True,
-        pos_label: Any = None,
+        pos_label: Hashable | None = None,
         tol: float = 1e-6,
         max_iter: int = 1000,
         progress: bool = False,
@@ -154,13 +165,13 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
         store_parameters(self, locals())
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model afresh.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
+            The training features, a row for each sample. Sparse input stays sparse.
         y : array-like of shape (n_samples,)
             One of two classes for each row.
         sample_weight : array-like of shape (n_samples,), optional
@@ -171,7 +182,7 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
         self
             The fitted model.
         """
-        # At 0 the smoothed F is blind to how few rows are predicted, and training would predict none.
+        # With beta = 0 the smoothed F is precision alone, which training maximizes by predicting no row.
         checks.number(self.beta, "beta", above=0)
         b, fit_intercept = check_beta(self.beta) ** 2, checks.flag(self.fit_intercept, "fit_intercept")
         tol = checks.number(self.tol, "tol", at_least=0)
@@ -180,8 +191,8 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
         X = check_table(self, X, reset=True)
         y = check_targets(y, X.shape[0])
         weights = checks.sample_weights(sample_weight, len(y))
-        shares = checks.shares(weights)
-        l2 = shares.max() / weights.max() if self.l2 is None else checks.number(self.l2, "l2", above=0)
+        row_weights = checks.shares(weights)
+        l2 = row_weights.max() / weights.max() if self.l2 is None else checks.number(self.l2, "l2", above=0)
         self.classes_, self.pos_label_ = two_classes(y, self.pos_label)
         positive = y == self.pos_label_
         present = positive[weights > 0]
@@ -190,13 +201,13 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
                 coef, intercept = np.zeros(X.shape[1]), 1.0 if present[0] else -1.0
                 self.objective_, self.n_iter_, self.converged_ = float(present[0]), 0, True
             else:
-                problem = _Problem(X, positive.astype(float), shares, b, l2, fit_intercept)
+                objectives = _Objectives(X, positive.astype(float), row_weights, b, l2, fit_intercept)
                 point, self.n_iter_ = np.zeros(X.shape[1] + 1), 0
-                for objective in (problem.logistic, problem.smoothed):
-                    found = lbfgs.minimize(objective, point, stopping, callback=lambda *_: advance(1))
-                    point, self.n_iter_ = found.x, self.n_iter_ + found.n_iter
-                coef, intercept = problem.model(point)
-                self.objective_, self.converged_ = float(1 - found.value), bool(found.converged)
+                for objective in (objectives.logistic, objectives.smoothed):
+                    result = lbfgs.minimize(objective, point, stopping, callback=lambda *_: advance(1))
+                    point, self.n_iter_ = result.x, self.n_iter_ + result.n_iter
+                coef, intercept = objectives.model(point)
+                self.objective_, self.converged_ = float(1 - result.value), bool(result.converged)
         sign = -1.0 if len(self.classes_) == 2 and self.classes_[0] == self.pos_label_ else 1.0
         self.coef_, self.intercept_ = sign * coef[None], np.array([sign * intercept])
         if not self.converged_:
@@ -205,13 +216,13 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
             )
         return self
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: MatrixLike) -> Floats:
         """Score each row.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
+            The samples' features, with the columns that ``fit`` saw.
 
         Returns
         -------
@@ -223,13 +234,13 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
         with use_threads(1):
             return X @ self.coef_[0] + self.intercept_[0]
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> Array:
         """Predict a class for each row.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
+            The samples' features, with the columns that ``fit`` saw.
 
         Returns
         -------
@@ -238,17 +249,17 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
         """
         return class_names(self.decision_function(X) > 0, self.classes_, self.classes_[-1])
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the F of the predictions, so that a grid search tunes what the model is trained for.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
+            The samples' features, with the columns that ``fit`` saw.
         y : array-like of shape (n_samples,)
-            Their classes.
+            The true class of each sample.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' weights.
+            How much each sample counts in the true and false positives and negatives.
 
         Returns
         -------

@@ -8,11 +8,11 @@ from scipy import sparse
 from nbopt._core.checks import numeric_array, read_only, real_array
 from nbopt._core.indicators import canonical_csr, indicators
 from nbopt._impl.fmeasure.targets import two_classes
-from nbopt._impl.fmeasure.thresholds_kernels import best_cut, narrow
+from nbopt._impl.fmeasure.thresholds_kernels import best_sorted_threshold, narrow_range
 from nbopt._types import Array, Floats
 
-# Fewer scores than this are sorted at once.
-_FEW = 1024
+# Fewer scores than this are sorted directly, without a histogram pass.
+_MIN_SCORES_TO_BUCKET = 1024
 
 
 def read_scores(scores: Any) -> tuple[Any, Any]:
@@ -55,7 +55,7 @@ def column_threshold(
 ) -> tuple[float, float]:
     """The best threshold and its F, or infinity and NaN if no positive has weight.
 
-    The threshold parts the scores alike when it is rounded to `dtype`.
+    The threshold splits the scores in the same way after it is rounded to `dtype`.
     """
     if weights is not None:
         weights = weights / (weights.max(initial=0) or 1)
@@ -64,21 +64,23 @@ def column_threshold(
     total = float(np.count_nonzero(positive) if weights is None else (weights * positive).sum())
     if total == 0:
         return np.inf, np.nan
-    offset, hits, misses, lower, n_before = beta**2 * total, 0.0, 0.0, -np.inf, np.inf
-    while _FEW <= len(scores) < 0.7 * n_before:
+    offset, tp, fp, lower, n_before = beta**2 * total, 0.0, 0.0, -np.inf, np.inf
+    while _MIN_SCORES_TO_BUCKET <= len(scores) < 0.7 * n_before:
         positive, scores = (read_only(np.ascontiguousarray(part)) for part in (positive, scores))
-        rows, next_row, hits, misses = narrow(positive, scores.view(np.int64), weights, offset, hits, misses)
+        rows, next_row, tp, fp = narrow_range(positive, scores.view(np.int64), weights, offset, tp, fp)
         lower, n_before = scores[next_row] if next_row >= 0 else lower, len(scores)
         positive, scores, weights = positive[rows], scores[rows], None if weights is None else weights[rows]
     (positives, positive_weights), (negatives, negative_weights) = (
-        _rising(scores, weights, side) for side in (positive, ~positive)
+        _sorted_side(scores, weights, side) for side in (positive, ~positive)
     )
-    f, lowest = best_cut(positives, negatives, positive_weights, negative_weights, offset, hits, misses)
+    f, lowest = best_sorted_threshold(
+        positives, negatives, positive_weights, negative_weights, offset, tp, fp
+    )
     lower = scores[scores < lowest].max(initial=lower)
-    return lowest if lower == -np.inf else _midway(lowest, lower, dtype), min((1 + beta**2) * f, 1.0)
+    return lowest if lower == -np.inf else _midpoint(lowest, lower, dtype), min((1 + beta**2) * f, 1.0)
 
 
-def _rising(scores: Floats, weights: Floats | None, side: Array) -> tuple[Floats, Floats | None]:
+def _sorted_side(scores: Floats, weights: Floats | None, side: Array) -> tuple[Floats, Floats | None]:
     scores = scores[side]
     if weights is None:
         return np.sort(scores), None
@@ -86,7 +88,7 @@ def _rising(scores: Floats, weights: Floats | None, side: Array) -> tuple[Floats
     return scores[order], weights[side][order]
 
 
-def _midway(upper: float, lower: float, dtype: Any = np.float64) -> float:
+def _midpoint(upper: float, lower: float, dtype: Any = np.float64) -> float:
     middle = upper / 2 + lower / 2
     return float(middle if lower < float(np.dtype(dtype).type(middle)) <= upper else upper)
 
@@ -96,30 +98,30 @@ def row_threshold(
 ) -> float:
     """The one threshold with the largest weighted mean of the rows' F. Scores of NaN are never predicted."""
     order = np.argsort(-scores, axis=1)
-    scores, hits = np.take_along_axis(scores, order, 1), np.take_along_axis(positive, order, 1).cumsum(axis=1)
-    sizes = hits[:, -1:]
-    f = (1 + beta**2) * hits / (beta**2 * sizes + np.arange(1, hits.shape[1] + 1))
+    scores, tp = np.take_along_axis(scores, order, 1), np.take_along_axis(positive, order, 1).cumsum(axis=1)
+    sizes = tp[:, -1:]
+    f = (1 + beta**2) * tp / (beta**2 * sizes + np.arange(1, tp.shape[1] + 1))
     steps = np.diff(f, axis=1, prepend=zero_division * (sizes == 0)) * (weights / weights.max())[:, None]
     known = ~np.isnan(scores) & (weights > 0)[:, None]
-    levels, places = np.unique(scores[known], return_inverse=True)
-    gains = np.bincount(places, steps[known])[::-1].cumsum()
+    levels, level_indices = np.unique(scores[known], return_inverse=True)
+    gains = np.bincount(level_indices, steps[known])[::-1].cumsum()
     if len(levels) == 0 or gains.max() <= 0:
         return np.inf
     at = len(levels) - 1 - int(gains.argmax())
-    return _midway(levels[at], levels[at - 1]) if at else float(levels[0])
+    return _midpoint(levels[at], levels[at - 1]) if at else float(levels[0])
 
 
 def f_measure(
     truth: Array, predicted: Array, weights: Floats, beta: float, zero_division: float, average: str
 ) -> float:
     """F of boolean matrices, averaged over rows or columns, or pooled."""
-    shares = weights / weights.max()
+    row_weights = weights / weights.max()
     counts = [truth & predicted, truth, predicted]
     if average == "samples":
-        hits, n_true, n_predicted = (each.sum(axis=1) for each in counts)
+        tp, n_true, n_predicted = (each.sum(axis=1) for each in counts)
     else:
-        totals = np.array([shares @ each for each in counts])
-        hits, n_true, n_predicted = totals.sum(axis=1, keepdims=True) if average == "micro" else totals
-    f = (1 + beta**2) * hits / np.where(hits > 0, beta**2 * n_true + n_predicted, 1)
+        totals = np.array([row_weights @ each for each in counts])
+        tp, n_true, n_predicted = totals.sum(axis=1, keepdims=True) if average == "micro" else totals
+    f = (1 + beta**2) * tp / np.where(tp > 0, beta**2 * n_true + n_predicted, 1)
     f[n_true + n_predicted == 0] = zero_division
-    return float(np.average(f, weights=shares if average == "samples" else None))
+    return float(np.average(f, weights=row_weights if average == "samples" else None))

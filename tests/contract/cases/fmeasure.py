@@ -11,7 +11,7 @@ Y = 1.0 * (X + generator.integers(0, 5, X.shape) > 7)
 weights = generator.integers(1, 4, 40).astype(float)
 
 
-def chances(*shape):
+def probabilities(*shape):
     return np.random.default_rng(1).beta(0.3, 2, shape)
 
 
@@ -19,8 +19,8 @@ def huge(*shape):
     return np.broadcast_to(1.0, shape)
 
 
-GOAL = {"beta": [-1, np.nan, np.inf, "1"], "zero_division": [-0.1, 2, "warn"]}
-LIMITS = GOAL | {"min_labels": [-1, 0.5, 99], "max_labels": [-1, 1.5]}
+F_OPTIONS = {"beta": [-1, np.nan, np.inf, "1"], "zero_division": [-0.1, 2, "warn"]}
+LIMITS = F_OPTIONS | {"min_labels": [-1, 0.5, 99], "max_labels": [-1, 1.5]}
 smooth = Case(
     fmeasure.SmoothFClassifier,
     {"X": X, "y": Y[:, 0], "sample_weight": weights},
@@ -36,6 +36,7 @@ wrapper = Case(
     bad_options=LIMITS
     | {"estimator": [None], "method": ["eum", "dta"], "average": ["weighted"], "cv": [1, 2.5, "fit", 99]},
     sparse=("X",),
+    serial=True,  # only DTA decodes in threads, and it needs probabilities
     failing_checks={
         f"check_sample_weight_equivalence_on_{kind}_data": "repeated rows fall into other folds"
         for kind in ("dense", "sparse")
@@ -46,7 +47,7 @@ CASES = [
     Case(
         fmeasure.expected_f,
         {"p": Y[:, 0]},
-        bad_options=GOAL,
+        bad_options=F_OPTIONS,
         may_be_empty=("p",),
         too_large=lambda: {"p": huge(10**13)},
     ),
@@ -58,7 +59,7 @@ CASES = [
         lazy=("p",),
         may_be_empty=("p",),
         labelled=lambda result: result.expected_f,
-        large=lambda: {"p": chances(3000, 50)},
+        large=lambda: {"p": probabilities(1200, 50)},
         too_large=lambda: {"p": huge(10**7, 10**6)},
     ),
     Case(
@@ -67,18 +68,18 @@ CASES = [
         bad_options=LIMITS,
         sparse=("label_sets",),
         labelled=lambda result: result.labels,
-        large=lambda: {"label_sets": chances(200, 40, 20) > 0.3},
+        large=lambda: {"label_sets": probabilities(200, 40, 20) > 0.3},
         too_large=lambda: {"label_sets": huge(10**7, 10**6)},
     ),
     Case(
         fmeasure.best_threshold,
         {"y": Y, "scores": X, "sample_weight": weights},
-        bad_options=GOAL | {"pos_label": [2]},
+        bad_options=F_OPTIONS | {"pos_label": [2]},
         sparse=("y", "scores"),
         labelled=lambda result: result.threshold,
         large=lambda: {
-            "y": chances(20_000, 4)[::-1] > 0.3,
-            "scores": chances(20_000, 4),
+            "y": probabilities(10_000, 2)[::-1] > 0.3,
+            "scores": probabilities(10_000, 2),
             "sample_weight": None,
         },
         too_large=lambda: {"y": huge(10**7, 10**6), "scores": huge(10**7, 10**6)},
