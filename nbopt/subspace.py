@@ -31,7 +31,7 @@ from nbopt._impl.subspace.basis import (
     read_ranks,
     space_of,
 )
-from nbopt._impl.subspace.space import Space, thin_svd
+from nbopt._impl.subspace.matrix_space import Space, thin_svd
 from nbopt._numeric.fields import field_array, read_shape, rounding_tolerance
 from nbopt._types import Indices
 

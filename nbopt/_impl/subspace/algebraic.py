@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from nbopt._impl.subspace.space import Space, phases, unit
+from nbopt._impl.subspace.matrix_space import Space, phases, unit
 from nbopt._impl.subspace.step_kernels import independent_rows
 from nbopt._types import Array
 

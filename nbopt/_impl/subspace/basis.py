@@ -9,10 +9,10 @@ from nbopt._core.foreign import is_xarray
 from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
+from nbopt._impl.subspace.matrix_space import Space, phases
 from nbopt._impl.subspace.noisy import noisy_basis
 from nbopt._impl.subspace.published import greedy_basis
 from nbopt._impl.subspace.search import Search
-from nbopt._impl.subspace.space import Space, phases
 from nbopt._impl.subspace.step_kernels import measure
 from nbopt._numeric.fields import field_array, scale_rows
 from nbopt._types import Array, Floats, Indices

@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from nbopt._compiler.interrupts import checkpoint
 from nbopt._core.progress import Advance
 from nbopt._core.threads import run_tasks
-from nbopt._impl.subspace.space import Space, normal_to_others
+from nbopt._impl.subspace.matrix_space import Space, normal_to_others
 from nbopt._impl.subspace.step_kernels import align, gauss_newton_step, reweighted_step
 from nbopt._types import Array, Indices
 

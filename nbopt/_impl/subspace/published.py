@@ -4,7 +4,7 @@ import numpy as np
 
 from nbopt._compiler.interrupts import checkpoint
 from nbopt._core.progress import Advance
-from nbopt._impl.subspace.space import Space, unit
+from nbopt._impl.subspace.matrix_space import Space, unit
 from nbopt._impl.subspace.step_kernels import published_step
 from nbopt._types import Array
 

@@ -5,7 +5,7 @@ import numpy as np
 from nbopt._compiler.interrupts import checkpoint
 from nbopt._core.progress import Advance
 from nbopt._impl.subspace.algebraic import minors_basis, pencil_basis
-from nbopt._impl.subspace.space import Space, normal_to_others, unit
+from nbopt._impl.subspace.matrix_space import Space, normal_to_others, unit
 from nbopt._impl.subspace.step_kernels import (
     MOST_REWEIGHTINGS,
     enclosed,
