@@ -14,10 +14,13 @@ Sundararajan, Taly and Yan, "Axiomatic attribution for deep networks", ICML 2017
 """
 
 import math
+from collections.abc import Callable, Hashable, Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from nbopt._core import checks
 from nbopt._core.errors import InfeasibleError
@@ -27,10 +30,11 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed, new_generator
 from nbopt._core.results import Result, over
 from nbopt._core.threads import check_n_jobs, use_threads
-from nbopt._impl.invariance.boxes import Settings, find_boxes, nearest_rivals
-from nbopt._impl.invariance.inputs import opened
-from nbopt._impl.invariance.limits import Groups, Limits
-from nbopt._impl.invariance.masking import changed_shares
+from nbopt._core.typing import Labelled
+from nbopt._impl.invariance.boxes import BoxSettings, find_boxes, nearest_rivals
+from nbopt._impl.invariance.inputs import adapted
+from nbopt._impl.invariance.limits import FeatureGroups, PerturbationBounds
+from nbopt._impl.invariance.masking import class_change_rates
 from nbopt._impl.invariance.models import in_batches
 from nbopt._impl.invariance.programs import solve_programs
 from nbopt._impl.invariance.simplex_kernels import INFEASIBLE
@@ -41,8 +45,11 @@ if TYPE_CHECKING:
 
 __all__ = ["Box", "Explanation", "MaskingCurve", "explain", "largest_box", "masking_curve"]
 
-# An object of its own, so that a preset can tell it from a 1.0 that the caller wrote.
-_USUAL_PENALTY = float("1")
+# A PyTorch module is a callable too.
+Classifier: TypeAlias = BaseEstimator | Callable[..., Any]
+
+# A distinct object, so that a preset can tell the default from a 1.0 that the caller passed.
+_DEFAULT_PENALTY = float("1")
 
 
 class Explanation(Result):
@@ -51,9 +58,9 @@ class Explanation(Result):
     Attributes
     ----------
     scores : ndarray of x's shape
-        How much of its allowed moves, down and up, a feature has to give up. Higher matters more. Features
-        of different ranges are put on the widest one's scale. `prices` has broken the ties, by adding at
-        most 1e-7 of the range.
+        Each feature's importance: the width of its allowed moves, down and up, minus the width of the box.
+        Higher matters more. Features of different ranges are put on the widest one's scale. `prices` breaks
+        the ties, by adding at most 1e-7 of the range.
     down, up : ndarray of x's shape
         The box is from ``x - down`` to ``x + up``.
     slack : float
@@ -61,13 +68,16 @@ class Explanation(Result):
     label : object
         The predicted class: one of ``classes_`` for scikit-learn, and otherwise an index.
     prices : ndarray of x's shape
-        What the feature's full moves would cost the box, at the program's dual values.
+        The feature's dual price: how much of the box's size its full moves would use up, at the program's
+        dual values. It ranks features whose moves are all or nothing.
     binding : bool
         False if the class holds over all the allowed moves. Every score is then 0: allow larger moves.
     approximate : bool
         Whether some rival classes were left out.
     converged : bool
-        Whether the program was solved.
+        Whether the linear program was solved to optimality.
+    n_iter : int
+        The number of simplex iterations that it took.
     """
 
     _batch_dim = "input"
@@ -81,6 +91,7 @@ class Explanation(Result):
     binding: Any
     approximate: bool
     converged: Any
+    n_iter: Any
 
     def _variable(self, value: Any, dims: tuple[str, ...]) -> "xarray.DataArray":
         n_axes = np.ndim(value) - np.ndim(self.slack)
@@ -95,14 +106,14 @@ class Box(Result):
     x : ndarray of shape (n,)
         An optimal vertex.
     value : float
-        Its sum.
+        The objective, ``sum(x)``.
     prices : ndarray of shape (n,)
         The columns' prices, ``(multipliers @ A) * upper``. A column is at 0 where its price is above its
         bound, and at its bound where the price is below it.
     multipliers : ndarray of shape (m,)
-        The rows' dual values: what a unit more of each `b` is worth.
+        The rows' dual values: the derivative of `value` by each entry of `b`.
     gap : float
-        The dual bound ``b @ multipliers + sum(max(upper - prices, 0))``, less `value`.
+        The dual bound ``b @ multipliers + sum(max(upper - prices, 0))``, minus `value`.
     n_iter : int
         The simplex iterations.
     converged : bool
@@ -137,18 +148,18 @@ class MaskingCurve(Result):
 
 
 def explain(
-    model: Any,
-    x: Any,
+    model: Classifier,
+    x: ArrayLike,
     *,
-    delta: Any = None,
-    data_range: Any = None,
-    baseline: Any = None,
-    groups: Any = None,
-    penalty: float | None = _USUAL_PENALTY,
+    delta: Labelled | None = None,
+    data_range: tuple[Labelled, Labelled] | ArrayLike | None = None,
+    baseline: Labelled | None = None,
+    groups: ArrayLike | Mapping[Hashable, Hashable] | None = None,
+    penalty: float | None = _DEFAULT_PENALTY,
     n_noisy: int = 10,
     noise: float = 0.05,
-    n_rivals: int | str | None = "auto",
-    preset: str | None = None,
+    n_rivals: int | Literal["auto"] | None = "auto",
+    preset: Literal["published"] | None = None,
     patch_size: int | None = None,
     channel_axis: int | None = None,
     batch: bool | None = None,
@@ -158,8 +169,9 @@ def explain(
 ) -> Explanation:
     """Find the largest box around an input in which the linearised model keeps its class.
 
-    At least one of `delta`, `data_range` and `baseline` must cap the moves; with several, the least cap
-    holds. An input costs a gradient for each copy and rival class, and a program with as many rows and two
+    At least one of `delta`, `data_range` and `baseline` must bound the moves. With several, the tightest
+    bound holds. An input costs a gradient for each copy and rival class, and a program with as many rows and
+    two
     columns for each group. Gradients are reduced to groups as they come. For a linear model with no slack
     and no rival left out, every point of the box has the input's class.
 
@@ -170,23 +182,27 @@ def explain(
         and left as it came; or a function of one input that returns a tuple of its K scores and their
         Jacobian, of shape ``(K, *input)``. A single score is the margin of class 1 over class 0.
     x : array-like
-        One input, or a batch along the first axis.
+        The input to explain, in the shape that the model takes, or a batch of inputs along the first axis.
     delta : float or array-like, optional
-        The largest move either way.
+        How far each feature may move in either direction, in its own units: one number, or one for each
+        feature.
     data_range : pair of float or array-like, optional
-        The features' least and greatest values. Moves stay between them and are measured as shares of the
-        range, so give this if the features have different units. Without it, the spread of the input's
-        values stands for the range, held between 1 and 5 times the width of the caps.
+        The features' least and greatest values. Moves stay between them and are measured as fractions of the
+        range, so give this if the features have different units. Without it, the range is taken as the spread
+        of the input's values, clipped to between 1 and 5 times the width of the allowed moves.
     baseline : float or array-like, optional
-        Features move only towards it, and not past it.
+        A reference input that stands for absent features, such as the mean or zero. Each feature then moves
+        only towards its baseline value, and not past it.
     groups : array-like, optional
         A label for each feature, broadcast to an input's shape. A group's features get one score, and move
         by the same share of their caps.
     penalty : float or None, default=1.0
-        The price of a unit of slack, against the mean move as a share of the range. 1 is nearly hard and
-        never infeasible. None or infinity is the hard form, without slack.
+        The objective's penalty for each unit by which a margin is violated, against the mean move as a
+        fraction of the range. At 1 the constraints are nearly hard, but never infeasible. None or infinity
+        makes them hard.
     n_noisy : int, default=10
-        The noisy copies at which the model is also linearised. A linear model needs none.
+        The number of noisy copies of the input at which the model is also linearised, so that the box
+        accounts for its curvature. A linear model needs none.
     noise : float, default=0.05
         Their standard deviation, as a share of the range.
     n_rivals : int, "auto" or None, default="auto"
@@ -198,15 +214,17 @@ def explain(
     patch_size : int, optional
         Groups an image into squares of this side, in each channel. Scores are averaged over the channels.
     channel_axis : int, optional
-        Of one image. By default it is the first, unless the last has at most 4 entries and the first more.
+        With `patch_size`, the axis of one image that holds its channels. By default it is the first, unless
+        the last has at most 4 entries and the first more.
     batch : bool, optional
         Whether `x` is a batch. By default it is one input if the model takes it as one.
     random_state : int or numpy.random.Generator, optional
         Fixes the noise.
     n_jobs : int, optional
-        Threads for a batch's programs. The model keeps its own.
+        The number of threads among which a batch's linear programs are shared. It does not affect the model's
+        own threads.
     progress : bool, default=False
-        Whether to show a bar.
+        Whether to show a progress bar that counts the gradients.
 
     Returns
     -------
@@ -219,6 +237,12 @@ def explain(
     nbopt.InfeasibleError
         If the hard form has no solution. Its ``witness`` holds such inputs' positions.
 
+    See Also
+    --------
+    masking_curve : Judges the scores.
+    largest_box : The solver of the linear program.
+    nbopt.plot.heat_map : Draws the scores.
+
     Examples
     --------
     >>> import numpy as np
@@ -229,7 +253,7 @@ def explain(
     (1, array([0.25, 1.  , 1.  ]), array([0.75, 0.  , 0.  ]))
     """
     published = preset is not None and checks.option(preset, "preset", ["published"]) == "published"
-    if preset == "published" and penalty is _USUAL_PENALTY:
+    if preset == "published" and penalty is _DEFAULT_PENALTY:
         penalty = 1e-4
     if isinstance(penalty, Real) and penalty == math.inf:
         penalty = None
@@ -246,11 +270,11 @@ def explain(
     seed = draw_seed(random_state)
     check_n_jobs(n_jobs)
     checks.flag(progress, "progress")
-    with opened(model, x, "x", batch) as (classifier, inputs):
+    with adapted(model, x, "x", batch) as (classifier, inputs):
         if published and groups is None and patch_size is None and len(inputs.shape) in (2, 3):
             patch_size = 8
-        limits = Limits.read(inputs, delta, data_range, baseline, 1.0 if published else None)
-        sharing = Groups.read(inputs, groups, patch_size, channel_axis)
+        limits = PerturbationBounds.read(inputs, delta, data_range, baseline, 1.0 if published else None)
+        feature_groups = FeatureGroups.read(inputs, groups, patch_size, channel_axis)
         classifier.prepare(inputs.rows)
         scores = in_batches(classifier.scores, inputs.rows)
         n_classes = scores.shape[1]
@@ -258,9 +282,11 @@ def explain(
             n_rivals = None if n_classes <= 20 else 10
         labels, rivals = nearest_rivals(scores, n_rivals or n_classes)
         n_copies = 1 if classifier.is_linear or noise == 0 else 1 + n_noisy
-        settings = Settings(penalty, n_copies, noise, seed, n_jobs)
+        settings = BoxSettings(penalty, n_copies, noise, seed, n_jobs)
         with progress_bar(progress, n_copies * rivals.size, "gradients") as advance:
-            boxes = find_boxes(classifier, inputs.rows, labels, rivals, limits, sharing, settings, advance)
+            boxes = find_boxes(
+                classifier, inputs.rows, labels, rivals, limits, feature_groups, settings, advance
+            )
     if not boxes.has_gradient.any():
         raise ValueError(
             "model has no useful gradient: it is zero at x and at the noisy copies, as for a tree or a "
@@ -276,10 +302,11 @@ def explain(
         inputs.by_input(boxes.binding, "binding"),
         rivals.shape[1] < n_classes - 1,
         inputs.by_input(boxes.converged, "converged"),
+        inputs.by_input(boxes.n_iter, "n_iter"),
     )
 
 
-def largest_box(A: Any, b: Any, upper: Any) -> Box:
+def largest_box(A: ArrayLike, b: Labelled, upper: Labelled) -> Box:
     """Maximise ``sum(x)`` with ``A @ x <= b`` and ``0 <= x <= upper``.
 
     This is a dual simplex method with bound flipping, for dense programs in which few rows bind. With k
@@ -289,11 +316,11 @@ def largest_box(A: Any, b: Any, upper: Any) -> Box:
     Parameters
     ----------
     A : array-like of shape (m, n)
-        Of any sign.
+        The constraints' coefficients, a row for each constraint. They may have any sign.
     b : array-like of shape (m,)
-        The rows' limits.
+        The constraints' right-hand sides.
     upper : float or array-like of shape (n,)
-        Finite, and not negative.
+        The variables' upper bounds, which must be finite and not negative.
 
     Returns
     -------
@@ -303,6 +330,11 @@ def largest_box(A: Any, b: Any, upper: Any) -> Box:
     ------
     nbopt.InfeasibleError
         If no x satisfies the rows. Its ``witness`` holds the positions of some that conflict.
+
+    See Also
+    --------
+    explain : Builds this program from a classifier.
+    nbopt.kernels.invariance.largest_box : The same in compiled code.
 
     Examples
     --------
@@ -347,11 +379,11 @@ def largest_box(A: Any, b: Any, upper: Any) -> Box:
 
 
 def masking_curve(
-    model: Any,
-    X: Any,
-    scores: Any,
+    model: Classifier,
+    X: ArrayLike,
+    scores: ArrayLike | Explanation,
     *,
-    fill: Any,
+    fill: Labelled,
     n_steps: int = 100,
     batch: bool | None = None,
     random_state: RandomState = None,
@@ -367,9 +399,9 @@ def masking_curve(
     model : classifier, torch.nn.Module or callable
         As in :func:`explain`. A function may return its scores alone, and `X` is then taken as a batch.
     X : array-like
-        The inputs.
+        The inputs on which the scores are judged, along the first axis.
     scores : array-like or Explanation
-        From any method, broadcast to `X`. Higher matters more.
+        Each feature's importance by any method, broadcast to `X`. Higher matters more.
     fill : float or array-like
         What a masked feature becomes.
     n_steps : int, default=100
@@ -379,11 +411,16 @@ def masking_curve(
     random_state : int or numpy.random.Generator, optional
         Fixes the order of equal scores.
     progress : bool, default=False
-        Whether to show a bar.
+        Whether to show a progress bar that counts the predictions.
 
     Returns
     -------
     MaskingCurve
+
+    See Also
+    --------
+    explain : Computes scores.
+    nbopt.plot.masking_curve : Draws the result.
 
     Examples
     --------
@@ -393,13 +430,13 @@ def masking_curve(
     """
     n_steps = checks.integer(n_steps, "n_steps", at_least=1)
     generator = new_generator(random_state)
-    with opened(model, X, "X", batch) as (classifier, inputs):
+    with adapted(model, X, "X", batch) as (classifier, inputs):
         ranks = inputs.per_feature(scores.scores if isinstance(scores, Explanation) else scores, "scores")
         d = ranks.shape[1]
         counts = np.linspace(0, d, min(n_steps, d) + 1).round()
         fills = inputs.per_feature(fill, "fill")
         with progress_bar(progress, len(ranks) * (len(counts) - 1), "predictions") as advance:
-            changed = changed_shares(classifier, inputs.rows, ranks, fills, counts, generator, advance)
+            changed = class_change_rates(classifier, inputs.rows, ranks, fills, counts, generator, advance)
     return MaskingCurve(counts / d, changed, float(changed.mean()))
 
 

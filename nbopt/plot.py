@@ -8,15 +8,26 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import nbopt
 from nbopt._core import checks
 from nbopt._core.exports import publish
 from nbopt._core.labels import Axis
+from nbopt._core.typing import Labelled
 from nbopt._types import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from sklearn.base import BaseEstimator
+
+    from nbopt.curvature import Selection
+    from nbopt.cvar import Portfolio
+    from nbopt.fcrf import FactorialCRF
+    from nbopt.hocrf import CRF, SemiMarkovCRF
+    from nbopt.invariance import Explanation, MaskingCurve
+    from nbopt.ksubmodular import OnlineMaximizer
+    from nbopt.subspace import Compression, LowRankBasis, Separation
 
 __all__ = [
     "atoms",
@@ -35,19 +46,25 @@ __all__ = [
 _MOST_NAMES = 40
 
 
-def loss_tail(losses: Any, tail: float, *, sample_weight: Any = None, ax: "Axes | None" = None) -> "Axes":
-    """Draw a histogram of losses, with the tail, its edge and its mean.
+def loss_tail(
+    losses: ArrayLike, tail: float, *, sample_weight: Labelled | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw a histogram of losses, with the tail, the value at risk and the CVaR.
 
     Parameters
     ----------
     losses : array-like of shape (n,)
-        As for :func:`nbopt.cvar.cvar`.
+        The loss in each scenario. Larger is worse.
     tail : float
-        The share of the worst losses.
+        The probability of the worst losses that make up the tail, such as 0.05.
     sample_weight : array-like of shape (n,), optional
-        The losses' weights.
+        The scenarios' relative probabilities. By default they are equal.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.cvar.cvar, nbopt.cvar.value_at_risk : The two values that are marked.
 
     Examples
     --------
@@ -70,7 +87,7 @@ def loss_tail(losses: Any, tail: float, *, sample_weight: Any = None, ax: "Axes 
     return _finished(ax, xlabel="loss", ylabel="share of the rows", yscale="log")
 
 
-def frontier(portfolios: Any, *, label: str | None = None, ax: "Axes | None" = None) -> "Axes":
+def frontier(portfolios: "Portfolio", *, label: str | None = None, ax: "Axes | None" = None) -> "Axes":
     """Draw mean return against CVaR.
 
     Parameters
@@ -78,9 +95,13 @@ def frontier(portfolios: Any, *, label: str | None = None, ax: "Axes | None" = N
     portfolios : nbopt.cvar.Portfolio
         From :func:`nbopt.cvar.min_cvar_portfolio`, usually with ``n_points``. A single one is a dot.
     label : str, optional
-        For the legend.
+        The name of this curve in the legend.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.cvar.min_cvar_portfolio : Computes the frontier.
 
     Examples
     --------
@@ -97,7 +118,7 @@ def frontier(portfolios: Any, *, label: str | None = None, ax: "Axes | None" = N
 
 
 def expected_f(
-    p: Any,
+    p: ArrayLike,
     *,
     beta: float = 1.0,
     zero_division: float = 0.0,
@@ -113,9 +134,14 @@ def expected_f(
     beta, zero_division : float
         As for :func:`nbopt.fmeasure.expected_f`.
     label : str, optional
-        For the legend.
+        The name of this curve in the legend.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.fmeasure.expected_f : Computes the curve.
+    nbopt.fmeasure.decode : Returns the best set.
 
     Examples
     --------
@@ -131,7 +157,7 @@ def expected_f(
     return _finished(_counting(ax), xlabel="likeliest items predicted", ylabel="expected F")
 
 
-def progressive_loss(costs: Any, *, label: str | None = None, ax: "Axes | None" = None) -> "Axes":
+def progressive_loss(costs: ArrayLike, *, label: str | None = None, ax: "Axes | None" = None) -> "Axes":
     """Draw the mean cost so far along a stream.
 
     Parameters
@@ -139,9 +165,13 @@ def progressive_loss(costs: Any, *, label: str | None = None, ax: "Axes | None" 
     costs : array-like of shape (n,)
         Each row's cost before it was learned, such as ``model.costs(Y, model.predict_then_learn(X, Y))``.
     label : str, optional
-        For the legend.
+        The name of this curve in the legend.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.csdpp.OnlineBinaryRelevance.predict_then_learn : Makes the predictions along a stream.
 
     Examples
     --------
@@ -155,17 +185,23 @@ def progressive_loss(costs: Any, *, label: str | None = None, ax: "Axes | None" 
     return _finished(_counting(ax), xlabel="rows", ylabel="mean cost so far")
 
 
-def transitions(model: Any, *, chain: int = 0, ax: "Axes | None" = None) -> "Axes":
+def transitions(
+    model: "CRF | SemiMarkovCRF | FactorialCRF", *, chain: int = 0, ax: "Axes | None" = None
+) -> "Axes":
     """Draw a CRF's weights on pairs of labels, in grey where there is none. Longer patterns are left out.
 
     Parameters
     ----------
     model : CRF, SemiMarkovCRF or FactorialCRF
-        Fitted.
+        A fitted model.
     chain : int, default=0
-        Which chain of a factorial CRF.
+        For a factorial CRF, the index of the chain whose transitions are drawn.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.hocrf.CRF.weights : All the weights as a table, longer patterns included.
 
     Examples
     --------
@@ -188,17 +224,23 @@ def transitions(model: Any, *, chain: int = 0, ax: "Axes | None" = None) -> "Axe
     return _finished(ax, xlabel="to", ylabel="from", facecolor="0.85")
 
 
-def atoms(dictionary: Any, *, shape: tuple[int, int] | None = None, ax: "Axes | None" = None) -> "Axes":
+def atoms(
+    dictionary: "BaseEstimator | ArrayLike", *, shape: tuple[int, int] | None = None, ax: "Axes | None" = None
+) -> "Axes":
     """Draw atoms as tiles, each on its own scale with 0 as middle grey.
 
     Parameters
     ----------
     dictionary : fitted selector, or array-like of shape (n_atoms, n_features)
-        The atoms.
+        A fitted model whose ``components_`` are drawn, or the atoms themselves as rows.
     shape : tuple of two int, optional
-        Of a tile. By default it is square; if the atoms cannot be, each is a row of pixels.
+        The height and width of one atom. By default it is square, or a single row if its length is no square.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.dictionary : Selects the atoms.
 
     Examples
     --------
@@ -222,21 +264,30 @@ def atoms(dictionary: Any, *, shape: tuple[int, int] | None = None, ax: "Axes | 
 
 
 def heat_map(
-    scores: Any, *, image: Any = None, shape: tuple[int, int] | None = None, ax: "Axes | None" = None
+    scores: "Explanation | ArrayLike",
+    *,
+    image: ArrayLike | None = None,
+    shape: tuple[int, int] | None = None,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw one input's feature scores: a picture's as a heat map, and a table row's as bars.
 
     Parameters
     ----------
     scores : nbopt.invariance.Explanation or array-like
-        Of one input. The channels of a picture, first or last, are averaged. Of a vector, the 40 highest are
-        shown.
+        The scores of one input. The channels of a picture, first or last, are averaged. Of a vector, the 40
+        highest are shown.
     image : array-like, optional
         The picture itself, which shows through in grey.
     shape : tuple of two int, optional
         The rows and columns of a picture that was flattened.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.invariance.explain : Computes the scores.
+    masking_curve : Draws how good they are.
 
     Examples
     --------
@@ -268,7 +319,7 @@ def heat_map(
     return ax
 
 
-def masking_curve(curve: Any, *, label: str | None = None, ax: "Axes | None" = None) -> "Axes":
+def masking_curve(curve: "MaskingCurve", *, label: str | None = None, ax: "Axes | None" = None) -> "Axes":
     """Draw how often the class changes as the lowest scores are masked. Lower is better.
 
     Parameters
@@ -276,9 +327,13 @@ def masking_curve(curve: Any, *, label: str | None = None, ax: "Axes | None" = N
     curve : nbopt.invariance.MaskingCurve
         From :func:`nbopt.invariance.masking_curve`.
     label : str, optional
-        For the legend.
+        The name of this curve in the legend.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.invariance.masking_curve : Computes the curve.
 
     Examples
     --------
@@ -293,7 +348,7 @@ def masking_curve(curve: Any, *, label: str | None = None, ax: "Axes | None" = N
     return _finished(ax, xlabel="share of the features masked", ylabel="share of the classes changed")
 
 
-def gains(selection: Any, *, ax: "Axes | None" = None) -> "Axes":
+def gains(selection: "Selection", *, ax: "Axes | None" = None) -> "Axes":
     """Draw each chosen item's gain on top of those before it, under the bound on the optimum.
 
     Parameters
@@ -301,7 +356,11 @@ def gains(selection: Any, *, ax: "Axes | None" = None) -> "Axes":
     selection : nbopt.curvature.Selection
         From :func:`nbopt.curvature.maximize`.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.curvature.maximize : Makes the selection.
 
     Examples
     --------
@@ -325,19 +384,24 @@ def gains(selection: Any, *, ax: "Axes | None" = None) -> "Axes":
     return _finished(ax if names is not None else _counting(ax), xlabel="items chosen", ylabel="value")
 
 
-def regret(learner: Any, *, best: Any = None, ax: "Axes | None" = None) -> "Axes":
+def regret(learner: "OnlineMaximizer", *, best: ArrayLike | None = None, ax: "Axes | None" = None) -> "Axes":
     """Draw an online learner's certified bound on its regret, and its regret against a labelling of yours.
 
-    Regret is the guarantee times a fixed labelling's total, less the total reward. It is usually far below 0.
+    Regret is the approximation guarantee times a fixed labelling's total value, minus the learner's total
+    reward. It is usually far below 0.
 
     Parameters
     ----------
     learner : nbopt.ksubmodular.OnlineMaximizer
-        After some rounds.
+        A learner that has played some rounds.
     best : array-like of shape (n_rounds,), optional
         Each round's value of one fixed labelling, such as the best in hindsight.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.ksubmodular.OnlineMaximizer.history : The numbers that are drawn.
 
     Examples
     --------
@@ -359,17 +423,26 @@ def regret(learner: Any, *, best: Any = None, ax: "Axes | None" = None) -> "Axes
     return _finished(_counting(ax), xlabel="round", ylabel=ylabel)
 
 
-def singular_values(matrices: Any, *, label: str | None = None, ax: "Axes | None" = None) -> "Axes":
-    """Draw each matrix's singular values over its largest. A cliff shows its rank.
+def singular_values(
+    matrices: "ArrayLike | LowRankBasis | Separation | Compression",
+    *,
+    label: str | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw each matrix's singular values divided by its largest. A sharp drop shows its rank.
 
     Parameters
     ----------
     matrices : array-like of shape (d, m, n), or a result of :mod:`nbopt.subspace`
-        Of a result, the basis, the sources or the components.
+        The matrices to compare. Of a result, its basis, sources or components are drawn.
     label : str, optional
-        For the legend. All of one call's matrices have one colour.
+        The name of this curve in the legend. All of one call's matrices have one colour.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        The axes to draw on. By default a new figure is made.
+
+    See Also
+    --------
+    nbopt.subspace.low_rank_basis : Finds matrices of low rank with the same span.
 
     Examples
     --------

@@ -10,9 +10,10 @@ Programming, 2017, arXiv:1503.08601.
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.exports import publish
@@ -22,17 +23,17 @@ from nbopt._core.random import RandomState
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
 from nbopt._impl.subspace.basis import (
-    Settings,
+    BasisSettings,
     find_basis,
-    fit,
+    fit_coefficients,
     label_coefficients,
     label_stack,
     read_matrices,
     read_ranks,
     space_of,
 )
-from nbopt._impl.subspace.matrix_space import Space, thin_svd
-from nbopt._numeric.fields import field_array, read_shape, rounding_tolerance
+from nbopt._impl.subspace.matrix_space import MatrixSpace, thin_svd
+from nbopt._numeric.fields import Field, field_array, read_shape, rounding_tolerance
 from nbopt._types import Indices
 
 if TYPE_CHECKING:
@@ -64,6 +65,13 @@ class LowRankBasis(Result):
         True if the ranks sum to `lower_bound`. False means unproved: the basis may still be the best.
     lower_bound : int
         No basis of the space has a smaller sum of ranks.
+    converged : bool
+        Whether the method met its stopping criterion before its limit on iterations. The default search
+        has no such limit. The published algorithm has converged if every element reached its estimated
+        rank, and the method for given `ranks` if the best start stopped moving.
+    n_iter : int
+        The passes over the basis, which are 0 if it was found directly. With `ranks` they are those of
+        the best start. For the published algorithm it is the steps of both phases, over all the elements.
     """
 
     basis: Any = over("element", "row", "column")
@@ -71,6 +79,8 @@ class LowRankBasis(Result):
     residuals: Any = over("element")
     optimal: bool
     lower_bound: int
+    converged: bool
+    n_iter: int
 
 
 class Separation(Result):
@@ -86,12 +96,18 @@ class Separation(Result):
         Measured on `sources`. Ranks that you gave cap them.
     residuals : ndarray of shape (d,)
         Each source's distance from the nearest matrix of its rank.
+    converged : bool
+        Whether the search for the basis met its stopping criterion, as in :class:`LowRankBasis`.
+    n_iter : int
+        The iterations of that search.
     """
 
     sources: Any = over("source", "row", "column")
     mixing: Any = over("mixture", "source")
     ranks: Indices = over("source")
     residuals: Any = over("source")
+    converged: bool
+    n_iter: int
 
 
 class Compression(Result):
@@ -102,13 +118,17 @@ class Compression(Result):
     factors : tuple of pairs
         Component k is ``left @ right`` for ``left, right = factors[k]``, of shapes (m, r) and (r, n).
     coefficients : array of shape (n_matrices, n_components)
-        Each matrix's share of each component.
+        Matrix i is about the sum of ``coefficients[i, k]`` times component k.
     error : float
         The Frobenius norm of the error over all matrices, relative to theirs.
     n_stored : int
         How many numbers `factors` and `coefficients` hold.
     ranks : ndarray of shape (n_components,)
-        Each component's r.
+        Each component's rank r.
+    converged : bool
+        Whether the search for the basis met its stopping criterion, as in :class:`LowRankBasis`.
+    n_iter : int
+        The iterations of that search.
     """
 
     factors: tuple[tuple[Any, Any], ...]
@@ -116,6 +136,8 @@ class Compression(Result):
     error: float
     n_stored: int
     ranks: Indices = over("component")
+    converged: bool
+    n_iter: int
 
     def reconstruct(self) -> Any:
         """Return the approximated matrices, of shape (n_matrices, m, n), labelled if the input was."""
@@ -124,15 +146,15 @@ class Compression(Result):
         left, right = self.factors[0]
         if not is_xarray(left):
             return matrices
-        shares = self.to_xarray()["coefficients"]
-        coords = {**shares.coords, **left.coords, **right.coords}
-        return type(left)(matrices, coords, (shares.dims[0], left.dims[0], right.dims[1]))
+        coefficients = self.to_xarray()["coefficients"]
+        coords = {**coefficients.coords, **left.coords, **right.coords}
+        return type(left)(matrices, coords, (coefficients.dims[0], left.dims[0], right.dims[1]))
 
     def to_xarray(self) -> "xarray.Dataset":
         """Return the fields as a dataset, with ``left_k`` and ``right_k`` for the factors of component k."""
         import xarray
 
-        variables: dict[str, Any] = {"error": self.error, "n_stored": self.n_stored}
+        variables = {name: getattr(self, name) for name in ("error", "n_stored", "converged", "n_iter")}
         variables["coefficients"] = self._variable(self.coefficients, ("matrix", "component"))
         variables["ranks"] = self._variable(self.ranks, ("component",))
         for k, (left, right) in enumerate(self.factors):
@@ -142,11 +164,11 @@ class Compression(Result):
 
 
 def low_rank_basis(
-    matrices: Any,
+    matrices: ArrayLike,
     *,
-    method: str = "auto",
+    method: Literal["auto", "greedy", "published"] = "auto",
     ranks: int | Sequence[int] | None = None,
-    field: str | None = None,
+    field: Field | None = None,
     patience: int = 8,
     tol: float | None = None,
     random_state: RandomState = None,
@@ -163,9 +185,11 @@ def low_rank_basis(
     Parameters
     ----------
     matrices : array-like of shape (d, m, n)
-        Real or complex. Dependent and zero matrices are allowed, and so is one matrix of shape (m, n).
-    method : {"auto", "greedy"}, default="auto"
-        "greedy" is the published two-phase algorithm, with one start for each element.
+        The d matrices that span the space, real or complex. Dependent and zero matrices are allowed, and so
+        is one matrix of shape (m, n).
+    method : {"auto", "greedy", "published"}, default="auto"
+        "auto" tries direct solutions and then a reweighted search. "greedy", or "published", is the paper's
+        two-phase algorithm, with one start for each element. It is slower and fails more often.
     ranks : int or sequence of int, optional
         For noisy data: the rank that each element should be near. With fewer ranks than matrices, the
         space is that of as many leading principal components.
@@ -182,13 +206,19 @@ def low_rank_basis(
     n_jobs : int, optional
         Threads, over the starts of a search with `ranks`. The default is Numba's current count.
     progress : bool, default=False
-        Whether to show a bar.
+        Whether to show a progress bar that counts the searches.
 
     Returns
     -------
     LowRankBasis
         With ``basis``, ``ranks``, ``residuals``, ``optimal`` and ``lower_bound``, in order of rising rank
         or in the order of `ranks`.
+
+    See Also
+    --------
+    compress, separate, refine_eigenvectors : Its applications.
+    nbopt.kernels.subspace.lowest_rank : Finds one element in compiled code.
+    nbopt.plot.singular_values : Shows the ranks of the result.
 
     Examples
     --------
@@ -199,29 +229,37 @@ def low_rank_basis(
     (array([1, 2]), True)
     """
     tol = rounding_tolerance(tol, matrices, "matrices")
-    settings = Settings.read(method, patience, tol, random_state, progress)
+    settings = BasisSettings.read(method, patience, tol, random_state, progress)
     stack = read_matrices(matrices, "matrices", field)
     ranks = read_ranks(ranks, stack)
     with use_threads(n_jobs):
-        found = find_basis(space_of(stack, ranks, settings.tol), ranks, settings)
-    basis = label_stack(matrices, found.basis, "element")
-    return LowRankBasis(basis, found.ranks, found.residuals, found.optimal, found.lower_bound)
+        result = find_basis(space_of(stack, ranks, settings.tol), ranks, settings)
+    basis = label_stack(matrices, result.basis, "element")
+    return LowRankBasis(
+        basis,
+        result.ranks,
+        result.residuals,
+        result.optimal,
+        result.lower_bound,
+        result.converged,
+        result.n_iter,
+    )
 
 
 def compress(
-    matrices: Any,
+    matrices: ArrayLike,
     n_components: int,
     *,
     ranks: int | Sequence[int] | None = None,
-    method: str = "auto",
-    field: str | None = None,
+    method: Literal["auto", "greedy", "published"] = "auto",
+    field: Field | None = None,
     patience: int = 8,
     tol: float | None = None,
     random_state: RandomState = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Compression:
-    """Store matrices as combinations of a few low-rank ones, in less room than a truncated SVD takes.
+    """Store matrices as combinations of a few low-rank ones, in less space than a truncated SVD takes.
 
     The leading principal components are replaced by a low-rank basis of their span, in factored form.
     That turns ``n_components * m * n`` numbers into ``sum(ranks) * (m + n)``, which is a gain only if the
@@ -231,7 +269,7 @@ def compress(
     Parameters
     ----------
     matrices : array-like of shape (n_matrices, m, n)
-        Real or complex.
+        The matrices to store, real or complex, such as the frames of a video.
     n_components : int
         How many components to keep. Fewer come back if the data has fewer.
     ranks : int or sequence of int, optional
@@ -243,6 +281,10 @@ def compress(
     -------
     Compression
         With ``factors``, ``coefficients``, ``error``, ``n_stored``, ``ranks`` and ``reconstruct()``.
+
+    See Also
+    --------
+    low_rank_basis : The search underneath, and its options.
 
     Examples
     --------
@@ -256,17 +298,17 @@ def compress(
     (1100, True)
     """
     tol = rounding_tolerance(tol, matrices, "matrices")
-    settings = Settings.read(method, patience, tol, random_state, progress)
+    settings = BasisSettings.read(method, patience, tol, random_state, progress)
     stack = read_matrices(matrices, "matrices", field)
     n_components = checks.integer(n_components, "n_components", at_least=1, at_most=len(stack))
     ranks = read_ranks(ranks, stack)
     with use_threads(n_jobs):
-        found = find_basis(Space.leading(stack, n_components, settings.tol), ranks, settings)
+        result = find_basis(MatrixSpace.leading(stack, n_components, settings.tol), ranks, settings)
         factors = [
             (u[:, :rank] * sigma[:rank], vh[:rank].copy())
-            for u, sigma, vh, rank in zip(*thin_svd(found.basis), found.ranks, strict=True)
+            for u, sigma, vh, rank in zip(*thin_svd(result.basis), result.ranks, strict=True)
         ]
-        coefficients, error = fit(stack, np.stack([left @ right for left, right in factors]))
+        coefficients, error = fit_coefficients(stack, np.stack([left @ right for left, right in factors]))
     n_stored = coefficients.size + sum(left.size + right.size for left, right in factors)
     if is_xarray(matrices):
         rows, columns = Axis.of(matrices, -2), Axis.of(matrices, -1)
@@ -278,15 +320,17 @@ def compress(
             for k, (left, right) in enumerate(factors)
         ]
     coefficients = label_coefficients(matrices, coefficients, "component")
-    return Compression(tuple(factors), coefficients, error, n_stored, found.ranks)
+    return Compression(
+        tuple(factors), coefficients, error, n_stored, result.ranks, result.converged, result.n_iter
+    )
 
 
 def separate(
-    mixtures: Any,
+    mixtures: ArrayLike,
     *,
     ranks: int | Sequence[int] | None = None,
-    method: str = "auto",
-    field: str | None = None,
+    method: Literal["auto", "greedy", "published"] = "auto",
+    field: Field | None = None,
     patience: int = 8,
     tol: float | None = None,
     random_state: RandomState = None,
@@ -302,7 +346,7 @@ def separate(
     Parameters
     ----------
     mixtures : array-like of shape (n_mixtures, m, n)
-        At least as many as there are sources.
+        The observed linear combinations of the sources. There must be at least as many as sources.
     ranks : int or sequence of int, optional
         For noisy data: the rank that each source is near. A sequence also sets the number of sources.
     method, field, patience, tol, random_state, n_jobs, progress : optional
@@ -312,6 +356,10 @@ def separate(
     -------
     Separation
         With ``sources``, ``mixing``, ``ranks`` and ``residuals``.
+
+    See Also
+    --------
+    low_rank_basis : The search underneath, and its options.
 
     Examples
     --------
@@ -323,24 +371,31 @@ def separate(
     True
     """
     tol = rounding_tolerance(tol, mixtures, "mixtures")
-    settings = Settings.read(method, patience, tol, random_state, progress)
+    settings = BasisSettings.read(method, patience, tol, random_state, progress)
     stack = read_matrices(mixtures, "mixtures", field)
     ranks = read_ranks(ranks, stack)
     with use_threads(n_jobs):
-        found = find_basis(space_of(stack, ranks, settings.tol), ranks, settings)
-        totals = found.basis.sum(axis=(1, 2), keepdims=True)
-        sources = found.basis / np.where(np.abs(totals) > 1e-8, np.sign(totals), 1)
-        mixing = label_coefficients(mixtures, fit(stack, sources)[0], "source")
-    return Separation(label_stack(mixtures, sources, "source"), mixing, found.ranks, found.residuals)
+        result = find_basis(space_of(stack, ranks, settings.tol), ranks, settings)
+        totals = result.basis.sum(axis=(1, 2), keepdims=True)
+        sources = result.basis / np.where(np.abs(totals) > 1e-8, np.sign(totals), 1)
+        mixing = label_coefficients(mixtures, fit_coefficients(stack, sources)[0], "source")
+    return Separation(
+        label_stack(mixtures, sources, "source"),
+        mixing,
+        result.ranks,
+        result.residuals,
+        result.converged,
+        result.n_iter,
+    )
 
 
 def refine_eigenvectors(
-    vectors: Any,
+    vectors: ArrayLike,
     shape: Sequence[int],
     *,
     ranks: int | Sequence[int] | None = None,
-    method: str = "auto",
-    field: str | None = None,
+    method: Literal["auto", "greedy", "published"] = "auto",
+    field: Field | None = None,
     patience: int = 8,
     tol: float | None = None,
     random_state: RandomState = None,
@@ -358,7 +413,7 @@ def refine_eigenvectors(
     Parameters
     ----------
     vectors : array-like of shape (m * n, d)
-        Independent columns.
+        An eigensolver's vectors for one cluster of eigenvalues, as independent columns.
     shape : (int, int)
         The (m, n) to which a column is reshaped, row by row.
     ranks, method, field, patience, tol, random_state, n_jobs, progress : optional
@@ -368,6 +423,10 @@ def refine_eigenvectors(
     -------
     array of shape (m * n, d)
         Unit columns with the same span, in order of rising rank. Labelled rows keep their labels.
+
+    See Also
+    --------
+    low_rank_basis : The search underneath, and its options.
 
     Examples
     --------
@@ -379,7 +438,7 @@ def refine_eigenvectors(
     array([1., 1.])
     """
     tol = rounding_tolerance(tol, vectors, "vectors")
-    settings = Settings.read(method, patience, tol, random_state, progress)
+    settings = BasisSettings.read(method, patience, tol, random_state, progress)
     columns, lengths = field_array(vectors, "vectors", field), read_shape(shape)
     checks.require_shape(columns, "vectors", (None, None))
     if len(lengths) != 2 or math.prod(lengths) != len(columns):
@@ -389,7 +448,7 @@ def refine_eigenvectors(
     stack = read_matrices(columns.T.reshape(-1, *lengths), "vectors", field)
     ranks = read_ranks(ranks, stack)
     with use_threads(n_jobs):
-        space = Space.spanned_by(stack, settings.tol)
+        space = MatrixSpace.spanned_by(stack, settings.tol)
         if len(space) < len(stack):
             raise ValueError(f"vectors has {len(stack)} columns, but they span only {len(space)} dimensions")
         basis = find_basis(space, ranks, settings).basis

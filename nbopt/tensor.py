@@ -10,10 +10,11 @@ SIAM Journal on Matrix Analysis and Applications, 2018, arXiv:1707.02569.
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.devices import check_device
@@ -23,11 +24,11 @@ from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
 from nbopt._impl.tensor import shapes
-from nbopt._impl.tensor.batch import Batch
-from nbopt._impl.tensor.norms import bound_note, measure
+from nbopt._impl.tensor.batch import TensorBatch
+from nbopt._impl.tensor.norms import bound_note, spectral_norms
 from nbopt._impl.tensor.orthogonality import build_orthogonal, is_multiple_of_orthogonal
-from nbopt._impl.tensor.search import Settings
-from nbopt._numeric.fields import FIELDS, field_array, read_shape, rounding_tolerance
+from nbopt._impl.tensor.search import SearchSettings
+from nbopt._numeric.fields import FIELDS, Field, field_array, read_shape, rounding_tolerance
 from nbopt._types import Array
 
 __all__ = [
@@ -55,9 +56,12 @@ class SpectralNorm(Result):
     ratio : float
         `value` over the Frobenius norm. It is 1 for a rank-one tensor, and for the zero tensor.
     converged : bool
-        Whether the last sweep raised the value by at most a share `tol`.
+        Whether the last sweep's relative increase of the value was at most `tol`.
     bound_note : str or None
         Which bounds were used, and which were skipped and why.
+    n_iter : int or None
+        The sweeps that the best start took, over all rounds. It is 0 for a vector or a matrix, and ``None``
+        after a search on a GPU, which does not count them.
     """
 
     value: Any
@@ -66,6 +70,7 @@ class SpectralNorm(Result):
     ratio: Any
     converged: Any
     bound_note: str | None
+    n_iter: Any
 
 
 class Admissibility(Result):
@@ -89,22 +94,22 @@ class Admissibility(Result):
 
 
 def spectral_norm(
-    X: Any,
+    X: ArrayLike,
     *,
-    field: str | None = None,
-    method: str = "hopm",
+    field: Field | None = None,
+    method: Literal["hopm", "asvd", "published"] = "hopm",
     n_starts: int = 256,
-    starts: Any = None,
+    starts: Sequence[ArrayLike] | None = None,
     n_sweeps: int | None = None,
     bound: bool = True,
     batch_ndim: int = 0,
-    dims: Any = None,
+    dims: Hashable | Sequence[Hashable] | None = None,
     tol: float = 1e-13,
     max_iter: int = 10_000,
     random_state: RandomState = None,
     n_jobs: int | None = None,
     progress: bool = False,
-    device: str = "cpu",
+    device: Literal["cpu", "cuda"] = "cpu",
 ) -> SpectralNorm:
     """Find the best rank-one approximation of a tensor, and bracket its spectral norm.
 
@@ -116,15 +121,17 @@ def spectral_norm(
     Parameters
     ----------
     X : array-like
-        Real or complex, of any order. An xarray or pandas input labels the result. A batch in a Dask
-        array gives lazy results: see :doc:`/dask`.
+        The tensor, real or complex and of any order. An xarray or pandas input labels the result. A batch in
+        a Dask array gives lazy results: see :doc:`/dask`.
     field : {"real", "complex"}, optional
         The field of the vectors; by default that of `X`. A real tensor's complex norm can be larger.
-    method : {"hopm", "asvd"}, default="hopm"
-        The higher-order power method updates one mode at a time. The alternating SVD updates pairs, by
-        three warm power steps each; its sweep visits three pairs and costs twice as much.
+    method : {"hopm", "asvd", "published"}, default="hopm"
+        The higher-order power method updates one mode at a time, and "published" is another name for it. The
+        alternating SVD updates pairs of modes, by three warm power steps each. Its sweep visits three pairs
+        and costs twice as much.
     n_starts : int, default=256
-        The first start is the HOSVD, the second the largest entry, and the others are random.
+        The number of starting points. More make a poor local maximum less likely. The first is the HOSVD, the
+        second the largest entry, and the others are random.
     starts : sequence of arrays, optional
         Your own starts, in place of all those: an array for each mode, of shape (n,) or (n_starts, n),
         after the axes of a batch. An earlier result's ``vectors`` will do.
@@ -137,15 +144,15 @@ def spectral_norm(
     dims : sequence, optional
         The modes, by xarray name or by position. All other axes are then a batch.
     tol : float, default=1e-13
-        A start has converged when a sweep raises its value by at most this share.
+        A start has converged when a sweep increases its value by at most this fraction.
     max_iter : int, default=10000
-        The most sweeps in the last round.
+        The limit on sweeps in the last round, in which the best starts run to convergence.
     random_state : int or numpy.random.Generator, optional
         Fixes the random starts. All tensors of a batch share them.
     n_jobs : int, optional
         Threads, over starts and tensors. The default is Numba's current count.
     progress : bool, default=False
-        Whether to show a bar.
+        Whether to show a progress bar that counts the rounds of halving.
     device : {"cpu", "cuda"}, default="cpu"
         "cuda" searches on a GPU, and uses an `X` that is already there in place. See :doc:`/gpu`.
 
@@ -153,6 +160,11 @@ def spectral_norm(
     -------
     SpectralNorm
         With ``value``, ``vectors``, ``upper_bound``, ``ratio``, ``converged`` and ``bound_note``.
+
+    See Also
+    --------
+    ratio_lower_bound : The least that ``ratio`` can be for a shape.
+    nbopt.kernels.tensor.spectral_norm : The search in compiled code.
 
     Examples
     --------
@@ -164,8 +176,8 @@ def spectral_norm(
     >>> round(found.value, 10), found.value <= found.upper_bound
     (0.6666666667, True)
     """
-    settings = Settings(
-        checks.option(method, "method", ("hopm", "asvd")),
+    settings = SearchSettings(
+        "asvd" if checks.option(method, "method", ("hopm", "asvd", "published")) == "asvd" else "hopm",
         checks.integer(n_starts, "n_starts", at_least=1),
         None if n_sweeps is None else checks.integer(n_sweeps, "n_sweeps", at_least=1),
         checks.number(tol, "tol", at_least=0),
@@ -173,14 +185,15 @@ def spectral_norm(
         draw_seed(random_state),
     )
     bound, progress = checks.flag(bound, "bound"), checks.flag(progress, "progress")
-    batch = Batch(X, field, batch_ndim, dims, check_device(device))
+    batch = TensorBatch(X, field, batch_ndim, dims, check_device(device))
     with use_threads(n_jobs):
         if batch.lazy:
-            from nbopt._impl.tensor.dask import measure_lazily
+            from nbopt._impl.tensor.dask import lazy_spectral_norms
 
-            value, upper_bound, ratio, converged, *vectors = measure_lazily(batch, starts, settings, bound)
+            outputs = lazy_spectral_norms(batch, starts, settings, bound)
         else:
-            value, upper_bound, ratio, converged, *vectors = measure(batch, starts, settings, bound, progress)
+            outputs = spectral_norms(batch, starts, settings, bound, progress)
+    value, upper_bound, ratio, converged, n_iter, *vectors = outputs
     return SpectralNorm(
         batch.per_tensor(value, "value"),
         batch.per_mode(vectors),
@@ -188,6 +201,7 @@ def spectral_norm(
         batch.per_tensor(ratio, "ratio"),
         batch.per_tensor(converged, "converged"),
         bound_note(batch) if bound else None,
+        batch.per_tensor(n_iter, "n_iter") if n_iter.size else None,
     )
 
 
@@ -200,12 +214,17 @@ def ratio_lower_bound(shape: Sequence[int]) -> float:
     Parameters
     ----------
     shape : sequence of int
-        In any order.
+        The length of each mode, in any order.
 
     Returns
     -------
     float
         In [0, 1].
+
+    See Also
+    --------
+    spectral_norm : Computes the ratio of a tensor.
+    is_orthogonal : Tests whether a tensor attains the bound.
 
     Examples
     --------
@@ -218,19 +237,21 @@ def ratio_lower_bound(shape: Sequence[int]) -> float:
     return 1 / math.sqrt(size) if size < 1e300 else math.exp(-math.log(size) / 2)
 
 
-def is_orthogonal(X: Any, *, field: str | None = None, tol: float | None = None) -> bool:
+def is_orthogonal(X: ArrayLike, *, field: Field | None = None, tol: float | None = None) -> bool:
     """Test whether X is a nonzero multiple of an orthogonal tensor, or in the complex field a unitary one.
 
-    Such a tensor turns any unit vectors on all modes but the longest into a unit vector. The test compares
+    Contracting such a tensor with unit vectors on all modes but the longest always gives a unit vector. The
+    test compares
     a Gram matrix with the identity and needs no search; its side is ``m = X.size // max(X.shape)``, and it
     takes ``m * X.size`` operations. Beyond a side of 2,048 the definition is tried on random vectors.
 
     Parameters
     ----------
     X : array-like
-        With its modes in any order. A real tensor of an integer dtype is tested without rounding.
+        The tensor, with its modes in any order. A real tensor of an integer dtype is tested without rounding.
     field : {"real", "complex"}, optional
-        By default that of `X`.
+        "real" tests for an orthogonal tensor and "complex" for a unitary one. By default it is the field of
+        `X`.
     tol : float, optional
         The largest relative error in the Gram matrix. By default 1e-10, or 1e-5 for float32.
 
@@ -238,6 +259,11 @@ def is_orthogonal(X: Any, *, field: str | None = None, tol: float | None = None)
     -------
     bool
         True exactly when the ratio of the norms equals :func:`ratio_lower_bound`.
+
+    See Also
+    --------
+    orthogonal_tensor : Builds such a tensor.
+    admissible : Says whether a shape has one.
 
     Examples
     --------
@@ -254,7 +280,7 @@ def is_orthogonal(X: Any, *, field: str | None = None, tol: float | None = None)
         return is_multiple_of_orthogonal(field_array(given, "X", field), given, tol)
 
 
-def admissible(shape: Sequence[int], *, field: str = "real") -> Admissibility:
+def admissible(shape: Sequence[int], *, field: Field = "real") -> Admissibility:
     """Say whether an orthogonal or unitary tensor of this shape exists, and why.
 
     The complex answer is always known. The real one is Hurwitz's problem on products of sums of squares,
@@ -264,14 +290,19 @@ def admissible(shape: Sequence[int], *, field: str = "real") -> Admissibility:
     Parameters
     ----------
     shape : sequence of int
-        In any order.
+        The length of each mode, in any order.
     field : {"real", "complex"}, default="real"
-        Orthogonal or unitary.
+        "real" is for an orthogonal tensor, and "complex" for a unitary one.
 
     Returns
     -------
     Admissibility
         With ``answer`` and ``reason``. Where the answer is True, :func:`orthogonal_tensor` builds one.
+
+    See Also
+    --------
+    orthogonal_tensor : Builds such a tensor.
+    ratio_lower_bound : The ratio of norms that it attains.
 
     Examples
     --------
@@ -284,11 +315,11 @@ def admissible(shape: Sequence[int], *, field: str = "real") -> Admissibility:
     lengths = read_shape(shape)
     if len(lengths) > 64:
         raise ValueError(f"shape has {len(lengths)} lengths, but an array has at most 64 axes")
-    return Admissibility(*shapes.decide(lengths, checks.option(field, "field", FIELDS)))
+    return Admissibility(*shapes.decide_admissible(lengths, checks.option(field, "field", FIELDS)))
 
 
 def orthogonal_tensor(
-    shape: Sequence[int], *, field: str = "real", rotate: bool = False, random_state: RandomState = None
+    shape: Sequence[int], *, field: Field = "real", rotate: bool = False, random_state: RandomState = None
 ) -> Array:
     """Build an orthogonal or unitary tensor: one with spectral norm 1 and the least possible ratio.
 
@@ -301,9 +332,9 @@ def orthogonal_tensor(
         In any order. ``(n, n, n)`` gives the multiplication table of the complex numbers, quaternions or
         octonions for n = 2, 4 and 8.
     field : {"real", "complex"}, default="real"
-        Orthogonal or unitary.
+        "real" is for an orthogonal tensor, and "complex" for a unitary one.
     rotate : bool, default=False
-        Turn each mode by a random orthogonal or unitary matrix. Otherwise the entries are 0, 1 and -1.
+        Multiply each mode by a random orthogonal or unitary matrix. Otherwise the entries are 0, 1 and -1.
     random_state : int or numpy.random.Generator, optional
         Fixes the rotations.
 
@@ -316,6 +347,11 @@ def orthogonal_tensor(
     ------
     ValueError
         If no such tensor exists or none is known, with the reason that :func:`admissible` gives.
+
+    See Also
+    --------
+    admissible : Says whether one exists, without building it.
+    is_orthogonal : Tests a tensor.
 
     Examples
     --------

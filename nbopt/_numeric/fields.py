@@ -1,6 +1,6 @@
 """Input that may be real or complex."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -8,11 +8,15 @@ from nbopt._core import checks
 from nbopt._core.memory import require_memory
 from nbopt._types import Array
 
+Field: TypeAlias = Literal["real", "complex"]
 FIELDS = ("real", "complex")
 
 
 def field_array(value: Any, name: str, field: str | None) -> Array:
-    """Return a finite, C-ordered, read-only float64 or complex128 array. No field follows the dtype."""
+    """Return a finite, C-ordered, read-only float64 or complex128 array.
+
+    If `field` is None, the array is complex only if its dtype is.
+    """
     array = checks.numeric_array(value, name)
     widest = field_of(array, name, None if field == "real" else field)
     dtype = np.dtype(np.complex128 if widest == "complex" else np.float64)
@@ -27,7 +31,7 @@ def field_array(value: Any, name: str, field: str | None) -> Array:
 
 
 def field_of(array: Any, name: str, field: str | None) -> str:
-    """Judge an array, on any device, by its size and dtype alone."""
+    """Return the field for an array on any device, after checking its size and dtype but not its entries."""
     if field is not None:
         checks.option(field, "field", FIELDS)
     if array.size == 0:
@@ -54,9 +58,9 @@ def scale_rows(rows: Array) -> tuple[Array, Array]:
 
 
 def rounding_tolerance(tol: Any, value: Any, name: str) -> float:
-    """Check `tol`. By default it is well above the rounding in the floats that the user holds."""
+    """Check `tol`. The default is well above the rounding error of the input's dtype."""
     if tol is not None:
         return checks.number(tol, "tol", at_least=0, at_most=0.1)
     dtype = checks.numeric_array(value, name).dtype
-    # Not wider for float16, where it would hide real structure.
+    # float16 gets float32's tolerance, since one above its own rounding error would hide real structure.
     return 1e-5 if dtype.kind in "fc" and np.finfo(dtype).bits < 64 else 1e-10

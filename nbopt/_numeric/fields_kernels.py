@@ -25,7 +25,7 @@ def _in_field(like: Any, value: Any) -> Any:
 
 
 @jit.inline
-def square(value: Any) -> float:
+def abs_squared(value: Any) -> float:
     """The squared modulus."""
     return value.real * value.real + value.imag * value.imag
 
@@ -35,7 +35,7 @@ def normalise(vector: Array) -> float:
     """Scale to unit length, unless the vector is zero, and return the length that it had."""
     total = 0.0
     for j in range(len(vector)):
-        total += square(vector[j])
+        total += abs_squared(vector[j])
     if total > 0:
         scale = 1 / math.sqrt(total)
         for j in range(len(vector)):
@@ -44,7 +44,7 @@ def normalise(vector: Array) -> float:
 
 
 @jit.helper
-def draw_unit(stream: Array, out: Array) -> None:
+def random_unit_vector(stream: Array, out: Array) -> None:
     """Draw uniformly from the unit sphere of the field of `out`."""
     for j in range(len(out)):
         radius, angle = math.sqrt(-math.log(1 - uniform(stream))), 2 * math.pi * uniform(stream)

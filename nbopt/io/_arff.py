@@ -1,6 +1,7 @@
 """Multi-label tables in ARFF, as Mulan and MEKA write them."""
 
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -61,13 +62,18 @@ class MultiLabelData(Result):
         return xarray.Dataset(variables, coords, {"categories": self.categories})
 
 
-def read_arff(path: str | os.PathLike[str], *, labels: Any = None, encoding: str = "utf-8") -> MultiLabelData:
+def read_arff(
+    path: str | os.PathLike[str],
+    *,
+    labels: str | os.PathLike[str] | int | Iterable[str | int] | None = None,
+    encoding: str = "utf-8",
+) -> MultiLabelData:
     r"""Read a multi-label ARFF file of Mulan or MEKA, dense or sparse. Time is linear in the file.
 
     Parameters
     ----------
     path : str or path-like
-        It is decompressed if it ends in ``.gz`` or ``.bz2``.
+        The file to read. It is decompressed if its name ends in ``.gz`` or ``.bz2``.
     labels : path-like, int or sequence, optional
         Which attributes are the labels.
 
@@ -79,7 +85,7 @@ def read_arff(path: str | os.PathLike[str], *, labels: Any = None, encoding: str
           that it takes MEKA's ``-C`` count from the relation's name, unless the name shows that columns were
           moved since.
     encoding : str, default="utf-8"
-        A byte order mark is dropped, and any line ending will do.
+        The file's text encoding. A byte order mark is dropped, and any line ending is accepted.
 
     Returns
     -------
@@ -89,8 +95,13 @@ def read_arff(path: str | os.PathLike[str], *, labels: Any = None, encoding: str
     Raises
     ------
     ValueError
-        If the file is malformed, or the labels cannot be told. The message names the file, and the line
+        If the file is malformed, or it is ambiguous which attributes are the labels. The message names the
+        file, and the line
         where there is one.
+
+    See Also
+    --------
+    nbopt.csdpp.OnlineBinaryRelevance, nbopt.fmeasure.FMeasureClassifier : Learn from ``X`` and ``Y``.
 
     Examples
     --------

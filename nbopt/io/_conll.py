@@ -14,7 +14,8 @@ Columns = tuple[str, ...]
 def read_conll(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> list[list[Columns]]:
     r"""Read a file with one position a line, its columns side by side, and blank lines between sequences.
 
-    Columns are parted by tabs or spaces. If tabs alone part every line evenly, a column may hold spaces.
+    Columns are separated by tabs or spaces. If tabs alone give every line the same number of columns, a
+    column may hold spaces.
     Document markers such as ``-DOCSTART-`` end a sequence and are dropped. A line that starts with ``#`` is a
     comment if it comes before its sequence's first position and does not have the file's columns; otherwise
     ``#`` is a token like any other. Time and memory are linear in the file.
@@ -22,9 +23,9 @@ def read_conll(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> list
     Parameters
     ----------
     path : str or path-like
-        It is decompressed if it ends in ``.gz`` or ``.bz2``.
+        The file to read. It is decompressed if its name ends in ``.gz`` or ``.bz2``.
     encoding : str, default="utf-8"
-        A byte order mark is dropped, and any line ending will do.
+        The file's text encoding. A byte order mark is dropped, and any line ending is accepted.
 
     Returns
     -------
@@ -36,6 +37,10 @@ def read_conll(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> list
     ValueError
         If a line has another number of columns than the rest, or is not in this encoding. The message names
         the file and the line. A CSV export is refused too.
+
+    See Also
+    --------
+    nbopt.hocrf.CRF : Learns to label the sequences.
 
     Examples
     --------

@@ -8,7 +8,7 @@ import numpy as np
 from nbopt._compiler.blas import add_combination
 from nbopt._compiler.intrinsics import as_read_only, stay_rolled, variable
 from nbopt._compiler.jit import jit
-from nbopt._impl.invariance.simplex_kernels import PAUSED, STATUS, Program, Progress, advance
+from nbopt._impl.invariance.simplex_kernels import PAUSED, STATUS, BoxProgram, SimplexState, dual_simplex
 from nbopt._types import BAD_INPUT, Array, Floats
 
 __all__ = ["largest_box"]
@@ -26,17 +26,18 @@ class Box(NamedTuple):
 def largest_box(A: Array, b: Array, upper: Array) -> Box:
     """Maximise ``sum(x)`` with ``A @ x <= b`` and ``0 <= x <= upper``, by a dual simplex method.
 
-    It is :func:`nbopt.invariance.largest_box`, and is fastest when few rows bind. It copies `A` unless
+    This is the linear program of Hara, Ikeno, Soma and Maehara (2018), for any `A`. The solver, with bound
+    flipping and row generation, is nbopt's own, and is fastest when few rows bind. It copies `A` unless
     that is C-ordered float64.
 
     Parameters
     ----------
     A : ndarray of shape (m, n)
-        Real, of any sign.
+        The constraints' coefficients, a row for each constraint. They may have any sign.
     b : ndarray of shape (m,)
-        The rows' limits.
+        The constraints' right-hand sides.
     upper : ndarray of shape (n,)
-        Finite, and not negative.
+        The variables' upper bounds, which must be finite and not negative.
 
     Returns
     -------
@@ -52,15 +53,19 @@ def largest_box(A: Array, b: Array, upper: Array) -> Box:
         0 when done, 1 at the limit of iterations, -1 if the shapes do not match or a bound is negative, -2
         if an entry is not finite, and -3 if the program is infeasible.
 
+    See Also
+    --------
+    nbopt.invariance.largest_box : The Python function, which also gives the duality gap.
+
     Examples
     --------
     >>> import numba
     >>> import numpy as np
     >>> from nbopt.kernels.invariance import largest_box
     >>> @numba.njit()
-    ... def room(A, b):
+    ... def box_size(A, b):
     ...     return largest_box(A, b, np.ones(A.shape[1])).value
-    >>> room(np.array([[1.0, 2, 4]]), np.array([2.0]))
+    >>> box_size(np.array([[1.0, 2, 4]]), np.array([2.0]))
     1.5
     """
     m, n = A.shape
@@ -77,10 +82,10 @@ def largest_box(A: Array, b: Array, upper: Array) -> Box:
             return Box(x[0], math.nan, prices, y[0], BAD_INPUT)
         bounds[0, j], cost[0, j] = upper[j], 1.0
     stack = np.ascontiguousarray(np.asarray(A, np.float64)).reshape(1, m, n)
-    program = Program(as_read_only(stack), as_read_only(limits), as_read_only(bounds), as_read_only(cost))
-    counters, members = np.zeros((1, 3), np.int64), np.empty((1, 2, min(m, n) + 1), np.int64)
+    program = BoxProgram(as_read_only(stack), as_read_only(limits), as_read_only(bounds), as_read_only(cost))
+    counters, basis_indices = np.zeros((1, 3), np.int64), np.empty((1, 2, min(m, n) + 1), np.int64)
     counters[0, STATUS] = PAUSED
-    advance(variable(0), program, Progress(x, y, members, counters), math.inf)
+    dual_simplex(variable(0), program, SimplexState(x, y, basis_indices, counters), math.inf)
     add_combination(y[0], stack[0], prices)
     value = 0.0 if counters[0, STATUS] >= 0 else math.nan
     for j in range(n):

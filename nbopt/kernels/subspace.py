@@ -10,15 +10,15 @@ from nbopt._compiler.blas import PLAIN, product
 from nbopt._compiler.jit import jit
 from nbopt._compiler.lapack import THIN, svd
 from nbopt._impl.subspace.step_kernels import (
-    MOST_REWEIGHTINGS,
+    MAX_IRLS_STEPS,
     element,
-    enclosed,
-    measured_rank,
+    enclosed_subspace,
+    irls,
+    numerical_rank,
     polish,
-    reweight,
-    tail_beyond,
+    tail_norm,
 )
-from nbopt._numeric.fields_kernels import draw_unit, normalise, scaled_copy
+from nbopt._numeric.fields_kernels import normalise, random_unit_vector, scaled_copy
 from nbopt._numeric.random_streams import new_stream
 from nbopt._types import BAD_INPUT, DONE, NOT_FINITE, Array
 
@@ -38,14 +38,17 @@ class Element(NamedTuple):
 def lowest_rank(matrices: Array, seed: int) -> Element:
     """Search the span of some matrices for a nonzero element of low rank.
 
-    From each of up to ``8 + 4 d`` random starts it runs the reweighted search, and then searches again
+    It minimises the rank of ``sum(c[k] * matrices[k])`` over the nonzero combinations, which is the greedy
+    step of Nakatsukasa, Soma and Uschmajew (2017). From each of up to ``8 + 4 d`` random starts it runs
+    nbopt's iteratively reweighted least squares on the sum of the log singular values, and then searches
+    again
     among the elements that share the result's column and row spaces. The problem is NP-hard, so a lower
     rank may exist. A start takes some tens of SVDs, and the search ends at once on reaching rank one.
 
     Parameters
     ----------
     matrices : ndarray of shape (d, m, n)
-        Real or complex, with any stride. They may be dependent.
+        The d matrices that span the space, real or complex, with any stride. They may be dependent.
     seed : int
         Fixes the starts.
 
@@ -59,6 +62,10 @@ def lowest_rank(matrices: Array, seed: int) -> Element:
         Its distance from the nearest matrix of that rank.
     status : int
         0 when done, -1 if the matrices are empty or all zero, -2 if an entry is not finite.
+
+    See Also
+    --------
+    nbopt.subspace.low_rank_basis : Finds a whole basis, in Python.
 
     Examples
     --------
@@ -84,25 +91,25 @@ def lowest_rank(matrices: Array, seed: int) -> Element:
             stack[k, j] = rows[j]
     if total == 0:
         return Element(best, 0, math.nan, BAD_INPUT)
-    _, weights, frame = svd(stack, THIN)
-    d = measured_rank(weights, _TOL)
+    _, weights, orthonormal = svd(stack, THIN)
+    d = numerical_rank(weights, _TOL)
     tol = max(_TOL, 1e-14 / weights[d - 1])  # nearly dependent matrices magnify their rounding errors
-    stream, least, residual = new_stream(numba.int64(seed), numba.int64(0)), min(m, n) + 1, 0.0
+    stream, best_rank, residual = new_stream(numba.int64(seed), numba.int64(0)), min(m, n) + 1, 0.0
     for _ in range(8 + 4 * d):
-        Q = frame[:d].reshape(d, m, n)
-        while least > 1:
+        Q = orthonormal[:d].reshape(d, m, n)
+        while best_rank > 1:
             z = np.empty(len(Q), Q.dtype)
-            draw_unit(stream, z)
-            c, generic_rank = z.copy(), measured_rank(svd(element(Q, z), THIN)[1], tol)
-            reweight(Q, z, c, 0.0, numba.int64(MOST_REWEIGHTINGS), generic_rank, tol)
+            random_unit_vector(stream, z)
+            c, generic_rank = z.copy(), numerical_rank(svd(element(Q, z), THIN)[1], tol)
+            irls(Q, z, c, 0.0, numba.int64(MAX_IRLS_STEPS), generic_rank, tol)
             rank = polish(Q, c, tol)
-            if rank < least:
-                best, least = element(Q, c), rank
-                residual = tail_beyond(svd(best, THIN)[1], rank)
-            inside = enclosed(Q, c, rank, tol)
-            if not 1 < len(inside) < len(Q):
+            if rank < best_rank:
+                best, best_rank = element(Q, c), rank
+                residual = tail_norm(svd(best, THIN)[1], rank)
+            subspace = enclosed_subspace(Q, c, rank, tol)
+            if not 1 < len(subspace) < len(Q):
                 break
-            smaller = np.empty((len(inside), m * n), Q.dtype)
-            product(inside, PLAIN, Q.reshape(len(Q), m * n), PLAIN, smaller)
-            Q = smaller.reshape(len(inside), m, n)
-    return Element(best, least, residual, DONE)
+            smaller = np.empty((len(subspace), m * n), Q.dtype)
+            product(subspace, PLAIN, Q.reshape(len(Q), m * n), PLAIN, smaller)
+            Q = smaller.reshape(len(subspace), m, n)
+    return Element(best, best_rank, residual, DONE)

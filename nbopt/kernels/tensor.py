@@ -16,7 +16,7 @@ from nbopt._types import AT_LIMIT, BAD_INPUT, DONE, NOT_FINITE, Array, Floats, I
 __all__ = ["spectral_norm"]
 
 _TOL = 1e-13
-_MOST_SWEEPS = 10_000
+_MAX_SWEEPS = 10_000
 
 
 class RankOne(NamedTuple):
@@ -27,17 +27,20 @@ class RankOne(NamedTuple):
 
 @jit
 def spectral_norm(X: Array, n_starts: int, seed: int) -> RankOne:
-    """Find the best rank-one approximation of a tensor, by power sweeps with halving.
+    """Find the best rank-one approximation of a tensor, by the higher-order power method from many starts.
 
-    The value is attained, so it never exceeds the spectral norm, and it equals the norm for vectors and
-    matrices. A sweep takes about ``3 * X.size`` operations for each start. `X` is copied once.
+    It maximises ``|<X, outer(u_1, ..., u_d)>|`` over unit vectors, with the iteration of De Lathauwer, De
+    Moor and Vandewalle (2000). The worse half of the starts is dropped every few sweeps. The value is
+    attained, so it never exceeds the spectral norm, and it equals the norm for vectors and matrices. A sweep
+    takes about ``3 * X.size`` operations for each start. `X` is copied once.
 
     Parameters
     ----------
     X : ndarray
-        Of any order and stride. The field follows its dtype.
+        The tensor, of any order and stride. The vectors are complex if it is.
     n_starts : int
-        At least 1. The default of :func:`nbopt.tensor.spectral_norm` is 256.
+        The number of starting points, at least 1. More make a poor local maximum less likely. The default of
+        :func:`nbopt.tensor.spectral_norm` is 256.
     seed : int
         Fixes the random starts.
 
@@ -51,6 +54,10 @@ def spectral_norm(X: Array, n_starts: int, seed: int) -> RankOne:
     status : int
         0 when converged, 1 after 10,000 sweeps, -1 for an empty tensor or no starts, -2 if an entry or
         the value is not finite.
+
+    See Also
+    --------
+    nbopt.tensor.spectral_norm : The Python function, which also gives an upper bound.
 
     Examples
     --------
@@ -76,7 +83,9 @@ def spectral_norm(X: Array, n_starts: int, seed: int) -> RankOne:
     if math.isnan(scale):
         return RankOne(math.nan, vectors, NOT_FINITE)
     if order > 2:
-        value, found, converged = _halve(x, shape[:order], numba.int64(n_starts), numba.int64(seed))
+        value, found, converged = _successive_halving(
+            x, shape[:order], numba.int64(n_starts), numba.int64(seed)
+        )
     else:
         m = shape[0] if order else 1
         u, sigma, vh = svd(x.reshape(m, len(x) // m), THIN)
@@ -98,23 +107,36 @@ def spectral_norm(X: Array, n_starts: int, seed: int) -> RankOne:
 
 
 @jit.helper
-def _halve(x: Array, shape: Indices, n_starts: int, seed: int) -> tuple[float, Array, bool]:
+def _successive_halving(x: Array, shape: Indices, n_starts: int, seed: int) -> tuple[float, Array, bool]:
     layout, tensors, block, n_blocks = lay_out(shape), x.reshape(1, len(x)), numba.int64(0), numba.int64(1)
-    length, singles = layout.vectors[-1], np.empty((0, 0), np.float32)
-    drawn, vectors = np.empty((n_starts, length), x.dtype), np.empty((1, n_starts, length), x.dtype)
-    random_starts(shape, seed, drawn)
-    starts_block(block, n_blocks, tensors, shape, drawn, vectors)
+    length, tensors32 = layout.vectors[-1], np.empty((0, 0), np.float32)
+    random_vectors, vectors = np.empty((n_starts, length), x.dtype), np.empty((1, n_starts, length), x.dtype)
+    random_starts(shape, seed, random_vectors)
+    starts_block(block, n_blocks, tensors, shape, random_vectors, vectors)
     while True:
         final = n_starts <= N_FINALISTS
         values, converged = np.zeros((1, n_starts)), np.zeros((1, n_starts), np.bool_)
-        n_sweeps, asvd = _MOST_SWEEPS if final else ROUND_SWEEPS, numba.boolean(False)
+        n_iter = np.zeros((1, n_starts), np.int64)
+        n_sweeps, asvd = _MAX_SWEEPS if final else ROUND_SWEEPS, numba.boolean(False)
         sweep_block(
-            block, n_blocks, tensors, singles, layout, asvd, n_sweeps, _TOL, final, vectors, values, converged
+            block,
+            n_blocks,
+            tensors,
+            tensors32,
+            layout,
+            asvd,
+            n_sweeps,
+            _TOL,
+            final,
+            vectors,
+            values,
+            converged,
+            n_iter,
         )
         n_starts = 1 if final else max(n_starts // 2, N_FINALISTS)
         kept = np.empty((1, n_starts, length), x.dtype)
         for place in range(n_starts):
-            best = _largest(values[0])
+            best = _argmax(values[0])
             if final:
                 return values[0, best], vectors[0, best], converged[0, best]
             values[0, best] = -1
@@ -124,7 +146,7 @@ def _halve(x: Array, shape: Indices, n_starts: int, seed: int) -> tuple[float, A
 
 
 @jit.inline
-def _largest(values: Floats) -> int:
+def _argmax(values: Floats) -> int:
     best = 0
     for j in range(len(values)):
         if values[j] > values[best]:

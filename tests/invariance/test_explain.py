@@ -367,3 +367,11 @@ def test_tables_with_labels():
 def test_an_input_in_other_units_than_its_range_is_noticed():
     with pytest.warns(UserWarning, match="outside data_range"):
         explain(lambda x: (x.sum() - 1, np.ones(2)), [200, 90], data_range=(0, 1))
+
+
+def test_n_iter_counts_each_inputs_simplex_iterations():
+    weights = np.array([4.0, -0.5, 0.0])
+    found = explain(
+        lambda x: (weights @ x, weights), [[0.5, 1, 7], [9, 1, 7]], delta=1.0, n_noisy=0, penalty=None
+    )
+    assert (found.n_iter.tolist(), found.binding.tolist()) == ([1, 0], [True, False])

@@ -122,3 +122,28 @@ def test_the_default_tolerance_follows_the_dtype():
     assert separate(mixtures, random_state=0).ranks.tolist() == [1, 2, 3]
     assert compress(mixtures, 3, random_state=0).n_stored == 273
     assert low_rank_basis(mixtures, tol=1e-10, patience=1, random_state=0).ranks.sum() > 6
+
+
+def test_published_is_the_greedy_algorithm():
+    mixtures, _ = plain.planted((1, 2, 3), (12, 12))
+    published, greedy = (low_rank_basis(mixtures, method=m, random_state=0) for m in ("published", "greedy"))
+    assert np.array_equal(published.basis, greedy.basis)
+    assert published.converged
+    assert published.n_iter == greedy.n_iter > 3 * 50  # each rank estimate must be stable for 50 steps
+
+
+def test_results_say_how_the_iteration_ended(monkeypatch):
+    mixtures, _ = plain.planted((1, 2, 3), (12, 12))
+    for direct in (low_rank_basis(mixtures), separate(mixtures), compress(mixtures, 3)):
+        assert (direct.converged, direct.n_iter, int(direct.to_xarray().n_iter)) == (True, 0, 0)
+    without_progress = low_rank_basis([np.eye(2), [[0, 1], [-1, 0]]], patience=3, random_state=0)
+    assert (without_progress.converged, without_progress.n_iter) == (True, 3)
+    noisy = mixtures + 1e-3 * np.random.default_rng(0).standard_normal(mixtures.shape)
+    settled = low_rank_basis(noisy, ranks=(1, 2, 3), random_state=0)
+    assert settled.converged
+    assert 1 < settled.n_iter < 25
+    monkeypatch.setattr("nbopt._impl.subspace.noisy.MAX_PASSES", 1)
+    monkeypatch.setattr("nbopt._impl.subspace.published.MAX_STEPS", 4)
+    for options, n_iter in [({"ranks": (1, 2, 3)}, 1), ({"method": "published"}, 3 * 8)]:
+        cut_short = low_rank_basis(noisy, random_state=0, **options)
+        assert (cut_short.converged, cut_short.n_iter) == (False, n_iter)

@@ -112,3 +112,27 @@ def test_the_serology_tensor():
     found = spectral_norm(load_covid19_serology().tensor, random_state=0)
     assert found.value == pytest.approx(218.219994, abs=1e-6)
     assert found.value <= found.upper_bound <= 221.014
+
+
+def test_published_is_the_higher_order_power_method():
+    X = np.random.default_rng(0).standard_normal((3, 4, 5))
+    published, power, asvd = (
+        spectral_norm(X, method=method, n_starts=1, n_sweeps=1).value
+        for method in ("published", "hopm", "asvd")
+    )
+    assert published == power != asvd
+
+
+@pytest.mark.parametrize("method", ["hopm", "asvd"])
+def test_n_iter_counts_the_sweeps_of_the_best_start(method):
+    X = np.random.default_rng(0).standard_normal((3, 4, 5))
+    found = spectral_norm(X, method=method, n_starts=1)
+    again, shorter = (
+        spectral_norm(X, method=method, n_starts=1, n_sweeps=found.n_iter - fewer) for fewer in (0, 1)
+    )
+    assert (again.value, again.n_iter, again.converged) == (found.value, found.n_iter, True)
+    assert not shorter.converged
+    # Two rounds of halving, and then the two sweeps that show a rank-one tensor to have converged.
+    batch = spectral_norm(np.ones((2, 3, 3, 3)), method=method, n_starts=32, batch_ndim=1)
+    assert_array_equal(batch.n_iter, [2 * (6 if method == "hopm" else 3) + 2] * 2)
+    assert spectral_norm(X[0]).n_iter == 0

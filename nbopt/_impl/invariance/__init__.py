@@ -1,1 +1,9 @@
-"""The drivers of nbopt.invariance."""
+"""The drivers of :mod:`nbopt.invariance`.
+
+- `models` is the interface to a classifier. `estimators` adapts scikit-learn's, and `pytorch` a PyTorch
+  module.
+- `inputs` checks the inputs, and `limits` reads the bounds on the perturbation and the groups of features.
+- `boxes` and `boxes_kernels` linearise the model, and turn the linear programs' solutions into scores.
+- `programs` drives the dual simplex method of `simplex_kernels` and `simplex_basis`.
+- `masking` evaluates scores by masking features.
+"""

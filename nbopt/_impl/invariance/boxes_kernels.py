@@ -5,34 +5,40 @@ from nbopt._types import Floats, Indices
 
 
 @jit
-def write_rows(
+def write_constraints(
     margins: Floats,
     gradients: Floats,
     inputs: Floats,
     offsets: Floats,
-    reaches: Floats,
+    feature_steps: Floats,
     groups: Indices,
     rounding: float,
     rows: Indices,
     A: Floats,
     b: Floats,
 ) -> None:
-    """Write each input's rows for one rival class at some noisy copies.
+    """Write each input's constraints for one rival class at some noisy copies.
 
-    `margins` is inputs by copies. `reaches` says how far each feature moves, down and up, for a unit of its
-    group's column. The right sides give up what the model's rounding could cost, so that the corners keep
-    the class.
+    With the margin z and its gradient h at the copy ``x + n``, the constraint of Hara, Ikeno, Soma and
+    Maehara (2018) is ``max(h, 0) @ down + max(-h, 0) @ up <= z - h @ n``, with the coefficients summed over
+    each group.
+
+    `margins` is inputs by copies. `feature_steps` says how far each feature moves, down and up, for a unit of
+    its group's variable. The right-hand side is reduced by a bound on the model's rounding error, so that the
+    box's corners keep the class in floating point too.
     """
     n_groups, d = A.shape[2] // 2, inputs.shape[1]
     for t in range(len(inputs)):
         for copy in range(len(rows)):
             gradient, row = gradients[t, copy], A[t, rows[copy]]
-            side, size = margins[t, copy], 0.0
+            rhs, magnitude = margins[t, copy], 0.0
             for j in range(d):
-                side -= gradient[j] * offsets[t, copy, j]
-                size += abs(gradient[j]) * (abs(inputs[t, j]) + reaches[t, 0, j] + reaches[t, 1, j])
+                rhs -= gradient[j] * offsets[t, copy, j]
+                magnitude += abs(gradient[j]) * (
+                    abs(inputs[t, j]) + feature_steps[t, 0, j] + feature_steps[t, 1, j]
+                )
             for j in range(d):
-                row[groups[j]] += max(gradient[j], 0.0) * reaches[t, 0, j]
-                row[n_groups + groups[j]] += max(-gradient[j], 0.0) * reaches[t, 1, j]
-            allowance = (1e-9 + rounding) * abs(side) + rounding * size
-            b[t, rows[copy]] = max(side - allowance, 0.0) if side >= -allowance else side
+                row[groups[j]] += max(gradient[j], 0.0) * feature_steps[t, 0, j]
+                row[n_groups + groups[j]] += max(-gradient[j], 0.0) * feature_steps[t, 1, j]
+            rounding_margin = (1e-9 + rounding) * abs(rhs) + rounding * magnitude
+            b[t, rows[copy]] = max(rhs - rounding_margin, 0.0) if rhs >= -rounding_margin else rhs

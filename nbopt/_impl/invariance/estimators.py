@@ -19,12 +19,12 @@ from nbopt._core.threads import use_threads
 from nbopt._impl.invariance.models import (
     BATCH_ENTRIES,
     Margins,
-    Model,
+    ModelAdapter,
+    as_two_class,
     checked_scores,
-    gaps,
+    class_margins,
     in_batches,
     margins_by_point,
-    two_sided,
 )
 from nbopt._types import Array, Floats, Indices
 
@@ -46,8 +46,8 @@ _AFFINE = {
     "TruncatedSVD",
     "VarianceThreshold",
 }
-# Classes, or their bases, whose output moves in jumps.
-_STEPWISE = {
+# Classes, or their bases, whose output is piecewise constant, with the reason for the error message.
+_PIECEWISE_CONSTANT = {
     "BaseDecisionTree": "a tree",
     "BaseForest": "made of trees",
     "BaseGradientBoosting": "made of trees",
@@ -85,10 +85,10 @@ class Network(NamedTuple):
             with use_threads(1):
                 for weight, slope in zip(self.weights[-2::-1], slopes[::-1], strict=True):
                     gradient = (gradient * slope) @ weight.T
-            yield gaps(scores, labels, rival), gradient
+            yield class_margins(scores, labels, rival), gradient
 
 
-class Estimator(Model):
+class SklearnAdapter(ModelAdapter):
     def __init__(self, model: Any, columns: Any) -> None:
         if not is_classifier(model):
             raise TypeError(f"model must be a classifier; got {type(model).__name__}")
@@ -96,7 +96,7 @@ class Estimator(Model):
         self.model, self.names = model, getattr(model, "feature_names_in_", None)
         if self.names is not None and columns is not None and list(columns) != list(self.names):
             raise ValueError("The columns must be those that model was fitted on, in the same order")
-        *self.front, self.head = _steps(model)
+        *self.transformers, self.classifier = _steps(model)
         self.network: Network | None = None
         self.is_folded = False
 
@@ -104,7 +104,7 @@ class Estimator(Model):
         n_features = getattr(self.model, "n_features_in_", x.shape[-1])
         return x.size == n_features != math.prod(x.shape[1:])
 
-    def admit(self, inputs: Floats, name: str) -> None:
+    def check_inputs(self, inputs: Floats, name: str) -> None:
         if inputs.shape[1] != getattr(self.model, "n_features_in_", inputs.shape[1]):
             raise ValueError(
                 f"model takes {self.model.n_features_in_} features, but an input in {name} has shape "
@@ -120,17 +120,17 @@ class Estimator(Model):
         if predicted.ndim != 1:
             raise TypeError("model predicts several labels for an input; explain needs one class")
         self.classes, self.network = np.asarray(self.model.classes_), self._network()
-        if self.network is not None and all(map(_is_affine, self.front)):
+        if self.network is not None and all(map(_is_affine, self.transformers)):
             self._fold(self.network, inputs[0])
         scores = in_batches(self.scores, inputs)
-        own = (
+        predicted_scores = (
             (scores * (predicted[:, None] == self.classes)).sum(axis=1)
             if scores.shape[1] == len(self.classes)
             else -np.inf
         )
-        if np.any(own < scores.max(axis=1) - 1e-5 * (1 + np.abs(scores).max(axis=1))):
+        if np.any(predicted_scores < scores.max(axis=1) - 1e-5 * (1 + np.abs(scores).max(axis=1))):
             raise ValueError(
-                "model does not predict the class with the largest score, so its margins say nothing. "
+                "model does not predict the class with the largest score, so its scores cannot explain it. "
                 "Pass a function that gives (scores, Jacobian)"
             )
 
@@ -140,12 +140,12 @@ class Estimator(Model):
             with use_threads(1):
                 return checked_scores(self.network.layers(features)[-1], len(points))
         for name in ("decision_function", "predict_joint_log_proba"):
-            if hasattr(self.head, name):
-                return checked_scores(getattr(self.head, name)(self._transformed(points)), len(points))
-        if not hasattr(self.head, "predict_proba"):
-            raise TypeError(f"{type(self.head).__name__} has no scores to differentiate, only classes")
-        chances = checked_scores(self.head.predict_proba(self._transformed(points)), len(points))
-        return np.log(np.maximum(chances, 1e-300))
+            if hasattr(self.classifier, name):
+                return checked_scores(getattr(self.classifier, name)(self._transformed(points)), len(points))
+        if not hasattr(self.classifier, "predict_proba"):
+            raise TypeError(f"{type(self.classifier).__name__} has no scores to differentiate, only classes")
+        probabilities = checked_scores(self.classifier.predict_proba(self._transformed(points)), len(points))
+        return np.log(np.maximum(probabilities, 1e-300))
 
     def margins(self, points: Floats, labels: Indices, rivals: Indices, steps: Floats) -> Margins:
         if self.network is not None and self.is_folded:
@@ -153,7 +153,7 @@ class Estimator(Model):
         scores = self.scores(points)
 
         def linearise(point: int) -> tuple[Floats, Floats]:
-            return scores[point], _differences(self.scores, points[point], steps[point]).T
+            return scores[point], _central_differences(self.scores, points[point], steps[point]).T
 
         return margins_by_point(linearise, labels, rivals)
 
@@ -166,7 +166,7 @@ class Estimator(Model):
 
     def _transformed(self, points: Floats) -> Any:
         table = self._table(points)
-        for step in self.front:
+        for step in self.transformers:
             table = step.transform(table)
         return table
 
@@ -174,24 +174,30 @@ class Estimator(Model):
         return _dense(self._transformed(points))
 
     def _network(self) -> Network | None:
-        head = self.head
-        if any(base.__name__ == "MLPClassifier" for base in type(head).__mro__):
-            weights, biases, activation = head.coefs_, head.intercepts_, head.activation
-        elif all(hasattr(head, name) for name in ("coef_", "intercept_", "decision_function")):
-            weights, activation = [np.atleast_2d(_dense(head.coef_)).T], "identity"
-            biases = [np.broadcast_to(np.ravel(head.intercept_), weights[0].shape[1:])]
+        classifier = self.classifier
+        if any(base.__name__ == "MLPClassifier" for base in type(classifier).__mro__):
+            weights, biases, activation = classifier.coefs_, classifier.intercepts_, classifier.activation
+        elif all(hasattr(classifier, name) for name in ("coef_", "intercept_", "decision_function")):
+            weights, activation = [np.atleast_2d(_dense(classifier.coef_)).T], "identity"
+            biases = [np.broadcast_to(np.ravel(classifier.intercept_), weights[0].shape[1:])]
         else:
             return None
         weights, biases = list(map(_dense, weights)), list(map(_dense, biases))
-        weights[-1], biases[-1] = two_sided(weights[-1]), two_sided(biases[-1][None])[0]
+        weights[-1], biases[-1] = as_two_class(weights[-1]), as_two_class(biases[-1][None])[0]
         return Network(weights, biases, activation)
 
     def _fold(self, network: Network, origin: Floats) -> None:
-        """Read the affine steps' matrix from long moves, which lose no digits."""
+        """Fold the affine transformers into the first layer.
+
+        Their matrix is found by finite differences. Those are exact for an affine map at any step, so a huge
+        step is used to avoid cancellation.
+        """
         self.is_folded, self.is_linear = True, len(network.weights) == 1
-        if self.front:
+        if self.transformers:
             first, steps = network.weights[0], np.full(len(origin), 2.0**30 * (np.abs(origin).max() or 1))
-            network.weights[0] = _differences(lambda points: self._features(points) @ first, origin, steps)
+            network.weights[0] = _central_differences(
+                lambda points: self._features(points) @ first, origin, steps
+            )
             network.biases[0] = (
                 network.biases[0] + self._features(origin[None])[0] @ first - origin @ network.weights[0]
             )
@@ -201,7 +207,7 @@ def _dense(values: Any) -> Floats:
     return np.asarray(values.toarray() if sparse.issparse(values) else values, np.float64)
 
 
-def _differences(function: Callable[[Floats], Floats], point: Floats, steps: Floats) -> Floats:
+def _central_differences(function: Callable[[Floats], Floats], point: Floats, steps: Floats) -> Floats:
     """The transposed Jacobian, by central differences."""
     size, slopes = max(8 * BATCH_ENTRIES // len(point), 1), []
     for start in range(0, len(point), size):
@@ -230,22 +236,22 @@ def _is_affine(step: Any) -> bool:
     )
 
 
-def _parts(value: Any) -> Iterator[Any]:
+def _sub_estimators(value: Any) -> Iterator[Any]:
     """The estimators whose output reaches the scores. A selector's own model only picks columns."""
     if isinstance(value, list | tuple):
         for item in value:
-            yield from _parts(item)
+            yield from _sub_estimators(item)
     elif isinstance(value, BaseEstimator) and not hasattr(value, "get_support"):
         value = getattr(value, "best_estimator_", value)
         yield value
         for name in ("steps", "estimator", "estimator_", "estimators_", "final_estimator_", "transformers_"):
-            yield from _parts(vars(value).get(name))
+            yield from _sub_estimators(vars(value).get(name))
 
 
 def _require_smooth(model: Any) -> None:
-    for part in _parts(model):
+    for part in _sub_estimators(model):
         bases = [base.__name__ for base in type(part).__mro__]
-        for reason in (_STEPWISE[base] for base in bases if base in _STEPWISE):
+        for reason in (_PIECEWISE_CONSTANT[base] for base in bases if base in _PIECEWISE_CONSTANT):
             raise TypeError(
                 f"model has no useful gradient: {type(part).__name__} is {reason}, so its output is "
                 "piecewise constant. Explain a smooth model that is fitted to its predictions"

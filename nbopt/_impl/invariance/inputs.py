@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator
 from nbopt._core import checks
 from nbopt._core.foreign import is_from, is_pandas, is_xarray
 from nbopt._core.labels import Axis, label_like
-from nbopt._impl.invariance.estimators import Estimator
-from nbopt._impl.invariance.models import Function, Model, as_numpy
-from nbopt._impl.invariance.pytorch import Module
+from nbopt._impl.invariance.estimators import SklearnAdapter
+from nbopt._impl.invariance.models import FunctionAdapter, ModelAdapter, as_numpy
+from nbopt._impl.invariance.pytorch import TorchAdapter
 from nbopt._types import Array, Floats
 
 
@@ -49,11 +49,13 @@ class Inputs(NamedTuple):
     def per_feature(self, value: Any, name: str) -> Floats:
         """Rows like the inputs', from a number or from an array that broadcasts against them."""
         array = checks.real_array(self.aligned(value, name), name)
-        whole = (len(self.rows), *self.shape)
+        full_shape = (len(self.rows), *self.shape)
         if array.shape == (1, *self.shape) or array.ndim <= len(self.shape):
-            whole = (1, *self.shape)
+            full_shape = (1, *self.shape)
         try:
-            return np.broadcast_to(np.broadcast_to(array, whole).reshape(whole[0], -1), self.rows.shape)
+            return np.broadcast_to(
+                np.broadcast_to(array, full_shape).reshape(full_shape[0], -1), self.rows.shape
+            )
         except ValueError:
             raise ValueError(
                 f"{name} must broadcast to an input's shape {self.shape}; got {array.shape}"
@@ -77,32 +79,32 @@ def _shares_dimensions(value: Any, given: Any) -> bool:
 
 
 @contextmanager
-def opened(model: Any, x: Any, name: str, batch: bool | None) -> Iterator[tuple[Model, Inputs]]:
+def adapted(model: Any, x: Any, name: str, batch: bool | None) -> Iterator[tuple[ModelAdapter, Inputs]]:
     """Yield a model that is ready to be called, and its checked inputs."""
     array = checks.real_array(as_numpy(x), name)
     is_batch = batch is not None and checks.flag(batch, "batch")
     if array.ndim < 1 + is_batch:
         raise ValueError(f"{name} must have an axis of features; got shape {array.shape}")
-    found = _adapter(model, x)
-    with found.in_use():
+    adapter = _adapter(model, x)
+    with adapter.evaluation_mode():
         if batch is None:
-            is_batch = array.ndim > 1 and not found.is_one_input(array)
-        found.shape = array.shape[is_batch:]
+            is_batch = array.ndim > 1 and not adapter.is_one_input(array)
+        adapter.shape = array.shape[is_batch:]
         rows = array.reshape(len(array) if is_batch else 1, -1)
-        found.admit(rows, name)
-        yield found, Inputs(x, rows, found.shape, is_batch)
+        adapter.check_inputs(rows, name)
+        yield adapter, Inputs(x, rows, adapter.shape, is_batch)
 
 
-def _adapter(model: Any, x: Any) -> Model:
+def _adapter(model: Any, x: Any) -> ModelAdapter:
     if is_from(model, "torch.nn", "Module"):
-        return Module(model)
+        return TorchAdapter(model)
     if isinstance(model, BaseEstimator):
         columns = Axis.of(x, -1).index
-        return Estimator(
+        return SklearnAdapter(
             model, columns if columns is not None and columns.inferred_type == "string" else None
         )
     if callable(model) and not isinstance(model, type):
-        return Function(model)
+        return FunctionAdapter(model)
     raise TypeError(
         "model must be a fitted scikit-learn classifier, a PyTorch module, or a function that gives "
         f"(scores, Jacobian); got {type(model).__name__}"

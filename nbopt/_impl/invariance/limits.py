@@ -13,8 +13,8 @@ from nbopt._impl.invariance.inputs import Inputs
 from nbopt._types import Floats, Indices
 
 
-class Limits(NamedTuple):
-    """Each is a row for every input, or None."""
+class PerturbationBounds(NamedTuple):
+    """What limits the features' moves. Each array has a row for every input, or is None if not given."""
 
     delta: Floats | None
     low: Floats | None
@@ -23,7 +23,9 @@ class Limits(NamedTuple):
     span: float | None  # the data's range, where a preset states it
 
     @classmethod
-    def read(cls, inputs: Inputs, delta: Any, data_range: Any, baseline: Any, span: float | None) -> "Limits":
+    def read(
+        cls, inputs: Inputs, delta: Any, data_range: Any, baseline: Any, span: float | None
+    ) -> "PerturbationBounds":
         if delta is None and data_range is None and baseline is None:
             raise ValueError(
                 "Say how far the features may move: give delta, data_range or baseline, or a preset"
@@ -51,71 +53,71 @@ class Limits(NamedTuple):
             delta, low, high, None if baseline is None else inputs.per_feature(baseline, "baseline"), span
         )
 
-    def caps_and_units(self, x: Floats, rows: slice) -> tuple[Floats, Floats]:
+    def max_moves_and_ranges(self, x: Floats, rows: slice) -> tuple[Floats, Floats]:
         """Return the largest moves, as inputs by (down, up) by features, and the range of each feature."""
-        caps = np.full((len(x), 2, x.shape[1]), np.inf)
+        max_moves = np.full((len(x), 2, x.shape[1]), np.inf)
         if self.delta is not None:
-            caps = np.minimum(caps, self.delta[rows, None])
+            max_moves = np.minimum(max_moves, self.delta[rows, None])
         if self.baseline is not None:
-            caps = np.minimum(caps, (x - self.baseline[rows])[:, None] * [[1], [-1]])
+            max_moves = np.minimum(max_moves, (x - self.baseline[rows])[:, None] * [[1], [-1]])
         if self.low is not None and self.high is not None:
-            caps = np.minimum(caps, np.stack([x - self.low[rows], self.high[rows] - x], axis=1))
-            units = self.high[rows] - self.low[rows]
+            max_moves = np.minimum(max_moves, np.stack([x - self.low[rows], self.high[rows] - x], axis=1))
+            ranges = self.high[rows] - self.low[rows]
         else:
             widths = np.ones_like(x) if self.delta is None else self.delta[rows]
-            widest = np.maximum(caps, 0).sum(axis=1).max(axis=1)
+            widest = np.maximum(max_moves, 0).sum(axis=1).max(axis=1)
             spans = (
                 np.clip(np.ptp(x, axis=1), widest, 5 * widest)
                 if self.span is None
                 else np.full(len(x), self.span)
             )
-            units = widths * (np.where(spans > 0, spans, 1) / widths.max(axis=1))[:, None]
-        return np.maximum(caps, 0), np.where(units > 0, units, units.max(axis=1, keepdims=True))
+            ranges = widths * (np.where(spans > 0, spans, 1) / widths.max(axis=1))[:, None]
+        return np.maximum(max_moves, 0), np.where(ranges > 0, ranges, ranges.max(axis=1, keepdims=True))
 
 
-class Groups(NamedTuple):
+class FeatureGroups(NamedTuple):
     """A group number for each feature, and the axis over which an image's scores are averaged."""
 
-    numbers: Indices
-    means: Any  # features by groups
+    group_of: Indices
+    averaging: Any  # features by groups
     channel_axis: int | None
 
     @classmethod
-    def read(cls, inputs: Inputs, groups: Any, patch_size: Any, channel_axis: Any) -> "Groups":
+    def read(cls, inputs: Inputs, groups: Any, patch_size: Any, channel_axis: Any) -> "FeatureGroups":
         if channel_axis is not None:
             channel_axis = checks.integer(channel_axis, "channel_axis", at_least=-3, at_most=2) % 3
             if len(inputs.shape) != 3 or patch_size is None:
                 raise ValueError("channel_axis applies to patches of an input with three axes")
         if groups is not None and patch_size is not None:
             raise ValueError("Give groups or patch_size, not both")
-        numbers = np.arange(inputs.rows.shape[1])
+        group_of = np.arange(inputs.rows.shape[1])
         if groups is not None:
-            numbers = _numbered(inputs.aligned(groups, "groups"), inputs.shape)
+            group_of = _numbered(inputs.aligned(groups, "groups"), inputs.shape)
         elif patch_size is not None:
-            numbers, channel_axis = _patches(
+            group_of, channel_axis = _patches(
                 inputs.shape, checks.integer(patch_size, "patch_size", at_least=1), channel_axis
             )
-        sizes = np.bincount(numbers)
+        sizes = np.bincount(group_of)
         return cls(
-            numbers,
-            sparse.csr_array((1 / sizes[numbers], numbers, np.arange(len(numbers) + 1))),
+            group_of,
+            sparse.csr_array((1 / sizes[group_of], group_of, np.arange(len(group_of) + 1))),
             channel_axis,
         )
 
     def mean(self, values: Floats) -> Floats:
         """Average the last axis over each group."""
-        return (values.reshape(-1, len(self.numbers)) @ self.means).reshape(*values.shape[:-1], -1)
+        return (values.reshape(-1, len(self.group_of)) @ self.averaging).reshape(*values.shape[:-1], -1)
 
 
 def _numbered(groups: Any, shape: tuple[int, ...]) -> Indices:
     try:
         labels = np.asarray(groups)
-        names, numbers = np.unique(labels, return_inverse=True)
+        names, group_of = np.unique(labels, return_inverse=True)
         if labels.ndim == 0 or (names != names).any():
             raise ValueError("it is a single value, or has a missing one")
         if labels.shape == (math.prod(shape),):
-            return numbers
-        return np.broadcast_to(numbers.reshape(labels.shape), (1, *shape)).flatten()
+            return group_of
+        return np.broadcast_to(group_of.reshape(labels.shape), (1, *shape)).flatten()
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"groups must have a label for each feature, in the shape {shape}: {error}"
@@ -128,5 +130,9 @@ def _patches(shape: tuple[int, ...], size: int, channel_axis: int | None) -> tup
         raise ValueError(f"patch_size needs an image, with two axes or three; an input has shape {shape}")
     if len(shape) == 3 and channel_axis is None:
         channel_axis = 2 if shape[2] <= 4 < shape[0] else 0
-    places = [np.arange(length) // (1 if axis == channel_axis else size) for axis, length in enumerate(shape)]
-    return np.ravel_multi_index(np.ix_(*places), [each[-1] + 1 for each in places]).ravel(), channel_axis
+    patch_indices = [
+        np.arange(length) // (1 if axis == channel_axis else size) for axis, length in enumerate(shape)
+    ]
+    return np.ravel_multi_index(
+        np.ix_(*patch_indices), [each[-1] + 1 for each in patch_indices]
+    ).ravel(), channel_axis

@@ -3,12 +3,12 @@
 import numpy as np
 
 from nbopt._core.progress import Advance
-from nbopt._impl.invariance.models import BATCH_ENTRIES, Model
+from nbopt._impl.invariance.models import BATCH_ENTRIES, ModelAdapter
 from nbopt._types import Floats
 
 
-def changed_shares(
-    model: Model,
+def class_change_rates(
+    model: ModelAdapter,
     inputs: Floats,
     scores: Floats,
     fills: Floats,
@@ -16,7 +16,7 @@ def changed_shares(
     generator: np.random.Generator,
     advance: Advance,
 ) -> Floats:
-    """For each count, the share of inputs whose class changes without that many features. The first is 0."""
+    """For each count, the fraction of inputs whose class changes when that many features are masked."""
     changed, size = np.zeros(len(counts)), max(BATCH_ENTRIES // inputs.shape[1], 1)
     for start in range(0, len(inputs), size):
         rows = slice(start, start + size)

@@ -17,8 +17,8 @@ Margins: TypeAlias = Iterator[tuple[Floats, Floats]]
 BATCH_ENTRIES = 2**16
 
 
-class Model:
-    """A classifier of flat points, which stand for inputs of some `shape`."""
+class ModelAdapter:
+    """A classifier as `explain` sees it. Its points are inputs of the given `shape`, flattened to rows."""
 
     shape: tuple[int, ...]
     classes: Array | None = None
@@ -30,26 +30,26 @@ class Model:
         raise NotImplementedError
 
     def scores(self, points: Floats) -> Floats:
-        """Points by classes."""
+        """Return the class scores, with a row for each point."""
         raise NotImplementedError
 
     def margins(self, points: Floats, labels: Indices, rivals: Indices, steps: Floats) -> Margins:
         """For each column of `rivals`, yield the points' margins over that class, and their gradients.
 
-        `steps` has a small move of each point's features, for a model that has no gradient of its own.
+        `steps` has the finite-difference step of each feature, for a model that has no gradient of its own.
         """
         raise NotImplementedError
 
-    def admit(self, inputs: Floats, name: str) -> None:
-        """Refuse inputs that the model is seen not to take."""
+    def check_inputs(self, inputs: Floats, name: str) -> None:
+        """Raise if the model evidently cannot take these inputs."""
 
     def prepare(self, inputs: Floats) -> None:
-        """Get ready to give margins near these inputs, or say why there are none."""
+        """Prepare to give margins near these inputs, or raise if the model has no useful gradient."""
 
     def predict(self, points: Floats) -> Array:
         return self.scores(points).argmax(axis=1)
 
-    def in_use(self) -> AbstractContextManager[Any]:
+    def evaluation_mode(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
 
@@ -58,8 +58,8 @@ def in_batches(function: Callable[[Floats], Array], points: Floats) -> Array:
     return np.concatenate([function(points[start : start + size]) for start in range(0, len(points), size)])
 
 
-def two_sided(scores: Floats) -> Floats:
-    """A binary classifier's one score is its second class's margin over the first. Classes are on axis 1."""
+def as_two_class(scores: Floats) -> Floats:
+    """Expand a binary classifier's one score s, on axis 1, to the two class scores (0, s)."""
     return np.concatenate([np.zeros_like(scores), scores], axis=1) if scores.shape[1] == 1 else scores
 
 
@@ -69,10 +69,10 @@ def checked_scores(scores: Any, n_points: int) -> Floats:
         raise ValueError(
             f"model must give a row of class scores for each input; got {found.shape} for {n_points}"
         )
-    return two_sided(found.reshape(n_points, -1))
+    return as_two_class(found.reshape(n_points, -1))
 
 
-def gaps(scores: Floats, labels: Indices, rivals: Indices) -> Floats:
+def class_margins(scores: Floats, labels: Indices, rivals: Indices) -> Floats:
     rows = np.arange(len(scores))
     return scores[rows, labels] - scores[rows, rivals]
 
@@ -94,7 +94,7 @@ def as_numpy(value: Any) -> Any:
     return value.detach().cpu().double().numpy() if is_from(value, "torch", "Tensor") else value
 
 
-class Function(Model):
+class FunctionAdapter(ModelAdapter):
     """A function of one input that gives its scores and their Jacobian."""
 
     def __init__(self, function: Callable[[Floats], Any]) -> None:
@@ -137,4 +137,4 @@ class Function(Model):
         allowed = [(len(scores), *shape), (len(scores), size), *[shape, (size,)] * (len(scores) == 1)]
         if jacobian.shape not in allowed:
             raise ValueError(f"The model's Jacobian must have shape {allowed[0]}; got {jacobian.shape}")
-        return two_sided(scores[None])[0], two_sided(jacobian.reshape(1, -1, size))[0]
+        return as_two_class(scores[None])[0], as_two_class(jacobian.reshape(1, -1, size))[0]

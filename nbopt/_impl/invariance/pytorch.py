@@ -1,4 +1,4 @@
-"""PyTorch modules. PyTorch is never imported here: whoever has a module has imported it."""
+"""PyTorch modules. PyTorch is taken from ``sys.modules``, since a caller with a module has imported it."""
 
 import sys
 from collections.abc import Iterator
@@ -7,27 +7,27 @@ from itertools import chain
 from typing import Any
 
 from nbopt._core.errors import warn
-from nbopt._impl.invariance.models import Margins, Model, as_numpy, checked_scores, gaps
+from nbopt._impl.invariance.models import Margins, ModelAdapter, as_numpy, checked_scores, class_margins
 from nbopt._types import Floats, Indices
 
 # Steps of autograd that only rearrange their input, and those that turn logits into probabilities.
 _RESHAPING = ("Select", "Slice", "Squeeze", "Unsqueeze", "View", "Reshape", "UnsafeView", "Clone", "ToCopy")
-_SQUASHING = ("Sigmoid", "Softmax")
+_FINAL_ACTIVATIONS = ("Sigmoid", "Softmax")
 
 
-class Module(Model):
-    squashing: str | None = None
-    cut = 0.0  # the single score at which the class changes
+class TorchAdapter(ModelAdapter):
+    final_activation: str | None = None
+    threshold = 0.0  # the single score at which the class changes
 
     def __init__(self, module: Any) -> None:
         self.torch: Any = sys.modules["torch"]
         self.module = module
         tensors = (each for each in chain(module.parameters(), module.buffers()) if each.is_floating_point())
-        self.like = next(tensors, self.torch.empty(0))
-        self.rounding = min(4 * self.torch.finfo(self.like.dtype).eps, 1e-6)
+        self.reference = next(tensors, self.torch.empty(0))
+        self.rounding = min(4 * self.torch.finfo(self.reference.dtype).eps, 1e-6)
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
+    def evaluation_mode(self) -> Iterator[None]:
         """Evaluate in eval mode, on copies of the buffers, whatever the caller's autograd mode."""
         parts = [
             (part, part.training, dict(part.named_buffers(recurse=False))) for part in self.module.modules()
@@ -53,7 +53,7 @@ class Module(Model):
             return False
         return output.ndim == 0 or (output.ndim <= 2 and len(output) == 1)
 
-    def admit(self, inputs: Floats, name: str) -> None:
+    def check_inputs(self, inputs: Floats, name: str) -> None:
         try:
             output = self._forward(self._tensor(inputs[:2].reshape(-1, *self.shape)).requires_grad_().clone())
         except RuntimeError as error:
@@ -63,15 +63,15 @@ class Module(Model):
         step = output.grad_fn
         while step is not None and step.name().startswith(_RESHAPING):
             step = step.next_functions[0][0]
-        if step is not None and step.name().startswith(_SQUASHING):
-            self.squashing = step.name().partition("Backward")[0].lower()
-            self.cut = 0.5 if output.numel() == len(inputs[:2]) else 0.0
+        if step is not None and step.name().startswith(_FINAL_ACTIVATIONS):
+            self.final_activation = step.name().partition("Backward")[0].lower()
+            self.threshold = 0.5 if output.numel() == len(inputs[:2]) else 0.0
 
     def prepare(self, inputs: Floats) -> None:
-        if self.squashing:
+        if self.final_activation:
             warn(
-                f"model ends in a {self.squashing}, whose gradients vanish where it is sure, so the boxes "
-                "come out too large. Pass the model without that layer, such as net[:-1]."
+                f"model ends in a {self.final_activation}, whose gradients vanish where it saturates, so "
+                "the boxes come out too large. Pass the model without that layer, such as net[:-1]."
             )
 
     def scores(self, points: Floats) -> Floats:
@@ -95,10 +95,10 @@ class Module(Model):
             signs[rows, labels.tolist()], signs[rows, rival.tolist()] = 1, -1
             signs = signs[:, -output.shape[1] :]
             [gradient] = torch.autograd.grad(output, leaf, signs, retain_graph=True, materialize_grads=True)
-            yield gaps(scores, labels, rival), as_numpy(gradient).reshape(len(points), -1)
+            yield class_margins(scores, labels, rival), as_numpy(gradient).reshape(len(points), -1)
 
     def _tensor(self, values: Floats) -> Any:
-        return self.torch.tensor(values, dtype=self.like.dtype, device=self.like.device)
+        return self.torch.tensor(values, dtype=self.reference.dtype, device=self.reference.device)
 
     def _forward(self, tensor: Any) -> Any:
         output = self.module(tensor)
@@ -107,7 +107,7 @@ class Module(Model):
             raise TypeError(
                 f"model must return a tensor of scores, or have .logits; got {type(output).__name__}"
             )
-        return output - self.cut if self.cut else output
+        return output - self.threshold if self.threshold else output
 
     @staticmethod
     def _rows(output: Any, n_points: int) -> Any:

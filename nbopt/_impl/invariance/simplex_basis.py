@@ -1,7 +1,8 @@
-"""The small basis of the box program: k active rows, k basic columns, and the inverse of their block.
+"""The reduced basis of the box program: k active rows, k basic columns, and the inverse of their block.
 
-``inverse[p, r]`` belongs to the p-th column and the r-th row. Every exchange is a `grow` by one row and one
-column, and a `shrink` for each of the two that only stood for a bound.
+``inverse[p, r]`` belongs to the p-th column and the r-th row. Every pivot first borders the block with one
+row and one column. If the new row is only a variable's bound, or the new column only a row's slack variable,
+`remove_pair` then eliminates it.
 """
 
 from typing import NamedTuple
@@ -36,8 +37,13 @@ def invert(A: Floats, basis: Basis, k: int, pivots: Array, work: Floats) -> bool
 
 
 @jit.inline
-def grow(basis: Basis, k: int, row: int, column: int, direction: Floats, image: Floats, pivot: float) -> None:
-    """Border the block, given ``direction = -row @ inverse`` and ``image = inverse @ column``."""
+def border(
+    basis: Basis, k: int, row: int, column: int, direction: Floats, image: Floats, pivot: float
+) -> None:
+    """Add a row and a column to the block, and update its inverse by the bordering formula.
+
+    It takes ``direction = -row @ inverse``, ``image = inverse @ column`` and the Schur complement `pivot`.
+    """
     inverse = basis.inverse
     basis.rows[k], basis.columns[k], direction[k], image[k] = row, column, 1.0, -1.0
     for p in range(k + 1):
@@ -50,8 +56,11 @@ def grow(basis: Basis, k: int, row: int, column: int, direction: Floats, image: 
 
 
 @jit.stored_helper
-def shrink(basis: Basis, k: int, p: int, r: int) -> None:
-    """Remove the p-th of k columns and the r-th row. The last ones take their places."""
+def remove_pair(basis: Basis, k: int, p: int, r: int) -> None:
+    """Remove the p-th of k columns and the r-th row, by a step of Gaussian elimination on the inverse.
+
+    The last column and row take their places.
+    """
     inverse = basis.inverse
     for other in range(k):
         if other != p:

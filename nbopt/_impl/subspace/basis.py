@@ -9,16 +9,16 @@ from nbopt._core.foreign import is_xarray
 from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
-from nbopt._impl.subspace.matrix_space import Space, phases
+from nbopt._impl.subspace.matrix_space import MatrixSpace, phases
 from nbopt._impl.subspace.noisy import noisy_basis
 from nbopt._impl.subspace.published import greedy_basis
-from nbopt._impl.subspace.search import Search
-from nbopt._impl.subspace.step_kernels import measure
+from nbopt._impl.subspace.search import BasisSearch
+from nbopt._impl.subspace.step_kernels import ranks_and_residuals
 from nbopt._numeric.fields import field_array, scale_rows
 from nbopt._types import Array, Floats, Indices
 
 
-class Settings(NamedTuple):
+class BasisSettings(NamedTuple):
     method: str
     patience: int
     tol: float
@@ -28,9 +28,11 @@ class Settings(NamedTuple):
     @classmethod
     def read(
         cls, method: str, patience: int, tol: float, random_state: RandomState, progress: bool
-    ) -> "Settings":
+    ) -> "BasisSettings":
         return cls(
-            checks.option(method, "method", ("auto", "greedy")),
+            "auto"
+            if checks.option(method, "method", ("auto", "greedy", "published")) == "auto"
+            else "greedy",
             checks.integer(patience, "patience", at_least=1, at_most=10**6),
             tol,
             draw_seed(random_state),
@@ -38,11 +40,13 @@ class Settings(NamedTuple):
         )
 
 
-class Found(NamedTuple):
+class MeasuredBasis(NamedTuple):
     basis: Array
     ranks: Indices
     residuals: Floats
     lower_bound: int
+    converged: bool
+    n_iter: int
 
     @property
     def optimal(self) -> bool:
@@ -67,49 +71,50 @@ def read_ranks(ranks: Any, matrices: Array) -> Any:
     """Return None, one rank for all elements, or an array with one for each."""
     if ranks is None:
         return None
-    most = min(matrices.shape[1:])
+    max_rank = min(matrices.shape[1:])
     if np.ndim(ranks) == 0:
-        return checks.integer(ranks, "ranks", at_least=1, at_most=most)
+        return checks.integer(ranks, "ranks", at_least=1, at_most=max_rank)
     if len(ranks) == 0:
         raise ValueError("ranks is empty")
-    return np.array([checks.integer(rank, "each of ranks", at_least=1, at_most=most) for rank in ranks])
+    return np.array([checks.integer(rank, "each of ranks", at_least=1, at_most=max_rank) for rank in ranks])
 
 
-def space_of(matrices: Array, ranks: Any, tol: float) -> Space:
+def space_of(matrices: Array, ranks: Any, tol: float) -> MatrixSpace:
     """With fewer ranks than matrices, the extra dimensions are noise and are dropped."""
     if np.ndim(ranks) and len(ranks) < len(matrices):
-        return Space.leading(matrices, len(ranks), tol)
-    return Space.spanned_by(matrices, tol)
+        return MatrixSpace.leading(matrices, len(ranks), tol)
+    return MatrixSpace.spanned_by(matrices, tol)
 
 
-def find_basis(space: Space, ranks: Any, settings: Settings) -> Found:
+def find_basis(space: MatrixSpace, ranks: Any, settings: BasisSettings) -> MeasuredBasis:
     """Return unit matrices in order of rising rank, or in the order of `ranks`."""
     if ranks is not None and settings.method != "auto":
         raise ValueError('ranks needs method="auto"; the published algorithm estimates its own')
     if np.ndim(ranks) and len(ranks) != len(space):
         raise ValueError(f"ranks has {len(ranks)} entries, but the space has dimension {len(space)}")
-    squeezed, generator = space.squeezed(), np.random.default_rng(settings.seed)
+    compressed, generator = space.compressed(), np.random.default_rng(settings.seed)
     with progress_bar(settings.progress, None, "searches") as advance:
         if ranks is not None:
             ranks = np.full(len(space), ranks)
-            coefficients = noisy_basis(squeezed, ranks, settings.patience, generator, advance)
+            solution = noisy_basis(compressed, ranks, settings.patience, generator, advance)
         elif settings.method == "greedy":
-            coefficients = greedy_basis(squeezed, generator, advance)
+            solution = greedy_basis(compressed, generator, advance)
         else:
-            coefficients = Search(squeezed, generator, advance).run(settings.patience)
-    measured, residuals = measure(space.Q, coefficients, space.tol)
+            solution = BasisSearch(compressed, generator, advance).run(settings.patience)
+    coefficients, converged, n_iter = solution
+    measured, residuals = ranks_and_residuals(space.Q, coefficients, space.tol)
     if ranks is None:
         order = np.argsort(measured, kind="stable")
         coefficients, measured, residuals = coefficients[order], measured[order], residuals[order]
     else:
         measured = np.minimum(measured, ranks)
-        residuals = space.tails_of(coefficients)[np.arange(len(space)), measured]
+        residuals = space.element_tail_norms(coefficients)[np.arange(len(space)), measured]
     basis = space.elements(coefficients)
     basis /= phases(basis.reshape(len(basis), -1))[:, None]
-    return Found(basis, measured, residuals, squeezed.least_rank_sum)
+    return MeasuredBasis(basis, measured, residuals, compressed.rank_sum_bound, converged, n_iter)
 
 
-def fit(matrices: Array, basis: Array) -> tuple[Array, float]:
+def fit_coefficients(matrices: Array, basis: Array) -> tuple[Array, float]:
     """Return the least-squares coefficients of each matrix, and the relative error of the whole fit."""
     rows, exponents = scale_rows(matrices.reshape(len(matrices), -1))
     columns = basis.reshape(len(basis), -1).T

@@ -1,1 +1,10 @@
-"""The drivers of nbopt.tensor."""
+"""The drivers of :mod:`nbopt.tensor`.
+
+- `batch` reads the input and labels the results. `norms` runs the search and the bounds, and `dask` does so
+  lazily.
+- `search` is successive halving over starts from `start_kernels`. `sweeps` and `sweeps_kernels` are its
+  iteration on the CPU, and `cuda` is the same on a GPU.
+- `bounds` has the certified upper bounds.
+- `shapes` decides which shapes hold an orthogonal tensor, `tables` has the constructions, and `orthogonality`
+  builds and tests the arrays.
+"""

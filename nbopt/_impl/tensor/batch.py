@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from nbopt._impl.tensor.cuda.search import DeviceTensors
 
 
-class Batch:
-    """A batch of tensors, whose shape is `shape`, or `core` without axes of length 1."""
+class TensorBatch:
+    """A batch of tensors of the shape `shape`. `squeezed_shape` leaves out the modes of length 1."""
 
     def __init__(self, X: Any, field: str | None, batch_ndim: int, dims: Any, device: str) -> None:
         checks.require_no_gradient(X, "X")
@@ -38,19 +38,19 @@ class Batch:
             raise ValueError("give dims or batch_ndim, not both")
         self.source = X
         self.modes = list(range(batch_ndim, array.ndim)) if dims is None else _axes_of(X, array.ndim, dims)
-        self.outer = [axis for axis in range(array.ndim) if axis not in self.modes]
-        if not self.outer:
+        self.batch_axes = [axis for axis in range(array.ndim) if axis not in self.modes]
+        if not self.batch_axes:
             require_in_memory(X, "X", "a single tensor, without batch_ndim or dims,")
         self.shape = tuple(array.shape[axis] for axis in self.modes)
-        self.batch_shape = tuple(array.shape[axis] for axis in self.outer)
-        self.kept = [mode for mode, n in enumerate(self.shape) if n > 1] or [0]
-        self.core = tuple(self.shape[mode] for mode in self.kept)
+        self.batch_shape = tuple(array.shape[axis] for axis in self.batch_axes)
+        self.long_modes = [mode for mode, n in enumerate(self.shape) if n > 1] or [0]
+        self.squeezed_shape = tuple(self.shape[mode] for mode in self.long_modes)
         self.n_tensors, self.device = math.prod(self.batch_shape), device
         if self.lazy and math.isnan(sum(self.shape)):
             raise ValueError("the modes of X have unknown lengths; call X.compute_chunk_sizes() first")
         if self.lazy or isinstance(array, np.ndarray):
-            array = array.transpose(self.outer + self.modes)
-        elif self.outer + self.modes != list(range(array.ndim)):
+            array = array.transpose(self.batch_axes + self.modes)
+        elif self.batch_axes + self.modes != list(range(array.ndim)):
             raise ValueError(
                 "for an X that is on the GPU, dims must be its last axes, in order; transpose it"
             )
@@ -101,20 +101,22 @@ class Batch:
         counts = [part.shape[1] for part in parts]
         if len(set(counts)) > 1:
             raise ValueError(f"starts must have as many vectors for each mode; got {counts}")
-        return np.concatenate([parts[mode] for mode in self.kept], axis=2)
+        return np.concatenate([parts[mode] for mode in self.long_modes], axis=2)
 
     def split(self, vectors: Array) -> list[Array]:
         """Cut vectors that lie end to end into an array for each mode, with the batch's axes."""
-        found = dict(zip(self.kept, np.split(vectors, np.cumsum(self.core)[:-1], axis=1), strict=True))
+        found = dict(
+            zip(self.long_modes, np.split(vectors, np.cumsum(self.squeezed_shape)[:-1], axis=1), strict=True)
+        )
         parts = [found.get(mode, np.ones_like(vectors[:, :1])) for mode in range(len(self.shape))]
         return [part.reshape(*self.batch_shape, -1).copy() for part in parts]
 
     def per_tensor(self, values: Any, name: str) -> Any:
-        return self._labelled(values, self.outer, name) if self.outer else values.item()
+        return self._labelled(values, self.batch_axes, name) if self.batch_axes else values.item()
 
     def per_mode(self, vectors: list[Any]) -> tuple[Any, ...]:
         pairs = zip(vectors, self.modes, strict=True)
-        return tuple(self._labelled(part, [*self.outer, axis], "vector") for part, axis in pairs)
+        return tuple(self._labelled(part, [*self.batch_axes, axis], "vector") for part, axis in pairs)
 
     def _labelled(self, values: Array, axes: list[int], name: str) -> Any:
         X = self.source

@@ -12,9 +12,9 @@ from nbopt._core.threads import run_tasks
 from nbopt._types import Array, Floats
 
 EPS = float(np.finfo(float).eps)
-# The operations that each kind of bound may spend on a tensor: a fixed sum, and more for each entry.
+# The operations that each kind of bound may spend on a tensor: a fixed amount, plus an amount per entry.
 BUDGET, BUDGET_PER_ENTRY = 4.5e9, 2000
-MOST_UNFOLDINGS = 128
+MAX_UNFOLDINGS = 128
 PART_ENTRIES = 2**18
 
 
@@ -48,7 +48,7 @@ def symmetrise(grams: Array, lengths: list[int]) -> Array:
 def choose_grams(shape: tuple[int, ...], real: bool) -> tuple[list[Gram], str]:
     """Return the affordable matrices, and a note on what is used and skipped."""
     size = math.prod(shape)
-    kinds = {"unfoldings": list(islice(_unfoldings(shape), MOST_UNFOLDINGS))}
+    kinds = {"unfoldings": list(islice(_unfoldings(shape), MAX_UNFOLDINGS))}
     if real:
         longest_first = sorted(range(len(shape)), key=lambda mode: -shape[mode])
         kinds["symmetrised Gram"] = [
@@ -67,13 +67,17 @@ def choose_grams(shape: tuple[int, ...], real: bool) -> tuple[list[Gram], str]:
 
 
 def upper_bounds(tensors: Array, shape: tuple[int, ...], norms: Floats) -> Floats:
-    """Return the least affordable bound for each row."""
+    """Return the smallest affordable upper bound for each row.
+
+    The squared spectral norm is at most the top eigenvalue of any unfolding's Gram matrix. For a real tensor
+    it is also at most that of the symmetrised Gram matrix over all modes but one.
+    """
     size, (chosen, _) = math.prod(shape), choose_grams(shape, tensors.dtype.kind == "f")
     step = max(1, PART_ENTRIES // max([size] + [gram.side**2 for gram in chosen]))
 
-    def least_square(first: int) -> Floats:
+    def squared_bound(first: int) -> Floats:
         part, squares = tensors[first : first + step].reshape(-1, *shape), norms[first : first + step] ** 2
-        least = squares * (1 + EPS * (size + 16))
+        bound = squares * (1 + EPS * (size + 16))
         for modes, side, symmetrised in chosen:
             checkpoint()
             grams = gram_matrices(part, modes)
@@ -81,10 +85,10 @@ def upper_bounds(tensors: Array, shape: tuple[int, ...], norms: Floats) -> Float
                 grams = symmetrise(grams, [shape[mode] for mode in modes]) / 2 ** len(modes)
             # Rounding in the inner products, in the averages and in the eigensolver.
             margin = EPS * (2 * size // side + 4 * side + 16) * squares
-            least = np.minimum(least, np.linalg.eigvalsh(grams)[:, -1] + margin)
-        return least
+            bound = np.minimum(bound, np.linalg.eigvalsh(grams)[:, -1] + margin)
+        return bound
 
-    return np.sqrt(np.concatenate(list(run_tasks(least_square, range(0, len(tensors), step)))))
+    return np.sqrt(np.concatenate(list(run_tasks(squared_bound, range(0, len(tensors), step)))))
 
 
 def _unfoldings(shape: tuple[int, ...]) -> Iterator[Gram]:
@@ -99,9 +103,9 @@ def _unfoldings(shape: tuple[int, ...]) -> Iterator[Gram]:
 
 
 def _within_budget(candidates: list[Gram], size: int) -> Iterator[Gram]:
-    left = BUDGET + BUDGET_PER_ENTRY * size
+    remaining = BUDGET + BUDGET_PER_ENTRY * size
     for gram in candidates:
         cost = 4 * gram.side**3 + (gram.side + 100) * size
-        if cost <= left:
-            left -= cost
+        if cost <= remaining:
+            remaining -= cost
             yield gram

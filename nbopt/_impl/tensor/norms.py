@@ -6,16 +6,19 @@ import numpy as np
 
 from nbopt._core.errors import warn_unconverged
 from nbopt._core.progress import progress_bar
-from nbopt._impl.tensor.batch import Batch
+from nbopt._impl.tensor.batch import TensorBatch
 from nbopt._impl.tensor.bounds import EPS, choose_grams, upper_bounds
-from nbopt._impl.tensor.search import Settings, singular_pairs
+from nbopt._impl.tensor.search import SearchSettings, singular_pairs
 from nbopt._types import Array
 
 
-def measure(batch: Batch, starts: Any, settings: Settings, bound: bool, progress: bool) -> list[Array]:
-    """Return the values, upper bounds, ratios and convergence in the batch's shape, then each mode's vectors.
+def spectral_norms(
+    batch: TensorBatch, starts: Any, settings: SearchSettings, bound: bool, progress: bool
+) -> list[Array]:
+    """Return the values, upper bounds, ratios, convergence and sweep counts, then each mode's vectors.
 
-    Without `bound`, the values stand in the bounds' place.
+    All have the batch's shape, but the counts are empty if the search gave none. Without `bound`, the values
+    take the place of the bounds.
     """
     if starts is not None:
         starts = batch.read_starts(starts)
@@ -24,16 +27,18 @@ def measure(batch: Batch, starts: Any, settings: Settings, bound: bool, progress
     with progress_bar(progress, n_rounds, "rounds") as advance:
         tensors = batch.tensors()
         norms = tensors.norms
-        if len(batch.core) <= 2:
-            values, vectors, converged = singular_pairs(tensors.on_host(), batch.core)
+        if len(batch.squeezed_shape) <= 2:
+            values, vectors, converged, n_iter = singular_pairs(tensors.on_host(), batch.squeezed_shape)
             advance(n_rounds)
         else:
-            values, vectors, converged = tensors.search(batch.core, starts, settings, advance)
+            values, vectors, converged, n_iter = tensors.search(
+                batch.squeezed_shape, starts, settings, advance
+            )
         bounds = values
-        if bound and len(batch.core) <= 2:
-            bounds = values * (1 + EPS * (4 * sum(batch.core) + 16))
+        if bound and len(batch.squeezed_shape) <= 2:
+            bounds = values * (1 + EPS * (4 * sum(batch.squeezed_shape) + 16))
         elif bound:
-            bounds = upper_bounds(tensors.on_host(), batch.core, norms)
+            bounds = upper_bounds(tensors.on_host(), batch.squeezed_shape, norms)
     if settings.n_sweeps is None and not converged.all():
         warn_unconverged(
             f"The value was still rising after {settings.max_iter} sweeps, so it may be a little low. "
@@ -45,8 +50,12 @@ def measure(batch: Batch, starts: Any, settings: Settings, bound: bool, progress
     if np.isinf(restored).any():
         raise ValueError("the norm of X is too large for a float; divide X by a constant")
     by_tensor = [each.reshape(batch.batch_shape) for each in (*restored, np.minimum(ratios, 1), converged)]
-    return [*by_tensor, *batch.split(vectors)]
+    return [*by_tensor, n_iter.reshape(batch.batch_shape) if len(n_iter) else n_iter, *batch.split(vectors)]
 
 
-def bound_note(batch: Batch) -> str:
-    return "SVD" if len(batch.core) <= 2 else choose_grams(batch.core, batch.field == "real")[1]
+def bound_note(batch: TensorBatch) -> str:
+    return (
+        "SVD"
+        if len(batch.squeezed_shape) <= 2
+        else choose_grams(batch.squeezed_shape, batch.field == "real")[1]
+    )

@@ -1,4 +1,4 @@
-"""Orthogonal and unitary tensors as arrays: making one, and telling one."""
+"""Building orthogonal and unitary tensors as arrays, and testing an array for orthogonality."""
 
 import math
 
@@ -10,14 +10,14 @@ from nbopt._numeric.fields import scale_rows
 from nbopt._types import Array
 
 # Beyond this side of the Gram matrix, the defining identity is tried on random vectors.
-LONGEST_SIDE = 2048
+MAX_GRAM_SIDE = 2048
 N_PROBES = 16
 
 
 def build_orthogonal(
     lengths: tuple[int, ...], dtype: np.dtype, generator: np.random.Generator | None
 ) -> Array:
-    """Fill an admissible shape. With a `generator`, each mode is turned at random."""
+    """Build a tensor of an admissible shape. With a `generator`, each mode gets a random rotation."""
     *inputs, n = sorted(length for length in lengths if length > 1) or [1]
     table = shapes.build(tuple(inputs), n)
     X = np.zeros((*inputs, n), dtype)
@@ -28,8 +28,8 @@ def build_orthogonal(
             gaussian = generator.standard_normal((length, len(X) * dtype.itemsize // 8)).view(dtype)
             q, r = np.linalg.qr(gaussian)
             X = np.tensordot(X, q * np.sign(r.diagonal()), (0, 1))
-    rising = np.argsort(lengths, kind="stable")
-    return np.ascontiguousarray(X.reshape(sorted(lengths)).transpose(np.argsort(rising)))
+    ascending = np.argsort(lengths, kind="stable")
+    return np.ascontiguousarray(X.reshape(sorted(lengths)).transpose(np.argsort(ascending)))
 
 
 def is_multiple_of_orthogonal(X: Array, given: Array, tol: float) -> bool:
@@ -43,7 +43,7 @@ def is_multiple_of_orthogonal(X: Array, given: Array, tol: float) -> bool:
     mean_square = float(np.vdot(X, X).real) / side
     if is_real and given.dtype.kind in "biu":
         return _passes_in_integers(given.transpose(order).reshape(lengths))
-    if side > LONGEST_SIDE:
+    if side > MAX_GRAM_SIDE:
         generator = np.random.default_rng(0)
         for _ in range(N_PROBES):
             image = X
@@ -62,10 +62,11 @@ def is_multiple_of_orthogonal(X: Array, given: Array, tol: float) -> bool:
 def _passes_in_integers(X: Array) -> bool:
     *lengths, longest = X.shape
     side, peak = math.prod(lengths), max(int(X.max()), -int(X.min()))
-    if side <= LONGEST_SIDE and peak**2 * longest * 2 ** len(lengths) < 2**53:  # so floats are exact
+    if side <= MAX_GRAM_SIDE and peak**2 * longest * 2 ** len(lengths) < 2**53:  # so floats are exact
         gram = symmetrise(gram_matrices(X[None].astype(float), tuple(range(len(lengths)))), lengths)[0]
         return np.array_equal(gram, gram[0, 0] * np.eye(side))
-    # The identity is one of polynomials, so a random point with 62-bit entries exposes any other tensor.
+    # Orthogonality is a polynomial identity in the vectors. By the Schwartz-Zippel lemma, a tensor that
+    # violates it almost surely does so at a random point with 62-bit entries.
     where = np.nonzero(X)
     terms = X[where].astype(object) * 1
     total, generator = sum(terms * terms), np.random.default_rng(0)

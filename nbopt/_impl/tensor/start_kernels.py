@@ -1,11 +1,11 @@
-"""Starting vectors, and the schedule on which they are thinned out."""
+"""Starting vectors, and the schedule of successive halving."""
 
 import math
 
 import numpy as np
 
 from nbopt._compiler.jit import jit
-from nbopt._numeric.fields_kernels import draw_unit, normalise, square
+from nbopt._numeric.fields_kernels import abs_squared, normalise, random_unit_vector
 from nbopt._numeric.random_streams import new_stream
 from nbopt._numeric.vectors import block_range
 from nbopt._types import Array, Floats, Indices
@@ -23,12 +23,12 @@ def random_starts(shape: Indices, seed: int, out: Array) -> None:
     for start in range(len(out)):
         stream, offset = new_stream(seed, start), 0
         for n in shape:
-            draw_unit(stream, out[start, offset : offset + n])
+            random_unit_vector(stream, out[start, offset : offset + n])
             offset += n
 
 
 @jit
-def measure_block(block: int, n_blocks: int, tensors: Array, peaks: Floats, norms: Floats) -> None:
+def peaks_and_norms_block(block: int, n_blocks: int, tensors: Array, peaks: Floats, norms: Floats) -> None:
     """Find the largest entry and the Frobenius norm of real rows. The norm may overflow or underflow."""
     first, last = block_range(block, n_blocks, len(tensors))
     for tensor in range(first, last):
@@ -42,7 +42,10 @@ def measure_block(block: int, n_blocks: int, tensors: Array, peaks: Floats, norm
 
 @jit.helper
 def _unfolding_step(x: Array, width: int, vector: Array, new: Array, fibre: Array) -> None:
-    """A power step with the Gram matrix of the unfolding whose mode has the stride `width`."""
+    """Take the power step ``vector = A @ A^H @ vector``, normalised, towards the HOSVD's first vector.
+
+    A is the unfolding of the tensor along the mode whose stride is `width`.
+    """
     n = len(vector)
     for i in range(n):
         new[i] = 0
@@ -71,19 +74,21 @@ def _unfolding_step(x: Array, width: int, vector: Array, new: Array, fibre: Arra
 
 
 @jit
-def starts_block(block: int, n_blocks: int, tensors: Array, shape: Indices, drawn: Array, out: Array) -> None:
+def starts_block(
+    block: int, n_blocks: int, tensors: Array, shape: Indices, random_vectors: Array, out: Array
+) -> None:
     """Give each tensor the drawn starts, with the HOSVD and its largest entry in place of the first two."""
     first, last = block_range(block, n_blocks, len(tensors))
-    n_starts, length = drawn.shape
+    n_starts, length = random_vectors.shape
     new, fibre = np.empty(length, out.dtype), np.empty(tensors.shape[1] // shape[0], out.dtype)
     for tensor in range(first, last):
         x, peak, largest = tensors[tensor], 0.0, 0
         for j in range(len(x)):
-            if square(x[j]) > peak:
-                peak, largest = square(x[j]), j
+            if abs_squared(x[j]) > peak:
+                peak, largest = abs_squared(x[j]), j
         for start in range(n_starts):
             for row in range(length):
-                out[tensor, start, row] = drawn[start, row]
+                out[tensor, start, row] = random_vectors[start, row]
         offset, width = 0, len(x)
         for n in shape:
             width //= n

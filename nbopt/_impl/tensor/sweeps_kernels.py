@@ -1,11 +1,11 @@
-"""Power sweeps on many starts at once.
+"""The higher-order power method (HOPM) and the alternating SVD (ASVD), on many starts at once.
 
-The modes of a tensor of any order are cut into three groups, which makes it a three-way array.
-Contracting one group for all starts is a matrix product, and leaves each start a matrix that serves
-the updates of both other groups. So a sweep costs one and a half products, at any order.
+The modes of a tensor of any order are split into three groups, which makes it a three-way array. Contracting
+one group for all starts is a matrix product, and leaves each start a matrix that serves the updates of both
+other groups. So a sweep of HOPM costs one and a half products, at any order.
 
-Everything that belongs to the starts lives in one flat workspace of rows, with a lane for each start.
-It holds the conjugates of the vectors, so that contractions need no conjugation.
+Everything that belongs to the starts is in one flat workspace of rows, with a SIMD lane for each start. It
+holds the conjugates of the vectors, so that contractions need no conjugation.
 """
 
 import math
@@ -32,7 +32,7 @@ from nbopt._numeric.vectors import block_range
 from nbopt._types import Array, Floats, Indices
 
 # Tensors with more entries go through BLAS.
-MOST_WITHOUT_BLAS = 4096
+MAX_ENTRIES_WITHOUT_BLAS = 4096
 # Rows of one BLAS product: few enough to stay in the cache, and to spare BLAS its packed copy.
 TILE = 128
 # ASVD finds the top singular pair of each matrix by this many warm power steps.
@@ -83,8 +83,11 @@ def lay_out(shape: Indices) -> Layout:
 
 @jit.helper
 def count_lanes(size: int, n_rows: int, n_starts: int) -> int:
-    """How many starts share a pass over a tensor: enough for BLAS, in half of the tensor's memory."""
-    wanted = 16 if size <= MOST_WITHOUT_BLAS else 32 if n_starts <= 64 else 64
+    """How many starts share a pass over a tensor: enough for an efficient product, if memory allows.
+
+    The workspace may take half of the tensor's size, or 2**21 entries if that is more.
+    """
+    wanted = 16 if size <= MAX_ENTRIES_WITHOUT_BLAS else 32 if n_starts <= 64 else 64
     affordable = max(size // 2, 2**21) // n_rows
     return LANES * max(1, min(wanted, n_starts + LANES - 1, affordable) // LANES)
 
@@ -155,7 +158,7 @@ def _contract_in_single(
 
 
 @jit.helper
-def _times_vector(work: Array, matrix: int, m: int, n: int, vector: int, out: int, lanes: int) -> None:
+def _matvec(work: Array, matrix: int, m: int, n: int, vector: int, out: int, lanes: int) -> None:
     """Multiply each start's m by n matrix with its vector."""
     for i0 in range(0, m, 2):
         i1 = min(i0 + 1, m - 1)
@@ -170,7 +173,7 @@ def _times_vector(work: Array, matrix: int, m: int, n: int, vector: int, out: in
 
 
 @jit.helper
-def _vector_times(work: Array, matrix: int, m: int, n: int, vector: int, out: int, lanes: int) -> None:
+def _vecmat(work: Array, matrix: int, m: int, n: int, vector: int, out: int, lanes: int) -> None:
     """Multiply each start's vector with its m by n matrix, whose first row `out` may be."""
     for top in range(0, m, 8):  # a band of rows at a time reads memory in few streams
         for j in range(n):
@@ -219,7 +222,7 @@ def sweep_block(
     block: int,
     n_blocks: int,
     tensors: Array,
-    singles: Array,
+    tensors32: Array,
     layout: Layout,
     asvd: bool,
     n_sweeps: int,
@@ -228,22 +231,28 @@ def sweep_block(
     vectors: Array,
     values: Floats,
     converged: Array,
+    n_iter: Indices,
 ) -> None:
-    """Sweep a share of the jobs, each of which is one tensor and a workspace of its starts.
+    """Run `n_sweeps` sweeps on a block of jobs, each of which is one tensor and some of its starts.
 
-    `tensors` has a flat tensor in each row, and `vectors` has shape (n_tensors, n_starts, sum(shape)).
-    With `stop_early` a job ends once no value rises by more than a share `tol`.
-    `singles` is empty, or a float32 copy of `tensors` that serves all sweeps but the last two.
-    `values` comes in as the values so far, or zeros.
+    HOPM (De Lathauwer, De Moor and Vandewalle, 2000) sets each mode's vector in turn to the normalised
+    contraction of the tensor with all the other vectors. The norm of that contraction is the value. ASVD
+    (Friedland, Mehrmann, Pajarola and Suter, 2013) contracts all but two modes and takes that matrix's top
+    singular pair, here by `POWER_STEPS` warm power steps.
+
+    `tensors` has a flat tensor in each row, and `vectors` has shape (n_tensors, n_starts, sum(shape)). With
+    `stop_early` a job ends once no value increases by more than `tol`, relatively. `tensors32` is empty, or a
+    float32 copy of `tensors` that serves all sweeps but the last two. `values` comes in as the values so far,
+    or zeros, and the sweeps that were run are added to `n_iter`.
     """
     shape, groups, sizes, rows, products, gradient, matrix, n_rows = layout
     n_starts, length = vectors.shape[1:]
     lanes = count_lanes(tensors.shape[1], n_rows, n_starts)
     jobs_each = (n_starts + lanes - 1) // lanes
-    spare = np.empty(n_rows * lanes + LANES, vectors.dtype)
-    skip = np.int64(-np.int64(spare.ctypes.data) % 64) // spare.itemsize  # no pack straddles cache lines
-    work = spare[skip : skip + n_rows * lanes]
-    squares, earlier = np.zeros(lanes), np.zeros(lanes)
+    buffer = np.empty(n_rows * lanes + LANES, vectors.dtype)
+    skip = np.int64(-np.int64(buffer.ctypes.data) % 64) // buffer.itemsize  # aligns it to a cache line
+    work = buffer[skip : skip + n_rows * lanes]
+    squares, previous_values = np.zeros(lanes), np.zeros(lanes)
     per_matrix = 2 * POWER_STEPS if asvd else 2
     per_sweep = 3 * per_matrix if asvd else 3
     n_updates = n_sweeps * per_sweep
@@ -254,10 +263,10 @@ def sweep_block(
         stream = new_stream(n_sweeps, first)
         for lane in range(lanes):
             start = first + min(lane, count - 1)  # spare lanes repeat the last start
-            earlier[lane] = values[tensor, start]
+            previous_values[lane] = values[tensor, start]
             for row in range(length):
                 work[row * lanes + lane] = vectors[tensor, start, row].conjugate()
-        group, other = 0, 1
+        group, other, n_swept = 0, 1, n_sweeps
         # The three steps before the first update only build the groups' Kronecker products.
         for update in range(-3, n_updates):
             if update < 0:
@@ -270,40 +279,42 @@ def sweep_block(
                     n_slabs = 1 if summed == 0 else sizes[0] if summed == 1 else sizes[0] * sizes[1]
                     n, vector = sizes[summed], products[groups[summed]]
                     width = 1 if summed == 2 else sizes[2] if summed == 1 else sizes[1] * sizes[2]
-                    if len(singles) and update + per_matrix <= n_updates - 2 * per_sweep:
-                        _contract_in_single(singles[tensor], n_slabs, n, width, work, vector, matrix, lanes)
-                    elif len(x) > MOST_WITHOUT_BLAS:
+                    if len(tensors32) and update + per_matrix <= n_updates - 2 * per_sweep:
+                        _contract_in_single(tensors32[tensor], n_slabs, n, width, work, vector, matrix, lanes)
+                    elif len(x) > MAX_ENTRIES_WITHOUT_BLAS:
                         _contract_by_blas(x, n_slabs, n, width, work, vector, matrix, lanes)
                     else:
                         _contract_in_registers(x, n_slabs, n, width, work, vector, matrix, lanes)
                 vector = products[groups[other]]
                 if group < other:
-                    _times_vector(work, matrix, sizes[group], sizes[other], vector, gradient, lanes)
+                    _matvec(work, matrix, sizes[group], sizes[other], vector, gradient, lanes)
                 else:
-                    _vector_times(work, matrix, sizes[other], sizes[group], vector, gradient, lanes)
+                    _vecmat(work, matrix, sizes[other], sizes[group], vector, gradient, lanes)
                 last, rest = groups[group + 1] - 1, sizes[group]
                 for mode in range(groups[group], last):
                     n, row = shape[mode], rows[mode]
                     rest //= n
-                    _times_vector(work, gradient, n, rest, products[mode + 1], row, lanes)
+                    _matvec(work, gradient, n, rest, products[mode + 1], row, lanes)
                     _set_vector(work, row, n, row, lanes, squares, stream)
-                    _vector_times(work, gradient, n, rest, row, gradient, lanes)
+                    _vecmat(work, gradient, n, rest, row, gradient, lanes)
                 _set_vector(work, gradient, rest, rows[last], lanes, squares, stream)
             rest = 1
             for mode in range(groups[group + 1] - 2, groups[group] - 1, -1):
                 rest *= shape[mode + 1]
                 _kronecker(work, rows[mode], shape[mode], products[mode + 1], rest, products[mode], lanes)
-            left = n_updates - 1 - update
-            if update > 0 and (stop_early or left <= per_sweep) and left % per_sweep == 0:
-                n_settled = 0
+            n_remaining = n_updates - 1 - update
+            if update > 0 and (stop_early or n_remaining <= per_sweep) and n_remaining % per_sweep == 0:
+                n_converged = 0
                 for lane in range(count):
                     value = math.sqrt(squares[lane])
-                    settled = value - earlier[lane] <= tol * value
-                    values[tensor, first + lane], converged[tensor, first + lane] = value, settled
-                    earlier[lane] = value
-                    n_settled += settled
-                if stop_early and n_settled == count:
+                    is_converged = value - previous_values[lane] <= tol * value
+                    values[tensor, first + lane], converged[tensor, first + lane] = value, is_converged
+                    previous_values[lane] = value
+                    n_converged += is_converged
+                if stop_early and n_converged == count:
+                    n_swept -= n_remaining // per_sweep
                     break
         for lane in range(count):
+            n_iter[tensor, first + lane] += n_swept
             for row in range(length):
                 vectors[tensor, first + lane, row] = work[row * lanes + lane].conjugate()

@@ -21,13 +21,13 @@ closed = replace(
     arrays={"X": X, "y": two_chains(y)},
     bad_options=TRAINING
     | {"mode": ["half"], "recursion": ["fast"], "pattern_transitions": [1], "joint_labels": [[], [(0,)], 3]},
-    large=lambda: large(600, 30),
+    large=lambda: large(520, 30),
     too_large=lambda: crf.too_large() | {"y": np.zeros((1, 1000, 2))},
 )
 OPEN = {"mode": "open", "pattern_transitions": True}
 
 CASES = [
     closed,
-    replace(closed, variant="dense", options=OPEN, large=lambda: large(70, 30)),
-    replace(closed, variant="marked", options=OPEN | {"recursion": "marked"}, large=lambda: large(100, 5)),
+    replace(closed, variant="dense", options=OPEN, large=lambda: large(62, 30)),
+    replace(closed, variant="marked", options=OPEN | {"recursion": "marked"}, large=lambda: large(105, 5)),
 ]

@@ -12,7 +12,7 @@ y = 1.0 * (X[..., 0] + generator.integers(0, 2, (9, 6)))
 PATTERNS = {(0, 1): 1.0, (2, 2, 0): -2.0, (3, 3): -np.inf}
 
 
-def large_sequences(n_sequences=200):
+def large_sequences(n_sequences):
     generator = np.random.default_rng(1)
     X = generator.standard_normal((n_sequences, 30, 4))
     return {"X": X, "y": np.digitize(X[..., 0] + generator.standard_normal(X.shape[:2]), [-1, 0, 1])}
@@ -27,7 +27,7 @@ crf = Case(
     bad_options=TRAINING | LABEL_PATTERNS | {"algorithm": ["ap"], "max_iterations": [0], "num_memories": [0]},
     sparse=("X",),
     sequences=("X", "y"),
-    large=lambda: large_sequences(600),
+    large=lambda: large_sequences(520),
     too_large=lambda: {"X": np.broadcast_to(1.0, (1, 1000, 10**10)), "y": np.zeros((1, 1000))},
     starved={"max_iter": 1},
     outcome=lambda model: [model.predict_proba(X), model.predict(X), model.loss_],
@@ -44,14 +44,14 @@ bare = Case(
 
 CASES = [
     crf,
-    replace(crf, variant="order3-l1", options={"order": 3, "c1": 0.1}, large=large_sequences),
+    replace(crf, variant="order3-l1", options={"order": 3, "c1": 0.1}, large=lambda: large_sequences(50)),
     replace(
         crf,
         target=hocrf.SemiMarkovCRF,
         bad_options=TRAINING
         | LABEL_PATTERNS
         | {"max_length": [0, 1], "scheme": ["iob", "bio"], "segment_features": [1]},
-        large=lambda: large_sequences(120),
+        large=lambda: large_sequences(150),
     ),
     bare,
     replace(bare, target=hocrf.marginals, labelled=lambda table: table.T[:1].T.squeeze()),

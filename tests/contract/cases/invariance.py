@@ -34,7 +34,7 @@ explanation = Case(
         "patch_size": [0, 2],
         "channel_axis": [0, 3],
     },
-    large=lambda: {"x": np.random.default_rng(0).random((5000, 5)) * 9},
+    large=lambda: {"x": np.random.default_rng(0).random((3700, 5)) * 9},
     too_large=lambda: {"x": np.broadcast_to(1.0, (10**12, 5))},
 )
 CASES = [
@@ -46,7 +46,7 @@ CASES = [
         options={"model": curved, "data_range": (0, 9)},
         any_shape=("x",),
         labelled=lambda found: found.scores,
-        large=None,
+        large=lambda: {"x": np.random.default_rng(0).random((340, 5)) * 9},
     ),
     Case(
         invariance.largest_box,

@@ -15,13 +15,21 @@ basis = Case(
     {"matrices": M},
     bad_options=OPTIONS,
     labelled=lambda result: result.basis,
+    serial=True,  # only the starts of a search with ranks run in threads
     too_large=lambda: {"matrices": np.broadcast_to(1.0, (10**5,) * 3)},
     units=lambda: ({"matrices": M * np.array([1e-170, 1, 1e170])[:, None, None]}, lambda found: found),
 )
 CASES = [
     basis,
     replace(basis, variant="greedy", options={"method": "greedy"}, bad_options={"ranks": [2]}, units=None),
-    replace(basis, variant="noisy", options={"ranks": (1, 2, 2), "patience": 2}, units=None),
+    replace(
+        basis,
+        variant="noisy",
+        options={"ranks": (1, 2, 2), "patience": 2},
+        units=None,
+        serial=False,
+        large=lambda: {"matrices": M},
+    ),
     replace(
         basis, variant="search", arrays={"matrices": M[:, :, :5].copy()}, options={"patience": 1}, units=None
     ),
@@ -31,13 +39,21 @@ CASES = [
         {"n_components": 3},
         bad_options=OPTIONS | {"n_components": [0, 4]},
         labelled=lambda result: result.reconstruct(),
+        serial=True,
     ),
-    Case(subspace.separate, {"mixtures": M}, bad_options=OPTIONS, labelled=lambda result: result.sources),
+    Case(
+        subspace.separate,
+        {"mixtures": M},
+        bad_options=OPTIONS,
+        labelled=lambda result: result.sources,
+        serial=True,
+    ),
     Case(
         subspace.refine_eigenvectors,
         {"vectors": M.reshape(3, -1).T.copy()},
         {"shape": (7, 6)},
         bad_options=OPTIONS | {"shape": [(42,), (6, 6), 42]},
         labelled=lambda result: result[0] if hasattr(result, "columns") else result[:, 0],
+        serial=True,
     ),
 ]

@@ -15,7 +15,7 @@ from nbopt._impl.tensor.cuda import start_kernels
 from nbopt._impl.tensor.cuda.resident_sweeps import ResidentSweeps, fits_in_a_block
 from nbopt._impl.tensor.cuda.start_kernels import Progress, Stack
 from nbopt._impl.tensor.cuda.tiled_sweeps import TiledSweeps
-from nbopt._impl.tensor.search import Best, Settings, draw_starts
+from nbopt._impl.tensor.search import RankOneFits, SearchSettings, draw_starts
 from nbopt._impl.tensor.sweeps_kernels import POWER_STEPS, Layout, lay_out
 from nbopt._types import Array, Floats
 
@@ -59,8 +59,8 @@ class DeviceTensors:
         return download(values).reshape(-1, size) * np.ldexp(1.0, -self.exponents)[:, None]
 
     def search(
-        self, shape: tuple[int, ...], starts: Array | None, settings: Settings, advance: Advance
-    ) -> Best:
+        self, shape: tuple[int, ...], starts: Array | None, settings: SearchSettings, advance: Advance
+    ) -> RankOneFits:
         layout, dtype = lay_out(np.array(shape)), self.stack.values.dtype
         drawn = draw_starts(shape, np.result_type(dtype, float), settings) if starts is None else starts
         n_rows = sum(shape) if fits_in_a_block(layout, np.result_type(dtype, float)) else layout.n_rows
@@ -72,7 +72,7 @@ class DeviceTensors:
             else:
                 work = upload(starts[part].conj().swapaxes(1, 2), dtype)
             parts.append(_halve(_Starts(stack, layout, work, settings.tol), settings, advance))
-        return Best(*map(np.concatenate, zip(*parts, strict=True)))
+        return RankOneFits(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class _Starts:
@@ -130,7 +130,7 @@ class _Starts:
         return download(vectors)[:, :, 0].conj()
 
 
-def _halve(starts: _Starts, settings: Settings, advance: Advance) -> Best:
+def _halve(starts: _Starts, settings: SearchSettings, advance: Advance) -> RankOneFits:
     updates = UPDATES[settings.method]
     n_tensors = len(starts.stack.scales)
     *early, n_finalists = settings.rounds()
@@ -146,4 +146,4 @@ def _halve(starts: _Starts, settings: Settings, advance: Advance) -> Best:
         starts.sweep([start_kernels.LAST_MODE], 1, stop_early=False)
         values = starts.winners()[0]
     advance(n_tensors)
-    return Best(values, starts.best_vectors(), converged)
+    return RankOneFits(values, starts.best_vectors(), converged)
