@@ -7,4 +7,5 @@
 - `ridge_kernels` is online ridge regression.
 - `pca_kernels` is online PCA of the labels, and `secular_kernels` solves its eigenproblem.
 - `product_kernels` has matrix products whose bits do not depend on the batching.
+- `usual_calls` lists the calls that `nbopt.precompile` makes.
 """

@@ -6,4 +6,5 @@
 - `thresholds` and `thresholds_kernels` find the threshold with the largest empirical F.
 - `classifier` is `FMeasureClassifier`, and `scorers` fits and calls the classifiers that it wraps.
 - `smooth` is `SmoothFClassifier`. `targets` reads the two classes of both.
+- `usual_calls` lists the calls that `nbopt.precompile` makes.
 """

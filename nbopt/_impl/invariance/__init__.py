@@ -6,4 +6,5 @@
 - `boxes` and `boxes_kernels` linearise the model, and turn the linear programs' solutions into scores.
 - `programs` drives the dual simplex method of `simplex_kernels` and `simplex_basis`.
 - `masking` evaluates scores by masking features.
+- `usual_calls` lists the calls that `nbopt.precompile` makes.
 """

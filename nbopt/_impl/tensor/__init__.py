@@ -7,4 +7,5 @@
 - `bounds` has the certified upper bounds.
 - `shapes` decides which shapes hold an orthogonal tensor, `tables` has the constructions, and `orthogonality`
   builds and tests the arrays.
+- `usual_calls` lists the calls that `nbopt.precompile` makes.
 """
