@@ -19,8 +19,8 @@ def row_by_row(model, X, Y):
     """The scores, and copies of the projection, the directions and their spectrum after each row."""
     basis, scores, states = model.partial_fit(X[:0], Y[:0]).state_.learner.basis, [], []
     for t in range(len(X) + 1):
-        directions = basis.directions[: len(basis.spectrum), : Y.shape[1]]
-        states.append((model.components_, directions.copy(), basis.spectrum.copy()))
+        directions = basis.directions[: len(basis.eigenvalues), : Y.shape[1]]
+        states.append((model.components_, directions.copy(), basis.eigenvalues.copy()))
         scores.append(model.predict_then_learn(X[t : t + 1], Y[t : t + 1], return_scores=True)[1])
     return np.vstack(scores), *zip(*states, strict=True)
 
@@ -34,7 +34,7 @@ def test_each_step_against_plain_numpy(variant, cost, n_components, pca):
     X, Y = stream(70, 5, 9)
     model = CSDPP(n_components, cost=cost, variant=variant, pca=pca, l2=0.5, random_state=0)
     scores, projections, directions, spectra = row_by_row(model, X, Y)
-    order = model.state_.learner.order
+    order = model.state_.learner.label_order
     expected, targets = reference.stream_scores(with_ones(X), Y, cost, variant, order, projections, 0.5)
     assert_allclose(scores, expected, atol=1e-11)
     assert_allclose(model.decision_function(X), X @ model.coef_.T + model.intercept_, atol=1e-12)
@@ -102,7 +102,7 @@ def test_weighted_binary_relevance_is_the_projection_on_everything(cost):
     X, Y = stream(50, 4, 6)
     model = OnlineBinaryRelevance(cost=cost, random_state=1)
     predictions, scores = model.predict_then_learn(X, Y, return_scores=True)
-    order = model.state_.learner.order
+    order = model.state_.learner.label_order
     expected, targets = reference.stream_scores(with_ones(X), Y, cost, "pbc", order, [np.eye(6)] * 51)
     assert_allclose(scores, expected * (np.sqrt(6) if cost == "hamming" else 1), atol=1e-12)
     assert_allclose(
