@@ -291,6 +291,8 @@ def span_f1(
     >>> span_f1([["B-NP", "I-NP", "O", "B-VP"]], [["B-NP", "I-NP", "O", "B-NP"]])
     0.5
     """
+    checks.require_no_gradient(y_true, "y_true")
+    checks.require_no_gradient(y_pred, "y_pred")
     truth = [
         label_list(labels, f"y_true[{index}]")
         for index, labels in enumerate(as_list(y_true, "y_true", "label lists"))

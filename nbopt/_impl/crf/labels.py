@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbopt._core.errors import InfeasibleError, warn
-from nbopt._core.foreign import is_pandas
+from nbopt._core.foreign import is_pandas, tensor_values
 from nbopt._core.lazy import require_in_memory
 from nbopt._core.memory import require_memory
 from nbopt._impl.crf.inputs import as_list, location_of, split_sequences
@@ -82,6 +82,7 @@ def read_labels(
 
 def label_list(sequence: Any, name: str) -> list[Any]:
     require_in_memory(sequence, name)
+    sequence = tensor_values(sequence)
     if getattr(sequence, "ndim", 0):
         return (sequence.to_numpy(object) if is_pandas(sequence) else np.asarray(sequence)).tolist()
     return as_list(sequence, name, "labels")

@@ -2,6 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from nbopt import csdpp, io
 from tests.contract.case import Case
@@ -44,7 +45,9 @@ CASES = [
         relevance,
         variant="expected_f",
         options={"decoder": "expected_f"},
-        outcome=lambda model: model.predict(X),
+        outcome=lambda model: model.predict(
+            pd.DataFrame(X, columns=getattr(model, "feature_names_in_", None))
+        ),
         failing_checks=None,
     ),
     Case(
