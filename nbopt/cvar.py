@@ -26,14 +26,15 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
+from nbopt._impl.cvar import migrations  # noqa: F401
 from nbopt._impl.cvar import minimize as custom
-from nbopt._impl.cvar.backends import engine_of
+from nbopt._impl.cvar.backends import backend_of
 from nbopt._impl.cvar.base import check_epochs, check_tail
 from nbopt._impl.cvar.linear_models import CVaRClassifier, CVaRRegressor, published_options, warn_about
 from nbopt._impl.cvar.measures import model_losses, tail_along
 from nbopt._impl.cvar.mlp_models import CVaRMLPClassifier, CVaRMLPRegressor
 from nbopt._impl.cvar.paths import path_dataset
-from nbopt._impl.cvar.portfolio import Market, warn_unless_returns
+from nbopt._impl.cvar.portfolio import PortfolioProblem, warn_unless_returns
 from nbopt._impl.cvar.portfolio_limits import read_limits
 from nbopt._impl.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
@@ -245,7 +246,7 @@ def path(
     l2s = _grid(risk.l2 if l2s is None else l2s, "l2s", at_least=0)
     risks = [risk._replace(tail=tail, l2=l2) for tail, l2 in product(tails, l2s)]
     with use_threads(model.n_jobs):
-        fits = engine_of(settings).path(data.X, data.y, shares, risks, settings)
+        fits = backend_of(settings).path(data.X, data.y, shares, risks, settings)
     for each, fitted in zip(risks, fits, strict=True):
         warn_about(fitted, f" at tail={each.tail:g}, l2={each.l2:g}")
     return path_dataset(fits, tails, l2s, Axis.of(X, 1), None if risk.n_outputs == 1 else model.classes_)
@@ -416,8 +417,8 @@ def min_cvar_portfolio(
     warn_unless_returns(table, assets)
     with use_threads(n_jobs), progress_bar(progress, n_points or len(targets), "portfolios") as advance:
         kept = slice(None) if weights.all() else weights > 0
-        market = Market(table[kept], checks.shares(weights[kept]), tail, limits, tol, max_iter)
-        points = market.solve(targets, n_points, max_cvar, advance)
+        problem = PortfolioProblem(table[kept], checks.shares(weights[kept]), tail, limits, tol, max_iter)
+        points = problem.solve(targets, n_points, max_cvar, advance)
     if not all(point.converged for point in points):
         gap = max(point.gap for point in points)
         warn_unconverged(
@@ -489,7 +490,7 @@ def minimize(
         "sgd" needs no tuning, and learns the weights' scales from the gradients. "published" is the
         projected SGD of Soma and Yoshida.
     smoothing : float, default=0.0
-        For a nonconvex loss: rounds the tail's edge over plus and minus this much loss. That changes the
+        For a nonconvex loss: smooths the tail's edge over plus and minus this much loss. That changes the
         objective by at most ``smoothing / (4 * tail)``. "published" then returns a random iterate.
     radius : float, optional
         Keeps the weights within this distance of `w0`.

@@ -34,7 +34,7 @@ def test_every_kernel_agrees_with_the_cpu_and_compiles(tmp_path):
         NBOPT_LAUNCHES=launches,
     )
     compiled = run_python(f"from tests.cuda.launches import main; main({str(launches)!r})").splitlines()
-    marked = re.compile(r"^@(?:Kernel|specialised|crowded|in_large_blocks)\ndef (\w+)", re.M)
+    marked = re.compile(r"^@(?:Kernel|specialised|memory_bound|in_large_blocks)\ndef (\w+)", re.M)
     kernels = {
         ".".join([*source.relative_to(ROOT).with_suffix("").parts, name])
         for source in ROOT.glob("nbopt/**/cuda/*.py")

@@ -1,1 +1,1 @@
-"""TODO."""
+"""The only code that knows Numba's internals, LLVM, BLAS and CUDA."""

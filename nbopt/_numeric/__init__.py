@@ -1,1 +1,1 @@
-"""TODO."""
+"""Numerical building blocks that several papers share."""

@@ -112,13 +112,15 @@ def minimize(loss: Any, w0: Array, tail: float, n_epochs: int, seed: int) -> Min
     batch, n_stages, n_steps = stages.schedule(search, n_epochs)
     for stage in range(n_stages + 1):
         stages.evaluate(loss, w, 0, n_rows, losses)
-        if not stages.consider(search, w, losses) and stage == 0:
+        if not stages.keep_if_best(search, w, losses) and stage == 0:
             return Minimum(w, np.nan, NOT_FINITE)
         if stage < n_stages:
             moments = stages.gradient_moments(loss, search, len(w) <= stages.MOST_ROTATED and not projects)
             if not all_finite(moments.ravel()):
                 return Minimum(search.w, np.nan, NOT_FINITE)
-            chart, plan = stages.begin_stage(search, moments, projects, stage, batch, n_steps, state)
-            descend(loss, chart, plan, state, batch * n_steps)
-            w = stages.weights_at(loss, chart, state.mean)
+            preconditioner, sgd_options = stages.begin_stage(
+                search, moments, projects, stage, batch, n_steps, state
+            )
+            descend(loss, preconditioner, sgd_options, state, batch * n_steps)
+            w = stages.weights_at(loss, preconditioner, state.mean)
     return Minimum(search.w, search.record[0].cvar, DONE)

@@ -11,13 +11,13 @@ from nbopt._core.progress import silent
 from nbopt._impl.cvar.cuda import table_kernels as table
 from nbopt._impl.cvar.cuda import tail_kernels as tails
 from nbopt._impl.cvar.cuda.dual_bound import lower_bounds
-from nbopt._impl.cvar.cuda.models import Group, Sample, Start, order_of_visits
-from nbopt._impl.cvar.cuda.sgd_state import Walk
+from nbopt._impl.cvar.cuda.models import DescentState, ModelGroup, Sample, order_of_visits
+from nbopt._impl.cvar.cuda.sgd_state import RowSchedule
 from nbopt._impl.cvar.cuda.table import DeviceRows, measure
 from nbopt._impl.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, Problem, Risk
 from nbopt._impl.cvar.row_kernels import PlainRows
 from nbopt._impl.cvar.sgd import NO_AXES, NOTHING, Descent
-from nbopt._impl.cvar.sgd_kernels import Chart, descend, new_state, restart
+from nbopt._impl.cvar.sgd_kernels import Preconditioner, descend, new_state, restart
 from nbopt._impl.cvar.whitening import whiten
 from nbopt.cvar import CVaRClassifier, CVaRRegressor, cvar, path, value_at_risk
 from tests.cuda.conftest import SMALL
@@ -68,7 +68,7 @@ def twins(loss, n_classes, n_models, n_rows, n_columns, dtype):
     ]
     problems = [Problem.standardised(X.astype(float), y, shares, each, basis) for each in risks]
     sample = Sample(on_device(X), y - problems[0].y_centre, 1.0, upload(shares * n_rows), False, basis)
-    return problems, Group(sample, problems)
+    return problems, ModelGroup(sample, problems)
 
 
 def assert_descents_agree(problems, group, batch, n_visits, horizon, tolerance):
@@ -84,27 +84,33 @@ def assert_descents_agree(problems, group, batch, n_visits, horizon, tolerance):
         loss = twin.loss._replace(
             rows=PlainRows(problem.design.dense(order)), targets=problem.loss.targets[order]
         )
-        plan = twin.plan._replace(batch=batch, horizon=horizon, weights=problem.shares[order] * n_rows)
+        sgd_options = twin.sgd_options._replace(
+            batch=batch, horizon=horizon, weights=problem.shares[order] * n_rows
+        )
         restart(state, theta.ravel(), 0.1, 0.4, 0.3)
         descend(
-            loss, Chart(np.zeros(theta.size), NO_AXES, np.ones(theta.size), NOTHING), plan, state, n_visits
+            loss,
+            Preconditioner(np.zeros(theta.size), NO_AXES, np.ones(theta.size), NOTHING),
+            sgd_options,
+            state,
+            n_visits,
         )
         expected.append(state)
-        clock = {
+        stats = {
             "tail": problem.tail,
             "mean_weight": problem.mean_weight,
             "tau": 0.1,
-            "spread": 0.4,
-            "reach": 0.3,
+            "mean_excess": 0.4,
+            "max_distance": 0.3,
         }
-        clock |= {"steps": 0, "power": 0, "heard": 0}
-        starts.append(Start(np.array([theta] * 3), np.eye(theta.shape[1]), problem.penalty, clock))
-    ends = group.descend(starts, Walk(stride, batch, batch, horizon, 1), first, n_visits, silent)
+        stats |= {"steps": 0, "mean_square_gradient": 0, "n_gradients": 0}
+        starts.append(DescentState(np.array([theta] * 3), np.eye(theta.shape[1]), problem.penalty, stats))
+    ends = group.descend(starts, RowSchedule(stride, batch, batch, horizon, 1), first, n_visits, silent)
     for end, state in zip(ends, expected, strict=True):
         assert np.abs(state.point - state.start).max() > 0.01
         assert_allclose(end.thetas.reshape(3, -1), [state.start, state.point, state.mean], atol=tolerance)
-        for name in ("steps", "tau", "spread", "reach", "power"):
-            assert end.clock[name] == pytest.approx(state.clock[0][name], rel=tolerance, abs=tolerance)
+        for name in ("steps", "tau", "mean_excess", "max_distance", "mean_square_gradient"):
+            assert end.stats[name] == pytest.approx(state.stats[0][name], rel=tolerance, abs=tolerance)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

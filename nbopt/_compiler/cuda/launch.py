@@ -140,7 +140,7 @@ def specialised(build: Callable[..., Any], **limits: Any) -> Callable[..., Kerne
     return lambda *constants: kernel(geometry.current, *constants)
 
 
-def crowded(build: Callable[..., Any]) -> Callable[..., Kernel]:
+def memory_bound(build: Callable[..., Any]) -> Callable[..., Kernel]:
     """As `specialised`, for a kernel that streams through memory: four blocks hide each other's waits."""
     return specialised(build, min_blocks_per_sm=4)
 

@@ -6,36 +6,36 @@ from typing import Any, NamedTuple
 from nbopt._core.progress import progress_bar
 from nbopt._core.threads import run_tasks
 from nbopt._impl.cvar import sgd, whitening
-from nbopt._impl.cvar.fit import Fit, Fitted, Settings, prepare_basis, solve
+from nbopt._impl.cvar.fit import Fit, Fitted, SolveSettings, prepare_basis, solve
 from nbopt._impl.cvar.problem import Problem, Risk, Units
-from nbopt._impl.cvar.sgd_stages import Leg, Passage
+from nbopt._impl.cvar.sgd_stages import StreamInput, StreamOutput
 from nbopt._types import Floats
 
 
-class Engine(NamedTuple):
+class Backend(NamedTuple):
     """Each takes X first. Then come y and the rows' shares, or for `measure` only the shares."""
 
-    fit: Callable[[Any, Floats, Floats, Risk, Settings], Fitted]
-    path: Callable[[Any, Floats, Floats, Sequence[Risk], Settings], list[Fit]]
+    fit: Callable[[Any, Floats, Floats, Risk, SolveSettings], Fitted]
+    path: Callable[[Any, Floats, Floats, Sequence[Risk], SolveSettings], list[Fit]]
     measure: Callable[[Any, Floats, bool, bool], whitening.Moments]
-    pass_over: Callable[[Any, Floats, Floats, Units, Leg, Settings], Passage]
+    pass_over: Callable[[Any, Floats, Floats, Units, StreamInput, SolveSettings], StreamOutput]
 
 
-def engine_of(settings: Settings) -> Engine:
+def backend_of(settings: SolveSettings) -> Backend:
     if settings.device == "cpu":
-        return Engine(_fit, _path, whitening.measure, _pass_over)
+        return Backend(_fit, _path, whitening.measure, _pass_over)
     from nbopt._impl.cvar.cuda import fit as cuda
 
-    return Engine(cuda.fit, cuda.path, cuda.measure_batch, cuda.pass_over)
+    return Backend(cuda.fit, cuda.path, cuda.measure_batch, cuda.pass_over)
 
 
-def _fit(X: Any, y: Floats, shares: Floats, risk: Risk, settings: Settings) -> Fitted:
+def _fit(X: Any, y: Floats, shares: Floats, risk: Risk, settings: SolveSettings) -> Fitted:
     basis, moments = prepare_basis(X, shares, risk.n_outputs, settings)
     problem = Problem.standardised(X, y, shares, risk, basis)
     return Fitted(*solve(problem, settings), problem, moments)
 
 
-def _path(X: Any, y: Floats, shares: Floats, risks: Sequence[Risk], settings: Settings) -> list[Fit]:
+def _path(X: Any, y: Floats, shares: Floats, risks: Sequence[Risk], settings: SolveSettings) -> list[Fit]:
     basis, _ = prepare_basis(X, shares, risks[0].n_outputs, settings)
 
     def fit(k: int) -> Fit:
@@ -49,7 +49,9 @@ def _path(X: Any, y: Floats, shares: Floats, risks: Sequence[Risk], settings: Se
     return [found[k] for k in range(len(risks))]
 
 
-def _pass_over(X: Any, y: Floats, shares: Floats, units: Units, leg: Leg, settings: Settings) -> Passage:
+def _pass_over(
+    X: Any, y: Floats, shares: Floats, units: Units, stream_input: StreamInput, settings: SolveSettings
+) -> StreamOutput:
     published = settings.published if settings.solver == "published" else None
     with progress_bar(settings.progress, len(y), "rows") as advance:
-        return sgd.continue_stream(Problem(X, y, shares, units), leg, published, advance)
+        return sgd.continue_stream(Problem(X, y, shares, units), stream_input, published, advance)

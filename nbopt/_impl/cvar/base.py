@@ -26,7 +26,7 @@ class Data(NamedTuple):
     y: Floats
     weights: Floats
 
-    def without_idle_rows(self) -> "Data":
+    def without_weightless_rows(self) -> "Data":
         if self.weights.min() > 0:
             return self
         kept = np.flatnonzero(self.weights)
@@ -67,7 +67,7 @@ class CVaRModel(BaseEstimator):
         X = self._table(X, reset=reset, fitting=True)
         y = check_targets(y, X.shape[0])
         y, weights = self._targets(y, checks.sample_weights(sample_weight, len(y)), reset, classes)
-        return Data(X, y, weights).without_idle_rows()
+        return Data(X, y, weights).without_weightless_rows()
 
     def _table(self, X: Any, *, reset: bool, fitting: bool) -> Any:
         return check_table(self, X, reset=reset)

@@ -33,7 +33,7 @@ class Basis(NamedTuple):
         """The coefficients of the original columns."""
         return (theta[:, :-1] if self.matrix is None else theta[:, :-1] @ self.matrix.T) * self.scale
 
-    def pull(self, by_column: Floats) -> Floats:
+    def pull_back(self, by_column: Floats) -> Floats:
         """The transpose of `slopes`, which carries gradients."""
         return by_column * self.scale if self.matrix is None else (by_column * self.scale) @ self.matrix
 
@@ -86,7 +86,7 @@ class Design:
         by_column, totals = parts.sum(axis=0).reshape(-1, self.n_columns), factors.sum(axis=0)[:, None]
         if self.is_sparse:
             by_column -= totals * self.basis.centre
-        return np.hstack([self.basis.pull(by_column), self.basis.bias * totals])
+        return np.hstack([self.basis.pull_back(by_column), self.basis.bias * totals])
 
     def gram(self, weights: Floats, index: Indices | None = None) -> Floats:
         """``rows.T @ diag(weights) @ rows``, for weights that are not negative."""

@@ -2,7 +2,7 @@
 
 CVaR is at least any admissible average of the losses, and a convex loss is at least any of its
 tangents. So weights and slopes for the rows give a linear function below the risk, whose minimum with
-the penalty is known. Along unpenalised directions that function has to be level, and the work here is
+the penalty is known. Along unpenalised directions that function has to be flat, and the work here is
 to adjust the slopes until it is.
 """
 
@@ -15,32 +15,34 @@ from nbopt._numeric.linear_algebra import factorise
 from nbopt._types import Floats, Indices
 
 # A slope this small along an unpenalised direction is rounding, and is charged over a long distance.
-_LEVEL = 1e-9
+_NEGLIGIBLE_RESIDUAL = 1e-9
 
 
 def lower_bound(problem: Problem, theta: Floats, z: Floats, weights: Floats, slopes: Floats) -> float:
     """Bound the optimum, given outputs `z` at `theta` and each row's weight and slope.
 
-    `weights` are the bases plus a share of the caps. Any guess gives a valid bound; a poor one gives 0.
+    `weights` are the mean weights plus a share of the caps. Any guess gives a valid bound; a poor one gives 0.
     """
     index = np.flatnonzero(weights > 0)
     weights, slopes = weights[index] / max(weights.sum(), 1), slopes[index]
     if slopes.shape[1] == 1 and problem.design.basis.matrix is not None:
-        slopes = _level_everywhere(problem, theta, index, weights, slopes)
+        slopes = _cancel_gradient(problem, theta, index, weights, slopes)
     slopes = _admissible(problem, index, weights, slopes)
     gradient = problem.design.combine(weights[:, None] * slopes, index)
     value = float(weights @ tangents(problem, z[index], slopes, index))
-    return least_of_tangent(value, gradient, theta, problem.penalty, problem.design.rounding)
+    return minimise_minorant(value, gradient, theta, problem.penalty, problem.design.rounding)
 
 
-def least_of_tangent(
+def minimise_minorant(
     value: float, gradient: Floats, theta: Floats, penalty: Floats, rounding: float
 ) -> float:
     """Minimise the penalty plus the linear function that has this value and gradient at `theta`."""
-    tilt = np.abs(gradient + penalty * theta)
+    residual = np.abs(gradient + penalty * theta)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        level = np.where(tilt <= max(_LEVEL, rounding), tilt * (1 + np.linalg.norm(theta)), np.inf)
-        descent = np.fmin(tilt**2 / (2 * penalty), level)
+        over_distance = np.where(
+            residual <= max(_NEGLIGIBLE_RESIDUAL, rounding), residual * (1 + np.linalg.norm(theta)), np.inf
+        )
+        descent = np.fmin(residual**2 / (2 * penalty), over_distance)
     return float(np.fmax(value + np.sum(penalty * theta**2) / 2 - descent.sum(), 0.0))
 
 
@@ -48,8 +50,8 @@ def tangents(problem: Problem, z: Floats, slopes: Floats, index: Indices | slice
     """The value at `z` of each loss's tangent that has the given slope."""
     kind, y = problem.loss.kind, problem.loss.targets[index]
     if problem.risk.regression:
-        bend = {SQUARED: 1 / 4, HUBER: 1 / 2, ABSOLUTE: 0}[kind]
-        return slopes[:, 0] * (z[:, 0] - y - bend * slopes[:, 0])
+        conjugate_factor = {SQUARED: 1 / 4, HUBER: 1 / 2, ABSOLUTE: 0}[kind]
+        return slopes[:, 0] * (z[:, 0] - y - conjugate_factor * slopes[:, 0])
     linear = np.einsum("ij,ij->i", slopes, z)
     if z.shape[1] == 1:
         wrong = np.abs(slopes[:, 0])
@@ -58,26 +60,26 @@ def tangents(problem: Problem, z: Floats, slopes: Floats, index: Indices | slice
     return linear + (-slopes[own] if kind == HINGE else entr(np.maximum(slopes + own, 0)).sum(axis=1))
 
 
-def freedom_of(problem: Problem, slopes: Floats) -> Floats | float:
+def loss_curvatures(problem: Problem, slopes: Floats) -> Floats | float:
     """How readily each slope of one output may move."""
     size = np.abs(slopes[:, 0])
     by_kind: dict[int, Floats | float] = {LOGISTIC: size * (1 - size), HINGE: size, SQUARED: 2.0}
     return by_kind.get(problem.loss.kind, 1.0)
 
 
-def _level_everywhere(
+def _cancel_gradient(
     problem: Problem, theta: Floats, index: Indices, weights: Floats, slopes: Floats
 ) -> Floats:
     """Move the slopes as a Newton step would, which cancels the gradient."""
-    design, freedom = problem.design, freedom_of(problem, slopes)
+    design, curvatures = problem.design, loss_curvatures(problem, slopes)
     gradient = design.combine(weights[:, None] * slopes, index) + problem.penalty * theta
-    matrix = design.gram(weights * np.maximum(freedom, 0), index) + np.diag(problem.penalty)
+    matrix = design.gram(weights * np.maximum(curvatures, 0), index) + np.diag(problem.penalty)
     step = factorise(matrix)(gradient[0])
-    return slopes - (freedom * design.predict(step[None], index)[:, 0])[:, None]
+    return slopes - (curvatures * design.predict(step[None], index)[:, 0])[:, None]
 
 
 def _admissible(problem: Problem, index: Indices, weights: Floats, slopes: Floats) -> Floats:
-    """Make the slopes ones that the loss has, and level along the intercept."""
+    """Make the slopes ones that the loss has, with a weighted sum of zero, as a free intercept needs."""
     kind, y, intercept = problem.loss.kind, problem.loss.targets[index], problem.design.basis.bias
     if problem.risk.regression:
         slopes = slopes - intercept * (weights @ slopes) / weights.sum()
@@ -97,6 +99,11 @@ def _admissible(problem: Problem, index: Indices, weights: Floats, slopes: Float
 
 
 def balancing_scales(rates: Floats) -> Floats:
-    """Each class passes weight to its rivals. Scaled by that chain's stationary law, the flows cancel."""
-    law = np.abs(np.linalg.svd(rates).Vh[-1]) if rates.any() else np.ones(len(rates))
-    return law / law.max()
+    """Return one scale in [0, 1] for each class, with which the intercepts' gradient is zero.
+
+    ``rates[k, c]`` is the part of intercept k's gradient that comes from the rows of class c, so the scales
+    solve ``rates @ scales = 0``. Each column sums to zero and is negative only on the diagonal. That is the
+    generator of a Markov chain, whose null vector, the stationary distribution, is not negative.
+    """
+    stationary = np.abs(np.linalg.svd(rates).Vh[-1]) if rates.any() else np.ones(len(rates))
+    return stationary / stationary.max()

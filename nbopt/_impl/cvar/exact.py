@@ -5,7 +5,7 @@ import numpy as np
 from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance, silent
 from nbopt._impl.cvar.dual_bound import lower_bound
-from nbopt._impl.cvar.interior_point import Goal, Optimum, interior_point, solve_on_working_set
+from nbopt._impl.cvar.interior_point import Optimum, Stopping, interior_point, solve_on_working_set
 from nbopt._impl.cvar.interior_point_kernels import LINEAR, Program
 from nbopt._impl.cvar.loss_kernels import ABSOLUTE
 from nbopt._impl.cvar.problem import Problem, Solution
@@ -37,11 +37,11 @@ def solve_exact(problem: Problem, tol: float, max_iter: int, advance: Advance) -
         start = terms.pilot(start)
         negligible = 1e-3 * tol * problem.smallest_objective
         optimum, index = solve_on_working_set(
-            terms.solve, terms.evaluate, start, terms.caps, terms.budget, negligible, max_iter
+            terms.solve, terms.evaluate, start, terms.caps, terms.tail_mass, negligible, max_iter
         )
     theta = optimum.w[None] if np.isfinite(optimum.w).all() else problem.start
     z = problem.design.predict(theta)
-    bound = lower_bound(problem, theta, z, *terms.dual_guess(index, np.nan_to_num(optimum.prices), z))
+    bound = lower_bound(problem, theta, z, *terms.dual_guess(index, np.nan_to_num(optimum.duals), z))
     return Solution(theta, problem.objective(theta, z), bound, optimum.n_iter)
 
 
@@ -50,7 +50,7 @@ class _Terms:
 
     A curved loss is one piece for each row. The hinge loss is one linear piece and the absolute loss
     two, r and -r, since tau is not negative. Each piece is a term above tau. The mean loss enters as a
-    base weight on a curved piece, and as one more term, above zero, for a linear one.
+    mean weight on a curved piece, and as one more term, above zero, for a linear one.
     """
 
     def __init__(self, problem: Problem, tol: float, advance: Advance) -> None:
@@ -62,9 +62,9 @@ class _Terms:
         copies = len(self.signs) // self.n_rows
         # The plain mean is a tail that holds every row.
         self.mixed = 0 < problem.mean_weight < 1
-        self.budget = problem.budget or 1.0
-        self.caps = np.tile(problem.caps if problem.budget else problem.shares, copies)
-        self.bases = np.tile(problem.bases, copies) if self.mixed else np.zeros(len(self.caps))
+        self.tail_mass = problem.tail_mass or 1.0
+        self.caps = np.tile(problem.caps if problem.tail_mass else problem.shares, copies)
+        self.mean_weights = np.tile(problem.mean_weights, copies) if self.mixed else np.zeros(len(self.caps))
         self.all_needed = self.mixed and not self.kinked
 
     def evaluate(self, w: Floats) -> Floats:
@@ -101,24 +101,26 @@ class _Terms:
             rows=matrix,
             targets=problem.loss.targets[rows],
             signs=np.append(self.signs[pieces], 0),
-            lifts=np.append(np.arange(len(pieces)) < len(index), 1.0),
-            bases=np.append(self.bases[pieces] * self.all_needed, 0),
-            caps=np.concatenate([boost * self.caps[index], self.bases[pieces[len(index) :]], [np.inf]]),
-            linear=np.append(np.zeros(len(w)), self.budget),
+            tau_coefficients=np.append(np.arange(len(pieces)) < len(index), 1.0),
+            mean_weights=np.append(self.mean_weights[pieces] * self.all_needed, 0),
+            caps=np.concatenate(
+                [boost * self.caps[index], self.mean_weights[pieces[len(index) :]], [np.inf]]
+            ),
+            linear=np.append(np.zeros(len(w)), self.tail_mass),
             penalty=np.append(problem.penalty, 0),
         )
-        goal = Goal(tol or 1e-3 * self.tol, problem.smallest_objective, max_iter)
-        return interior_point(program, w, np.append(values[pieces], 0), goal, self.advance)
+        stopping = Stopping(tol or 1e-3 * self.tol, problem.smallest_objective, max_iter)
+        return interior_point(program, w, np.append(values[pieces], 0), stopping, self.advance)
 
-    def dual_guess(self, index: Indices, prices: Floats, z: Floats) -> tuple[Floats, Floats]:
-        """Each row's weight and slope, from the terms' prices."""
+    def dual_guess(self, index: Indices, duals: Floats, z: Floats) -> tuple[Floats, Floats]:
+        """Each row's weight and slope, from the terms' dual variables."""
         pieces, n_rows = self._pieces(index), self.n_rows
-        in_tail = np.bincount(index % n_rows, prices[: len(index)], n_rows)
-        weights = self.bases[:n_rows] + np.clip(in_tail, 0, self.caps[:n_rows])
+        in_tail = np.bincount(index % n_rows, duals[: len(index)], n_rows)
+        weights = self.mean_weights[:n_rows] + np.clip(in_tail, 0, self.caps[:n_rows])
         if not self.kinked:
             return weights, self.problem.losses(z).slopes
-        pulls = np.bincount(pieces % n_rows, prices[:-1] * self.signs[pieces], n_rows)
-        return weights, np.clip(pulls / np.maximum(weights, 1e-300), -1, 1)[:, None]
+        weighted_slopes = np.bincount(pieces % n_rows, duals[:-1] * self.signs[pieces], n_rows)
+        return weights, np.clip(weighted_slopes / np.maximum(weights, 1e-300), -1, 1)[:, None]
 
     def _pieces(self, index: Indices) -> Indices:
         return np.append(index, np.arange(len(self.caps))) if self.mixed and self.kinked else index

@@ -19,7 +19,7 @@ STOCHASTIC = ("sgd", "published")
 MOST_EXACT_COLUMNS = 4096
 
 
-class Settings(NamedTuple):
+class SolveSettings(NamedTuple):
     """How to solve."""
 
     solver: str
@@ -55,7 +55,7 @@ class Fitted(NamedTuple):
     moments: Moments
 
 
-def prepare_basis(X: Any, shares: Floats, n_outputs: int, settings: Settings) -> tuple[Basis, Moments]:
+def prepare_basis(X: Any, shares: Floats, n_outputs: int, settings: SolveSettings) -> tuple[Basis, Moments]:
     """Whiten X as far as the solver needs, after refusing what it cannot do."""
     n_rows, n_columns = X.shape
     n_bytes = 8 * 16 * n_outputs * (n_rows + n_columns)
@@ -72,23 +72,23 @@ def prepare_basis(X: Any, shares: Floats, n_outputs: int, settings: Settings) ->
     return whiten(X, shares, settings.intercept, settings.solver == "exact" or worth_decorrelating(X))
 
 
-def solve(problem: Problem, settings: Settings) -> tuple[Fit, Floats]:
+def solve(problem: Problem, settings: SolveSettings) -> tuple[Fit, Floats]:
     """Return the fit, and its weights in the problem's coordinates."""
     solver, tol = settings.solver, settings.tol
     if solver == "auto":
         solver = "exact" if _suits_exact(problem) else "smooth"
-    smaller, kept = problem.without_idle_columns()
+    smaller, kept = problem.without_empty_columns()
     found, theta = _run(smaller, solver, settings), np.zeros_like(problem.start)
     theta[:, kept] = found.theta
     found = found._replace(theta=theta)
-    rivals = [
+    baselines = [
         (constant, problem.objective(constant, np.tile(constant[:, -1], (problem.design.n_rows, 1))))
-        for constant in constant_rivals(problem, theta)
+        for constant in constant_baselines(problem, theta)
     ]
-    return conclude(problem, found, rivals, solver, tol)
+    return conclude(problem, found, baselines, solver, tol)
 
 
-def constant_rivals(units: Units, theta: Floats) -> list[Floats]:
+def constant_baselines(units: Units, theta: Floats) -> list[Floats]:
     """The models without slopes that a classifier has to beat."""
     constant = np.zeros_like(theta)
     constant[:, -1] = theta[:, -1] * units.basis.bias
@@ -96,12 +96,12 @@ def constant_rivals(units: Units, theta: Floats) -> list[Floats]:
 
 
 def conclude(
-    units: Units, found: Solution, rivals: list[tuple[Floats, float]], solver: str, tol: float
+    units: Units, found: Solution, baselines: list[tuple[Floats, float]], solver: str, tol: float
 ) -> tuple[Fit, Floats]:
-    """Judge a solution beside its `constant_rivals` and their objectives. One that is as good replaces it."""
-    collapsed = [rival for rival in rivals if rival[1] <= found.objective * (1 + 1e-9)]
+    """Judge a solution beside its `constant_baselines` and their objectives. One that is as good replaces it."""
+    collapsed = [baseline for baseline in baselines if baseline[1] <= found.objective * (1 + 1e-9)]
     theta, objective = collapsed[0] if collapsed else found[:2]
-    converged = bool(found.settled or units.within(tol, objective, found.bound))
+    converged = bool(found.plateaued or units.within(tol, objective, found.bound))
     # The margin covers the rounding in both numbers, and in predictions from the user's coefficients.
     gap = max(objective - found.bound, 0) + 1e-12 * objective
     coef, intercept = units.coefficients(theta)
@@ -109,7 +109,7 @@ def conclude(
     return Fit(coef, intercept, *judged, found.n_iter, solver), theta
 
 
-def _run(problem: Problem, solver: str, settings: Settings) -> Solution:
+def _run(problem: Problem, solver: str, settings: SolveSettings) -> Solution:
     tol, max_iter, n_epochs = settings.tol, settings.max_iter, settings.max_epochs
     n_visits = problem.design.n_rows * n_epochs if n_epochs else None
     total, unit = (n_visits, "rows") if solver in STOCHASTIC else (None, "iterations")

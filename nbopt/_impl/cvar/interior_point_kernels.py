@@ -2,11 +2,13 @@
 
 Over ``x = (w, tau)``, with ``l_t`` a convex function of ``rows[t] @ w``, it minimises ::
 
-    linear @ x + penalty @ x**2 / 2 + sum_t bases[t] l_t + caps[t] max(l_t - lifts[t] tau, 0)
+    linear @ x + penalty @ x**2 / 2
+        + sum_t mean_weights[t] l_t + caps[t] max(l_t - tau_coefficients[t] tau, 0)
 
-An infinite cap makes the term a constraint. Each term has an overshoot and a slack, whose difference
-is ``l_t - lifts[t] tau``, a price, and the room between that price and its cap. These are eliminated
-from Newton's equations, which leaves one matrix of the size of ``x``.
+An infinite cap makes the term a constraint. Each term has a violation and a slack, whose difference is the
+argument of its max, and a dual variable for each of the two, which sum to its cap. These are eliminated
+from Newton's equations, which leaves one matrix of the size of ``x``. The method is that of Mehrotra, "On
+the implementation of a primal-dual interior point method", SIAM Journal on Optimization 2, 1992.
 
 An iteration is three sweeps over the terms. `sweep` does one block of a sweep; the driver adds up the
 blocks and solves for the step in ``x``.
@@ -28,7 +30,7 @@ LINEAR = -1
 
 ASSEMBLE, PREDICT, CORRECT = range(3)
 # What a block sums. The last three describe a step: the new gap is quadratic in its length.
-GAP, INFEASIBILITY, OBJECTIVE, STIFFNESS, SLOPE, BEND, BLOCKING = range(7)
+GAP, INFEASIBILITY, OBJECTIVE, TAU_HESSIAN, GAP_LINEAR, GAP_QUADRATIC, INVERSE_STEP = range(7)
 N_SUMS = 7
 
 
@@ -38,36 +40,36 @@ class Program(NamedTuple):
     rows: Floats
     targets: Floats
     signs: Floats
-    lifts: Floats
-    bases: Floats
+    tau_coefficients: Floats
+    mean_weights: Floats
     caps: Floats
     linear: Floats
     penalty: Floats
 
 
 class Variables(NamedTuple):
-    """A value, or a step, for each variable. The room moves against the price, and has no step."""
+    """A value, or a step, for each variable. An upper dual moves against its dual, and has no step."""
 
     x: Floats
-    prices: Floats
+    duals: Floats
     slacks: Floats
-    overshoots: Floats
+    violations: Floats
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     at: Variables
     step: Variables
-    rooms: Floats
+    upper_duals: Floats
     excesses: Floats
     slopes: Floats
-    stiffnesses: Floats
+    hessian_diagonals: Floats
     block_matrices: Floats
     block_vectors: Floats
     block_sums: Floats
 
 
 @jit
-def sweep(block: int, program: Program, work: Work, phase: int, length: float, barrier: float) -> None:
+def sweep(block: int, program: Program, work: Workspace, phase: int, length: float, barrier: float) -> None:
     """ASSEMBLE first takes the last step to this `length`. CORRECT aims at this `barrier`."""
     matrix, vectors, sums = work.block_matrices[block], work.block_vectors[block], work.block_sums[block]
     fill(sums, 0.0)
@@ -105,7 +107,7 @@ def sweep(block: int, program: Program, work: Work, phase: int, length: float, b
 @jit.helper
 def _linearise(
     program: Program,
-    work: Work,
+    work: Workspace,
     length: float,
     first: int,
     outputs: Floats,
@@ -116,14 +118,14 @@ def _linearise(
     """Take the pending step, then give each term's part of the gradient, right side and matrix."""
     at, step = work.at, work.step
     tau = at.x[len(at.x) - 1]
-    gap = infeasibility = objective = tau_stiffness = tau_gradient = tau_pull = 0.0
+    gap = infeasibility = objective = tau_hessian = tau_gradient = tau_rhs = 0.0
     for k in range(len(outputs)):
         t = np.uint64(first + k)
-        at.prices[t] = price = at.prices[t] + length * step.prices[t]
+        at.duals[t] = dual = at.duals[t] + length * step.duals[t]
         at.slacks[t] = slack = at.slacks[t] + length * step.slacks[t]
-        at.overshoots[t] = overshoot = at.overshoots[t] + length * step.overshoots[t]
+        at.violations[t] = violation = at.violations[t] + length * step.violations[t]
         soft = program.caps[t] < np.inf
-        work.rooms[t] = room = work.rooms[t] - length * step.prices[t] if soft else 1.0
+        work.upper_duals[t] = upper_dual = work.upper_duals[t] - length * step.duals[t] if soft else 1.0
         if program.kind == LINEAR or not soft:
             slope, curvature = program.signs[t], 0.0
             value = slope * (outputs[k] - program.targets[t])
@@ -131,33 +133,35 @@ def _linearise(
             value, slope, curvature = scalar_loss(
                 program.kind, outputs[k], program.targets[t], program.threshold
             )
-        lift, weight = program.lifts[t], program.bases[t] + price
-        work.excesses[t] = excess = value - lift * tau
+        tau_coefficient, weight = program.tau_coefficients[t], program.mean_weights[t] + dual
+        work.excesses[t] = excess = value - tau_coefficient * tau
         work.slopes[t] = slope
-        work.stiffnesses[t] = stiffness = price * room / (slack * room + overshoot * price)
+        work.hessian_diagonals[t] = hessian_diagonal = (
+            dual * upper_dual / (slack * upper_dual + violation * dual)
+        )
         factors[0, k] = weight * slope
-        factors[1, k] = stiffness * excess * slope
-        factors[2, k] = -stiffness * lift * slope
-        factors[3, k] = np.sqrt(stiffness * slope * slope + weight * curvature)
-        tau_gradient -= price * lift
-        tau_pull -= stiffness * excess * lift
-        tau_stiffness += stiffness * lift
-        gap += price * slack + room * overshoot
+        factors[1, k] = hessian_diagonal * excess * slope
+        factors[2, k] = -hessian_diagonal * tau_coefficient * slope
+        factors[3, k] = np.sqrt(hessian_diagonal * slope * slope + weight * curvature)
+        tau_gradient -= dual * tau_coefficient
+        tau_rhs -= hessian_diagonal * excess * tau_coefficient
+        tau_hessian += hessian_diagonal * tau_coefficient
+        gap += dual * slack + upper_dual * violation
         cap = program.caps[t] if soft else 1.0
-        infeasibility += cap * max(excess - overshoot, 0.0) + price * abs(excess - overshoot + slack)
-        objective += program.bases[t] * value + cap * overshoot
+        infeasibility += cap * max(excess - violation, 0.0) + dual * abs(excess - violation + slack)
+        objective += program.mean_weights[t] * value + cap * violation
     vectors[0, len(at.x) - 1] += tau_gradient
-    vectors[1, len(at.x) - 1] += tau_pull
+    vectors[1, len(at.x) - 1] += tau_rhs
     sums[GAP] += gap
     sums[INFEASIBILITY] += infeasibility
     sums[OBJECTIVE] += objective
-    sums[STIFFNESS] += tau_stiffness
+    sums[TAU_HESSIAN] += tau_hessian
 
 
 @jit.helper
 def _expand_step(
     program: Program,
-    work: Work,
+    work: Workspace,
     barrier: float,
     second_order: float,
     first: int,
@@ -173,30 +177,34 @@ def _expand_step(
     """
     at, step = work.at, work.step
     tau_step = step.x[len(at.x) - 1]
-    slope = bend = blocking = tau_pull = tau_centring = 0.0
+    slope = gap_quadratic = inverse_step = tau_rhs = tau_centring = 0.0
     for k in range(len(outputs)):
         t = np.uint64(first + k)
-        price, slack, overshoot, room = at.prices[t], at.slacks[t], at.overshoots[t], work.rooms[t]
+        dual, slack, violation, upper_dual = at.duals[t], at.slacks[t], at.violations[t], work.upper_duals[t]
         soft = program.caps[t] < np.inf
-        by_price, by_room = 1 / price, 1 / room if soft else 0.0
-        slack_aim = (barrier - second_order * step.prices[t] * step.slacks[t]) * by_price
-        overshoot_aim = (barrier + second_order * step.prices[t] * step.overshoots[t]) * by_room
-        stiffness, lift = work.stiffnesses[t], program.lifts[t]
-        change = work.slopes[t] * outputs[k] - lift * tau_step
-        step.prices[t] = d_price = stiffness * (work.excesses[t] + slack_aim - overshoot_aim + change)
-        step.slacks[t] = d_slack = slack_aim - slack * (1 + d_price * by_price)
-        step.overshoots[t] = d_overshoot = overshoot_aim - overshoot * (1 - d_price * by_room) * soft
-        blocking = max(blocking, -d_price * by_price, d_price * by_room, -d_slack / slack)
-        blocking = max(blocking, -d_overshoot / overshoot if soft else 0.0)
-        slope += price * d_slack + room * d_overshoot + d_price * (slack - overshoot)
-        bend += d_price * (d_slack - d_overshoot)
-        pull = stiffness * (work.excesses[t] - d_price * (d_slack * by_price + d_overshoot * by_room))
-        centring = stiffness * (by_price - by_room)
-        factors[0, k], factors[1, k] = pull * work.slopes[t], centring * work.slopes[t]
-        tau_pull -= pull * lift
-        tau_centring -= centring * lift
-    vectors[0, len(at.x) - 1] += tau_pull
+        by_dual, by_upper_dual = 1 / dual, 1 / upper_dual if soft else 0.0
+        slack_target = (barrier - second_order * step.duals[t] * step.slacks[t]) * by_dual
+        violation_target = (barrier + second_order * step.duals[t] * step.violations[t]) * by_upper_dual
+        hessian_diagonal, tau_coefficient = work.hessian_diagonals[t], program.tau_coefficients[t]
+        change = work.slopes[t] * outputs[k] - tau_coefficient * tau_step
+        step.duals[t] = d_dual = hessian_diagonal * (
+            work.excesses[t] + slack_target - violation_target + change
+        )
+        step.slacks[t] = d_slack = slack_target - slack * (1 + d_dual * by_dual)
+        step.violations[t] = d_violation = violation_target - violation * (1 - d_dual * by_upper_dual) * soft
+        inverse_step = max(inverse_step, -d_dual * by_dual, d_dual * by_upper_dual, -d_slack / slack)
+        inverse_step = max(inverse_step, -d_violation / violation if soft else 0.0)
+        slope += dual * d_slack + upper_dual * d_violation + d_dual * (slack - violation)
+        gap_quadratic += d_dual * (d_slack - d_violation)
+        rhs = hessian_diagonal * (
+            work.excesses[t] - d_dual * (d_slack * by_dual + d_violation * by_upper_dual)
+        )
+        centring = hessian_diagonal * (by_dual - by_upper_dual)
+        factors[0, k], factors[1, k] = rhs * work.slopes[t], centring * work.slopes[t]
+        tau_rhs -= rhs * tau_coefficient
+        tau_centring -= centring * tau_coefficient
+    vectors[0, len(at.x) - 1] += tau_rhs
     vectors[1, len(at.x) - 1] += tau_centring
-    sums[SLOPE] += slope
-    sums[BEND] += bend
-    sums[BLOCKING] = max(sums[BLOCKING], blocking)
+    sums[GAP_LINEAR] += slope
+    sums[GAP_QUADRATIC] += gap_quadratic
+    sums[INVERSE_STEP] = max(sums[INVERSE_STEP], inverse_step)

@@ -17,9 +17,9 @@ from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
 from nbopt._impl.cvar import stream
-from nbopt._impl.cvar.backends import engine_of
+from nbopt._impl.cvar.backends import backend_of
 from nbopt._impl.cvar.base import Classification, CVaRModel, Data, Regression, check_epochs, warn_collapsed
-from nbopt._impl.cvar.fit import SOLVERS, STOCHASTIC, Fit, Settings
+from nbopt._impl.cvar.fit import SOLVERS, STOCHASTIC, Fit, SolveSettings
 from nbopt._impl.cvar.sgd import Published
 from nbopt._types import Array, Floats
 
@@ -85,7 +85,7 @@ class LinearModel(CVaRModel):
         warn_about(fit)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, settings: Settings) -> tuple[Fit, stream.Stream]:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, settings: SolveSettings) -> tuple[Fit, stream.Stream]:
         if settings.solver in STOCHASTIC:
             require_in_memory(X, "X", 'device="cuda"' if self.device == "cuda" else f"solver={self.solver!r}")
         elif is_lazy(X):
@@ -94,7 +94,7 @@ class LinearModel(CVaRModel):
             return fit(self, X, y, sample_weight, settings)
         require_in_memory(y, "y", "beside an X that is not Dask's, fit")
         X, y, weights = self._read(X, y, sample_weight, reset=True)
-        fitted = engine_of(settings).fit(X, y, checks.shares(weights), self._risk(), settings)
+        fitted = backend_of(settings).fit(X, y, checks.shares(weights), self._risk(), settings)
         return fitted.fit, stream.begin(fitted, len(y), stream.mean_of(weights))
 
     @all_or_nothing
@@ -108,7 +108,7 @@ class LinearModel(CVaRModel):
         self._keep(Fit(model[:, :-1], model[:, -1], objective, np.inf, False, False, 1, solver))
         return self
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> SolveSettings:
         solver, device = checks.option(self.solver, "solver", SOLVERS), check_device(self.device)
         if device == "cuda" and solver not in ("auto", "sgd"):
             raise ValueError(
@@ -116,7 +116,7 @@ class LinearModel(CVaRModel):
             )
         solver = "sgd" if device == "cuda" else solver
         default_tol = 1e-2 if solver in STOCHASTIC else 1e-7
-        return Settings(
+        return SolveSettings(
             solver=solver,
             tol=default_tol if self.tol is None else checks.number(self.tol, "tol", at_least=0),
             max_iter=checks.integer(self.max_iter, "max_iter", at_least=1),
@@ -200,7 +200,7 @@ class CVaRRegressor(Regression, LinearModel):
         Whether there is an intercept.
     solver : {"auto", "exact", "smooth", "sgd", "published"}, default="auto"
         "exact" is an interior-point method on the rows that can reach the tail, and "smooth" is
-        Newton's method on a rounded objective. Both reach `tol`, and "auto" takes the faster. "sgd"
+        Newton's method on a smoothed objective. Both reach `tol`, and "auto" takes the faster. "sgd"
         needs no tuning. "published" is the projected SGD of Soma and Yoshida.
     max_epochs : int, optional
         The number of passes that "sgd" and "published" make. By default they choose, from 40 up.

@@ -35,15 +35,23 @@ def scalar_loss(kind: int, z: float, y: float, threshold: float) -> tuple[float,
 
 
 @jit.inline
-def rounded_loss(kind: int, z: float, y: float, centre: float, width: float) -> tuple[float, float, float]:
-    """The absolute or hinge loss with its kink rounded over `width`, where its slope is `centre`."""
+def smoothed_loss(kind: int, z: float, y: float, centre: float, width: float) -> tuple[float, float, float]:
+    """The absolute or hinge loss, smoothed: ``max_s s (z - y) - width / 2 (s - centre)**2``.
+
+    The slope s is in the range that the loss has. This is the smoothing of Nesterov, "Smooth minimization of
+    non-smooth functions", Mathematical Programming 103, 2005, with a centre that can move.
+    """
     if kind == ABSOLUTE:
         distance, low, high = z - y, -1.0, 1.0
     else:
         distance, low, high = z - y, min(-y, 0.0), max(-y, 0.0)
-    free = centre + distance / width
-    slope = clip(free, low, high)
-    return slope * distance - width / 2 * (slope - centre) ** 2, slope, 1 / width if slope == free else 0.0
+    unclipped = centre + distance / width
+    slope = clip(unclipped, low, high)
+    return (
+        slope * distance - width / 2 * (slope - centre) ** 2,
+        slope,
+        1 / width if slope == unclipped else 0.0,
+    )
 
 
 @jit.helper
@@ -73,8 +81,8 @@ def multiclass_loss(kind: int, z: Floats, label: int, slopes: Floats) -> tuple[f
 
 
 @jit.helper
-def rounded_multiclass_hinge(z: Floats, label: int, centre: Floats, width: float, slopes: Floats) -> float:
-    """Crammer-Singer's loss rounded about the slopes `centre`: a projection on the simplex."""
+def smoothed_multiclass_hinge(z: Floats, label: int, centre: Floats, width: float, slopes: Floats) -> float:
+    """Crammer-Singer's loss smoothed about the slopes `centre`: a projection on the simplex."""
     for k in range(len(z)):
         slopes[k] = centre[k] + (1.0 if k == label else (1 + z[k] - z[label]) / width)
     level, n_above = -np.inf, len(z) + 1
@@ -95,7 +103,7 @@ def rounded_multiclass_hinge(z: Floats, label: int, centre: Floats, width: float
 
 @jit.inline
 def tail_weight(excess: float, smoothing: float) -> float:
-    """The derivative of ``max(excess, 0)``, with the kink rounded over ``[-smoothing, smoothing]``."""
+    """The derivative of ``max(excess, 0)``, with the kink smoothed over ``[-smoothing, smoothing]``."""
     if smoothing > 0:
         return clip(0.5 + excess / (2 * smoothing), 0.0, 1.0)
     return 1.0 if excess > 0 else 0.0

@@ -11,7 +11,14 @@ from nbopt._core.progress import progress_bar, slices
 from nbopt._impl.cvar import minimize_kernels as stages
 from nbopt._impl.cvar.minimize_kernels import Search
 from nbopt._impl.cvar.sgd import NO_AXES, NOTHING, Published, run
-from nbopt._impl.cvar.sgd_kernels import Chart, Plan, new_state, project, published_step_sizes, restart
+from nbopt._impl.cvar.sgd_kernels import (
+    Preconditioner,
+    SGDOptions,
+    new_state,
+    project,
+    published_step_sizes,
+    restart,
+)
 from nbopt._types import Floats
 
 _EXTRA_STAGES = 10
@@ -40,7 +47,7 @@ def checked_loss(loss: Any, w0: Floats) -> tuple[Any, Floats]:
 
 def begin(loss: Any, w0: Floats, start: Floats, tail: float, smoothing: float, radius: float) -> Search:
     search = stages.new_search(w0.copy(), int(loss.size()), tail, smoothing, radius)
-    if not stages.consider(search, start, losses := _losses(loss, start)):
+    if not stages.keep_if_best(search, start, losses := _losses(loss, start)):
         row = np.isfinite(losses).argmin()
         raise ValueError(f"loss.loss is not finite at w0: row {row} gives {losses[row]}")
     return search
@@ -61,17 +68,19 @@ def descend_in_stages(
         for stage in range(n_stages + (0 if n_epochs else _EXTRA_STAGES)):
             before = float(record["cvar"])
             moments = _gradient_moments(loss, search, size <= stages.MOST_ROTATED and not projects)
-            chart, plan = stages.begin_stage(search, moments, projects, stage, batch, n_steps, state)
-            run(loss, chart, plan, state, batch * n_steps, advance)
-            w = stages.weights_at(loss, chart, state.mean)
-            finite = stages.consider(search, w, _losses(loss, w))
-            scale = max(abs(record["cvar"]), record["spread"], 1e-6 * abs(first))
-            settled = finite and before - record["cvar"] <= tol * scale
-            if settled and stage >= n_stages - 1:
+            preconditioner, sgd_options = stages.begin_stage(
+                search, moments, projects, stage, batch, n_steps, state
+            )
+            run(loss, preconditioner, sgd_options, state, batch * n_steps, advance)
+            w = stages.weights_at(loss, preconditioner, state.mean)
+            finite = stages.keep_if_best(search, w, _losses(loss, w))
+            scale = max(abs(record["cvar"]), record["mean_excess"], 1e-6 * abs(first))
+            plateaued = finite and before - record["cvar"] <= tol * scale
+            if plateaued and stage >= n_stages - 1:
                 break
     if not finite and record["cvar"] == first:
         raise ValueError("loss is not finite anywhere that the descent went; bound w by project() or radius")
-    return (stage + 1) * n_steps * batch / n_rows, bool(settled)
+    return (stage + 1) * n_steps * batch / n_rows, bool(plateaued)
 
 
 def descend_as_published(
@@ -86,11 +95,14 @@ def descend_as_published(
     sizes = (options.step_size or 0.0,) * 2
     if not options.step_size:
         diameter = 2 * (options.radius or max(float(np.linalg.norm(search.w)), 1.0))
-        unit = max(abs(record["cvar"]), record["spread"]) or 1.0
+        unit = max(abs(record["cvar"]), record["mean_excess"]) or 1.0
         norm = np.sqrt(_gradient_moments(loss, search, False).sum())
         sizes = published_step_sizes(search.tail, n_steps, diameter, unit, norm)
-    chart, state = Chart(search.origin, NO_AXES, np.ones(size), NOTHING), new_state(n_rows, size, True, seed)
-    plan = Plan(
+    preconditioner, state = (
+        Preconditioner(search.origin, NO_AXES, np.ones(size), NOTHING),
+        new_state(n_rows, size, True, seed),
+    )
+    sgd_options = SGDOptions(
         search.tail,
         0.0,
         options.batch,
@@ -108,8 +120,8 @@ def descend_as_published(
     if search.smoothing:  # later iterates would go unused
         n_steps = int(np.random.default_rng(seed).integers(1, n_steps + 1))
     with progress_bar(progress, n_steps * options.batch, "rows") as advance:
-        run(loss, chart, plan, state, n_steps * options.batch, advance)
-    w = stages.weights_at(loss, chart, state.point if search.smoothing else state.mean)
+        run(loss, preconditioner, sgd_options, state, n_steps * options.batch, advance)
+    w = stages.weights_at(loss, preconditioner, state.point if search.smoothing else state.mean)
     losses = _losses(loss, w)
     if not (np.isfinite(w).all() and np.isfinite(losses).all()):
         raise ValueError("loss stopped being finite during the descent; lower step_size, or set radius")

@@ -11,14 +11,22 @@ import numpy as np
 from nbopt._compiler import blas, lapack
 from nbopt._compiler.jit import jit
 from nbopt._impl.cvar.design_kernels import PANEL
-from nbopt._impl.cvar.sgd_kernels import Chart, Plan, State, choose_batch, place, project, restart
+from nbopt._impl.cvar.sgd_kernels import (
+    Preconditioner,
+    SGDOptions,
+    SGDState,
+    choose_batch,
+    project,
+    restart,
+    to_weights,
+)
 from nbopt._numeric.selection import upper_tail
 from nbopt._numeric.vectors import all_finite, copy, dot, fill
 from nbopt._types import Array, Floats, record_dtype
 
 # Beyond this many weights, a step in rotated coordinates costs more than the rows of its batch.
 MOST_ROTATED = 256
-RECORD = record_dtype([(name, np.float64) for name in ("cvar", "tau", "spread", "caution")])
+RECORD = record_dtype([(name, np.float64) for name in ("cvar", "tau", "mean_excess", "backoff")])
 
 
 class Search(NamedTuple):
@@ -37,7 +45,7 @@ class Search(NamedTuple):
 @jit
 def new_search(w0: Floats, n_rows: int, tail: float, smoothing: float, radius: float) -> Search:
     record = np.zeros(1, RECORD)
-    record[0].cvar, record[0].caution = np.inf, 1.0
+    record[0].cvar, record[0].backoff = np.inf, 1.0
     tail = max(tail, 1 / n_rows)
     return Search(record, w0.copy(), w0.copy(), w0.copy(), np.empty(n_rows), tail, smoothing, radius)
 
@@ -59,18 +67,18 @@ def evaluate(loss: Any, w: Floats, start: int, stop: int, out: Floats) -> None:
 
 
 @jit
-def consider(search: Search, w: Floats, losses: Floats) -> bool:
+def keep_if_best(search: Search, w: Floats, losses: Floats) -> bool:
     """Keep `w` if it is the best so far, and say whether it and its losses are finite."""
     record = search.record[0]
     finite = all_finite(w) and all_finite(losses)
     tau, cvar = upper_tail(losses, None, search.tail * len(losses)) if finite else (np.inf, np.inf)
     copy(search.w, search.previous)
     if cvar < record.cvar:
-        record.cvar, record.tau, record.spread = cvar, tau, cvar - tau
+        record.cvar, record.tau, record.mean_excess = cvar, tau, cvar - tau
         copy(w, search.w)
         copy(losses, search.losses)
     else:
-        record.caution *= 4
+        record.backoff *= 4
     return finite
 
 
@@ -113,8 +121,8 @@ def gradient_moments(loss: Any, search: Search, rotated: bool) -> Floats:
 
 @jit
 def begin_stage(
-    search: Search, moments: Floats, isotropic: bool, stage: int, batch: int, n_steps: int, state: State
-) -> tuple[Chart, Plan]:
+    search: Search, moments: Floats, isotropic: bool, stage: int, batch: int, n_steps: int, state: SGDState
+) -> tuple[Preconditioner, SGDOptions]:
     """Choose the stage's coordinates and steps, and put the descent at the best weights so far.
 
     A projection is only right in coordinates that are `isotropic`.
@@ -130,7 +138,7 @@ def begin_stage(
     axes, inverse = np.empty((0, 0)), np.empty((0, 0))
     if rotated:
         # Where the loss is not convex, or a stage has just failed, weak directions are not trusted far.
-        damping = 0.01 if search.smoothing > 0 else min(1e-14 * record.caution**10, 0.01)
+        damping = 0.01 if search.smoothing > 0 else min(1e-14 * record.backoff**10, 0.01)
         axes, inverse = _whitening(moments, scales, damping, search.radius < np.inf)
     point, lengths, moved = np.empty(size), np.empty(size), 0.0
     for k in range(size):
@@ -142,16 +150,20 @@ def begin_stage(
             point[k] = (search.w[k] - search.origin[k]) / scales[k]
             moved += ((search.w[k] - search.previous[k]) / scales[k]) ** 2
             lengths[k] = scales[k]
-    # Where the tail's losses all tie, such as at a classifier of zeros, the mean leads the way out.
-    tied = not record.spread > 1e-12 * abs(record.tau)
-    spread = (
-        max(record.spread, search.smoothing) if not tied else 0.3 * abs(record.tau) if record.tau else 1.0
+    # If all losses tie, as at a classifier of zeros, no row is the tail. The first stage minimises the mean.
+    tied = not record.mean_excess > 1e-12 * abs(record.tau)
+    mean_excess = (
+        max(record.mean_excess, search.smoothing)
+        if not tied
+        else 0.3 * abs(record.tau)
+        if record.tau
+        else 1.0
     )
-    spread = max(spread, 0.03 * abs(record.cvar)) if stage == 0 else spread
-    reach = max(min(np.sqrt(moved) / 2, spread), spread * 0.4**stage / record.caution)
-    restart(state, point, record.tau - 1e-9 * spread, spread, reach)
+    mean_excess = max(mean_excess, 0.03 * abs(record.cvar)) if stage == 0 else mean_excess
+    max_distance = max(min(np.sqrt(moved) / 2, mean_excess), mean_excess * 0.4**stage / record.backoff)
+    restart(state, point, record.tau - 1e-9 * mean_excess, mean_excess, max_distance)
     mean_weight = 1.0 if search.tail == 1 or (tied and stage == 0 and _all_tie(search.losses)) else 0.0
-    plan = Plan(
+    sgd_options = SGDOptions(
         tail=search.tail,
         mean_weight=mean_weight,
         batch=batch,
@@ -165,7 +177,7 @@ def begin_stage(
         penalty=nothing,
         weights=nothing,
     )
-    return Chart(search.origin, axes, scales, nothing), plan
+    return Preconditioner(search.origin, axes, scales, nothing), sgd_options
 
 
 @jit.helper
@@ -203,8 +215,8 @@ def _whitening(moments: Floats, scales: Floats, damping: float, orthogonal: bool
 
 
 @jit.generic
-def weights_at(loss: Any, chart: Chart, point: Floats) -> Floats:
+def weights_at(loss: Any, preconditioner: Preconditioner, point: Floats) -> Floats:
     w = np.empty(len(point))
-    place(chart, point, w)
+    to_weights(preconditioner, point, w)
     project(loss, w)
     return w

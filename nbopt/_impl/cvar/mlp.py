@@ -20,7 +20,7 @@ from nbopt._types import Floats
 ACTIVATIONS = {"relu": kernel.RELU, "tanh": kernel.TANH, "softsign": kernel.SOFTSIGN}
 
 
-class Settings(NamedTuple):
+class MLPSettings(NamedTuple):
     hidden: tuple[int, ...]
     activation: int
     learning_rate: float
@@ -30,7 +30,7 @@ class Settings(NamedTuple):
     progress: bool
 
 
-class Fit(NamedTuple):
+class MLPFit(NamedTuple):
     """Layers in the user's units, the objective, and its relative fall in the last twentieth of training."""
 
     coefs: list[Floats]
@@ -41,7 +41,7 @@ class Fit(NamedTuple):
     constant: bool
 
 
-def train(X: Any, y: Floats, shares: Floats, risk: Risk, settings: Settings) -> Fit:
+def train(X: Any, y: Floats, shares: Floats, risk: Risk, settings: MLPSettings) -> MLPFit:
     n_rows, sizes = len(y), (X.shape[1], *settings.hidden, risk.n_outputs)
     batch = min(settings.batch or max(128, int(min(8 / risk.tail, 1024))), n_rows)
     n_weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes))
@@ -72,7 +72,7 @@ def train(X: Any, y: Floats, shares: Floats, risk: Risk, settings: Settings) -> 
         scale=scale,
         row_weights=shares * n_rows,
         penalty=penalty,
-        clock=np.array([(0, 0.0, 0.3)], kernel.CLOCK),
+        stats=np.array([(0, 0.0, 0.3)], kernel.STATS),
         moments=np.zeros((2, n_weights)),
         order=np.arange(n_rows),
         stream=new_stream(settings.seed, 0),
@@ -97,7 +97,7 @@ def train(X: Any, y: Floats, shares: Floats, risk: Risk, settings: Settings) -> 
     intercepts[-1] = intercepts[-1] * y_scale + y_centre
     intercepts[0] -= moments.centre @ coefs[0]
     improvement = (objectives[0] - objectives[1]) / max(objectives[1], 0.05)
-    return Fit(
+    return MLPFit(
         coefs,
         intercepts,
         float(objectives[1] * unit),

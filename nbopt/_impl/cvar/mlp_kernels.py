@@ -20,7 +20,7 @@ from nbopt._numeric.vectors import block_range, copy
 from nbopt._types import Array, Floats, Indices, record_dtype
 
 RELU, TANH, SOFTSIGN = range(3)
-CLOCK = record_dtype([("cursor", np.int64), ("tau", np.float64), ("spread", np.float64)])
+STATS = record_dtype([("cursor", np.int64), ("tau", np.float64), ("mean_excess", np.float64)])
 
 
 class Network(NamedTuple):
@@ -41,7 +41,7 @@ class Training(NamedTuple):
     scale: Floats
     row_weights: Floats
     penalty: Floats
-    clock: Array
+    stats: Array
     moments: Floats
     order: Indices
     stream: Array
@@ -110,16 +110,18 @@ def _backward(network: Network, buffer: Floats, batch: int, count: int, scratch:
         blas.multiply_transposed(inputs, slopes, _layer(network, out, layer))
         if layer > 0:
             size = network.sizes[layer]
-            pulled, slopes_below = _matrix(scratch[1], count, size), _matrix(scratch[0], count, size)
-            blas.multiply_by_transpose(slopes, _layer(network, network.weights, layer)[:size], pulled)
+            propagated, slopes_below = _matrix(scratch[1], count, size), _matrix(scratch[0], count, size)
+            blas.multiply_by_transpose(slopes, _layer(network, network.weights, layer)[:size], propagated)
             for t in range(count):
                 for j in range(size):
                     value = inputs[t, j]
                     if network.activation == RELU:
-                        gain = 1.0 if value > 0 else 0.0
+                        derivative = 1.0 if value > 0 else 0.0
                     else:
-                        gain = 1 - value * value if network.activation == TANH else (1 - abs(value)) ** 2
-                    slopes_below[t, j] = pulled[t, j] * gain
+                        derivative = (
+                            1 - value * value if network.activation == TANH else (1 - abs(value)) ** 2
+                        )
+                    slopes_below[t, j] = propagated[t, j] * derivative
 
 
 @jit
@@ -139,17 +141,17 @@ def predict(block: int, n_blocks: int, network: Network, rows: Rows, scale: Floa
 def train(
     network: Network, rows: Rows, loss: Loss, training: Training, first_step: int, last_step: int
 ) -> None:
-    clock, batch, n_outputs = training.clock[0], training.batch, network.sizes[len(network.sizes) - 1]
+    stats, batch, n_outputs = training.stats[0], training.batch, network.sizes[len(network.sizes) - 1]
     buffer, scratch = _buffers(network, batch)
     inputs = _activations(network, buffer, batch, numba.int64(0), batch)
     slopes = _matrix(scratch[0], batch, n_outputs)
     gradient, chosen = np.empty(len(network.weights)), np.empty(batch, np.int64)
     for step in range(first_step, last_step):
         for t in range(batch):
-            if clock.cursor == 0:
+            if stats.cursor == 0:
                 shuffle(training.stream, training.order)
-            chosen[t] = training.order[clock.cursor]
-            clock.cursor = clock.cursor + 1 if clock.cursor + 1 < len(training.order) else 0
+            chosen[t] = training.order[stats.cursor]
+            stats.cursor = stats.cursor + 1 if stats.cursor + 1 < len(training.order) else 0
             rows.load(chosen[t], training.scale, inputs, t)
         z = _forward(network, buffer, batch, batch, scratch[1])
         # The tail narrows over the first fifth: the worst rows of an untrained network teach little.
@@ -161,9 +163,9 @@ def train(
                 value, slopes[count, 0], _ = scalar_loss(loss.kind, z[t, 0], target, loss.threshold)
             else:
                 value = multiclass_loss(loss.kind, z[t], int(target), slopes[count])[0]
-            share = tail_weight(value - clock.tau, 0.1 * clock.spread) if tail < 1 else 1.0
+            share = tail_weight(value - stats.tau, 0.1 * stats.mean_excess) if tail < 1 else 1.0
             above += weight * share
-            excess += weight * max(value - clock.tau, 0.0)
+            excess += weight * max(value - stats.tau, 0.0)
             factor = weight * (training.mean_weight + (1 - training.mean_weight) * share / tail) / batch
             if factor > 0:  # only these rows go back through the network, moved to the front
                 for k in range(n_outputs):
@@ -173,8 +175,8 @@ def train(
                     copy(entering[t], entering[count])
                 count += 1
         if above > 0:
-            clock.spread += 0.02 * (excess / above - clock.spread)
-        clock.tau = max(clock.tau + 0.05 * clock.spread * min(above / (tail * batch) - 1, 3.0), 0.0)
+            stats.mean_excess += 0.02 * (excess / above - stats.mean_excess)
+        stats.tau = max(stats.tau + 0.05 * stats.mean_excess * min(above / (tail * batch) - 1, 3.0), 0.0)
         _backward(network, buffer, batch, count, scratch, gradient)
         _adam(network.weights, gradient, training, step)
 

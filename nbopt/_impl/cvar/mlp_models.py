@@ -59,10 +59,10 @@ class Perceptron(CVaRModel):
             )
         return self
 
-    def _settings(self) -> mlp.Settings:
+    def _settings(self) -> mlp.MLPSettings:
         sizes: Any = self.hidden_layer_sizes
         batch = self.batch_size
-        return mlp.Settings(
+        return mlp.MLPSettings(
             hidden=tuple(
                 checks.integer(size, "hidden_layer_sizes", at_least=1)
                 for size in (sizes if np.iterable(sizes) else [sizes])

@@ -10,7 +10,7 @@ from nbopt._core.errors import InfeasibleError, warn
 from nbopt._core.labels import Axis
 from nbopt._core.progress import Advance, silent
 from nbopt._core.threads import run_tasks
-from nbopt._impl.cvar.interior_point import Goal, Optimum, interior_point, solve_on_working_set
+from nbopt._impl.cvar.interior_point import Optimum, Stopping, interior_point, solve_on_working_set
 from nbopt._impl.cvar.interior_point_kernels import LINEAR, Program
 from nbopt._impl.cvar.portfolio_limits import Limit, limit, maximise, require_feasible, stack
 from nbopt._numeric.selection import upper_tail
@@ -40,7 +40,7 @@ def warn_unless_returns(table: Floats, assets: Axis) -> None:
         warn("returns has a date for each column, and columns are taken as assets. Pass its transpose.")
 
 
-class Market:
+class PortfolioProblem:
     """Scenarios and limits, scaled to about 1."""
 
     def __init__(
@@ -70,13 +70,13 @@ class Market:
         self, targets: list[Any], n_points: int | None, max_cvar: float | None, advance: Advance
     ) -> list[Point]:
         """The portfolios for some least returns, of which a single one may be ``None``."""
-        if targets != [None] and max(targets) > self.summit[0]:
+        if targets != [None] and max(targets) > self.highest_return[0]:
             require_feasible(self._limits_with(max(targets)), self.unit)
         if max_cvar is not None:
             return [self.highest_return_within(max_cvar, targets[0])]
         points = []
         if n_points is not None:
-            highest = self.summit[0]
+            highest = self.highest_return[0]
             if highest == np.inf:
                 raise ValueError(
                     "n_points needs a highest return, and there is none. Tighten bounds, or give min_return."
@@ -87,7 +87,7 @@ class Market:
         return [*points, *run_tasks(self.least_cvar, targets, advance)]
 
     @cached_property
-    def summit(self) -> tuple[float, list[Limit]]:
+    def highest_return(self) -> tuple[float, list[Limit]]:
         """The highest mean return, and the equalities that hold there."""
         highest, equalities = maximise(self.means, self.limits)
         return highest * self.unit, equalities
@@ -95,19 +95,21 @@ class Market:
     def least_cvar(self, min_return: float | None) -> Point:
         """The portfolio of least CVaR. `min_return` must be within reach."""
         # At the highest return the limit on it has no finite price, so the equalities there stand in for it.
-        at_summit = min_return is not None and min_return >= self.summit[0] - 1e-10 * self.unit
-        A, b, E, f = stack(self.limits + self.summit[1] if at_summit else self.limits)
-        min_return = None if at_summit else min_return
+        at_highest_return = (
+            min_return is not None and min_return >= self.highest_return[0] - 1e-10 * self.unit
+        )
+        A, b, E, f = stack(self.limits + self.highest_return[1] if at_highest_return else self.limits)
+        min_return = None if at_highest_return else min_return
         # With x = offset + span @ y, only inequalities remain.
         offset, span = np.linalg.lstsq(E, f)[0], scipy.linalg.null_space(E) if len(E) else np.eye(A.shape[1])
         span = span if span.size else np.zeros((len(offset), 1))
         length = float(np.linalg.norm(self.means)) or 1.0
         if min_return is not None:
             A, b = np.vstack([A, -self.means / length]), np.append(b, -min_return / self.unit / length)
-        rows, room = A @ span, b - A @ offset
+        rows, bounds_of_rows = A @ span, b - A @ offset
         binding = np.abs(rows).max(axis=1) > 1e-12  # the others were settled by the equalities
         # A hair of slack gives an interior to limits that leave a single point.
-        rows, room = rows[binding], room[binding] + 1e-11
+        rows, bounds_of_rows = rows[binding], bounds_of_rows[binding] + 1e-11
         free, origin = span[: self.n_assets], offset[: self.n_assets]
 
         def solve(index: Indices, y: Floats, losses: Floats, max_iter: int) -> Optimum:
@@ -116,16 +118,18 @@ class Market:
                 kind=LINEAR,
                 threshold=0.0,
                 rows=np.vstack([chosen @ -free, rows]),
-                targets=np.append(chosen @ origin, room),
+                targets=np.append(chosen @ origin, bounds_of_rows),
                 signs=np.ones(n_terms),
-                lifts=(np.arange(n_terms) < len(index)).astype(float),
-                bases=np.zeros(n_terms),
+                tau_coefficients=(np.arange(n_terms) < len(index)).astype(float),
+                mean_weights=np.zeros(n_terms),
                 caps=np.append(self.caps[index], np.full(len(rows), np.inf)),
                 linear=np.append(np.zeros(len(y)), 1.0),
                 penalty=np.zeros(len(y) + 1),
             )
-            goal = Goal(1e-3 * self.tol, _SMALLEST, max_iter)
-            return interior_point(program, y, np.append(losses[index], rows @ y - room), goal, silent)
+            stopping = Stopping(1e-3 * self.tol, _SMALLEST, max_iter)
+            return interior_point(
+                program, y, np.append(losses[index], rows @ y - bounds_of_rows), stopping, silent
+            )
 
         optimum, index = solve_on_working_set(
             solve,
@@ -136,20 +140,22 @@ class Market:
             1e-3 * self.tol * _SMALLEST,
             self.max_iter,
         )
-        y, prices = optimum.w, optimum.prices[len(index) :]
+        y, duals = optimum.w, optimum.duals[len(index) :]
         widths = self.bounds.high - self.bounds.low
         if not np.abs(y).max() < 1e8 + 10 * np.linalg.norm(widths[widths < np.inf]):
             raise ValueError(
                 "The CVaR has no minimum: some position gains in every bad scenario. Tighten bounds."
             )
-        tail_weights = np.clip(optimum.prices[: len(index)], 0, self.caps[index])
+        tail_weights = np.clip(optimum.duals[: len(index)], 0, self.caps[index])
         marginal = tail_weights / tail_weights.sum() @ -self.scenarios[index]
         # Weak duality. What slope the prices leave is charged over the longest move that is allowed.
-        tilt = np.linalg.norm(marginal @ free + prices @ rows)
-        reach = 2 * min(np.linalg.norm(widths), 10 * (1 + np.linalg.norm(y)))
-        bound = marginal @ (origin + free @ y) + prices @ (rows @ y - room) - tilt * reach
-        slope = prices[-1] / length if min_return is not None and binding[-1] else 0.0
-        violation = (rows @ y - room).max(initial=0)
+        dual_residual = np.linalg.norm(marginal @ free + duals @ rows)
+        diameter = 2 * min(np.linalg.norm(widths), 10 * (1 + np.linalg.norm(y)))
+        bound = (
+            marginal @ (origin + free @ y) + duals @ (rows @ y - bounds_of_rows) - dual_residual * diameter
+        )
+        slope = duals[-1] / length if min_return is not None and binding[-1] else 0.0
+        violation = (rows @ y - bounds_of_rows).max(initial=0)
         return self._point(origin + free @ y, marginal, bound, slope, violation <= 10 * self.tol)
 
     def highest_return_within(self, max_cvar: float, min_return: float | None) -> Point:
@@ -163,7 +169,7 @@ class Market:
                 f"The other limits allow a CVaR of no less than {safest.cvar:.6g}.",
                 names,
             )
-        best, ceiling = safest, self.summit[0]
+        best, ceiling = safest, self.highest_return[0]
         scale = max(abs(safest.mean_return), float(np.abs(self.means).max()) * self.unit)
         target = best.mean_return + min((ceiling - best.mean_return) / 2, scale)
         for _ in range(60):

@@ -45,14 +45,14 @@ class Risk(NamedTuple):
 class Solution(NamedTuple):
     """Weights, their objective, a proved lower bound on the optimum, and the iterations or epochs.
 
-    `settled` says that a descent stopped improving, on a table too wide for a useful bound.
+    `plateaued` says that a descent stopped improving, on a table too wide for a useful bound.
     """
 
     theta: Floats
     objective: float
     bound: float
     n_iter: int
-    settled: bool = False
+    plateaued: bool = False
 
 
 def standardise_targets(y: Floats, shares: Floats, risk: Risk, intercept: bool) -> tuple[float, float]:
@@ -70,7 +70,7 @@ def standardise_targets(y: Floats, shares: Floats, risk: Risk, intercept: bool) 
 
 
 def evaluate_losses(loss: Loss, z: Floats, centres: Floats | None = None, width: float = 0.0) -> Losses:
-    """Every row's loss at the outputs `z`. With a `width`, kinks are rounded about `centres`."""
+    """Every row's loss at the outputs `z`. With a `width`, kinks are smoothed about `centres`."""
     out = Losses(np.empty(len(z)), np.empty_like(z), np.empty(len(z)))
     work = z.size * (100 if loss.kind == LOGISTIC else 20)
     kernel, n_blocks = scalar_losses if z.shape[1] == 1 else multiclass_losses, count_blocks(work)
@@ -97,7 +97,7 @@ class Units:
         self.mean_weight = 1.0 if risk.tail == 1 else risk.mean_weight
         # A tail thinner than the lightest row is the maximum, as is a tail of that row.
         self.tail = 1.0 if self.mean_weight == 1 else max(risk.tail, least_share)
-        self.budget = 1 - self.mean_weight
+        self.tail_mass = 1 - self.mean_weight
         self.start = np.zeros((risk.n_outputs, len(basis.penalty)))
         # Below this an objective counts as zero, and tolerances stop being relative.
         self.smallest_objective = 1e-3 * min(self.threshold, 1.0) if risk.kind == HUBER else 1e-3
@@ -138,9 +138,9 @@ def standard_units(
 
 
 class Problem(Units):
-    """Minimise over theta, with row losses l: ``bases @ l + max(q @ l) + sum(penalty * theta**2) / 2``.
+    """Minimise over theta, with row losses l: ``mean_weights @ l + max(q @ l) + sum(penalty * theta**2) / 2``.
 
-    The maximum is over ``0 <= q <= caps`` with ``sum(q) = budget``.
+    The maximum is over ``0 <= q <= caps`` with ``sum(q) = tail_mass``.
     """
 
     def __init__(self, X: Any, y: Floats, shares: Floats, units: Units) -> None:
@@ -157,7 +157,7 @@ class Problem(Units):
 
         return cls(X, y, shares, standard_units(risk, basis, centre, scale, float(shares.min()), correlate))
 
-    def without_idle_columns(self) -> tuple["Problem", Any]:
+    def without_empty_columns(self) -> tuple["Problem", Any]:
         """Drop a sparse table's empty columns if they are most of it, and mark the weights that remain."""
         design, basis = self.design, self.design.basis
         live = basis.scale > 0
@@ -171,10 +171,10 @@ class Problem(Units):
 
     @property
     def caps(self) -> Floats:
-        return self.budget * np.minimum(self.shares / self.tail, 2.0)
+        return self.tail_mass * np.minimum(self.shares / self.tail, 2.0)
 
     @property
-    def bases(self) -> Floats:
+    def mean_weights(self) -> Floats:
         return self.mean_weight * self.shares
 
     def losses(self, z: Floats, centres: Floats | None = None, width: float = 0.0) -> Losses:

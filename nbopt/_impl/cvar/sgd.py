@@ -10,9 +10,9 @@ from nbopt._impl.cvar.dual_bound import lower_bound
 from nbopt._impl.cvar.problem import Problem, Solution
 from nbopt._impl.cvar.row_kernels import PlainRows, SparseRowsWithOnes
 from nbopt._impl.cvar.sgd_kernels import (
-    Chart,
-    Plan,
-    State,
+    Preconditioner,
+    SGDOptions,
+    SGDState,
     choose_batch,
     descend,
     new_state,
@@ -21,10 +21,10 @@ from nbopt._impl.cvar.sgd_kernels import (
 )
 from nbopt._impl.cvar.sgd_losses import MulticlassLoss, ScalarLoss
 from nbopt._impl.cvar.sgd_stages import (
-    STREAM_CLOCK,
-    Course,
-    Leg,
-    Passage,
+    STREAM_STATS,
+    StageTracker,
+    StreamInput,
+    StreamOutput,
     first_threshold,
     stages,
     tail_coordinates,
@@ -47,15 +47,22 @@ class Published(NamedTuple):
     batch: int
 
 
-def run(loss: Any, chart: Chart, plan: Plan, state: State, n_visits: int, advance: Advance) -> None:
+def run(
+    loss: Any,
+    preconditioner: Preconditioner,
+    sgd_options: SGDOptions,
+    state: SGDState,
+    n_visits: int,
+    advance: Advance,
+) -> None:
     """Descend in slices of whole batches."""
-    for start, stop in slices(n_visits, first=plan.batch * max(2048 // plan.batch, 1)):
-        descend(loss, chart, plan, state, stop - start)
+    for start, stop in slices(n_visits, first=sgd_options.batch * max(2048 // sgd_options.batch, 1)):
+        descend(loss, preconditioner, sgd_options, state, stop - start)
         advance(stop - start)
 
 
 class Descent:
-    """A shuffled copy of a problem's rows, as a loss for the kernel, with the chart that leads to it."""
+    """A shuffled copy of a problem's rows, as a loss for the kernel, with its preconditioner."""
 
     def __init__(self, problem: Problem, theta: Floats, z: Floats, seed: int, ranked: bool) -> None:
         design, basis, n_outputs = problem.design, problem.design.basis, len(theta)
@@ -65,7 +72,7 @@ class Descent:
         if design.is_sparse and basis.matrix is None:
             rows = SparseRowsWithOnes(sparse_rows(design.X[order], basis.centre))
             scales = np.tile(np.append(basis.scale, basis.bias), n_outputs)
-            self.chart = Chart(np.zeros(theta.size), NO_AXES, scales, basis.centre.copy())
+            self.preconditioner = Preconditioner(np.zeros(theta.size), NO_AXES, scales, basis.centre.copy())
         else:
             # Single precision halves the memory traffic. A regression works on the residuals at theta,
             # so that the rounding is small beside them however close the fit is.
@@ -73,7 +80,7 @@ class Descent:
             origin = np.zeros(theta.size)
             if problem.risk.regression:
                 targets, origin = targets - z[:, 0], -theta.ravel()
-            self.chart = Chart(origin, NO_AXES, np.ones(theta.size), NOTHING)
+            self.preconditioner = Preconditioner(origin, NO_AXES, np.ones(theta.size), NOTHING)
         kind, threshold, outputs = problem.loss.kind, problem.loss.threshold, np.zeros(n_outputs)
         self.loss: Any = (
             ScalarLoss(rows, targets[order], kind, threshold, ranked, outputs)
@@ -81,7 +88,7 @@ class Descent:
             else MulticlassLoss(rows, targets[order], kind, ranked, outputs, outputs.copy())
         )
         uniform = problem.shares.min() == problem.shares.max()
-        self.plan = Plan(
+        self.sgd_options = SGDOptions(
             tail=problem.tail,
             mean_weight=problem.mean_weight,
             batch=1,
@@ -104,28 +111,33 @@ def solve_sgd(problem: Problem, n_epochs: int | None, tol: float, seed: int, adv
     descent, state = Descent(problem, theta, z, seed, True), new_state(design.n_rows, theta.size, True, seed)
     rotated = design.basis.matrix is not None and design.size <= NARROW + 1
     batch, n_steps = _schedule(problem, n_epochs, rotated)
-    course, n_visits = Course(problem, problem.objective(theta, z), tol), 0
+    tracker, n_visits = StageTracker(problem, problem.objective(theta, z), tol), 0
     for stage in stages(n_steps, n_epochs, problem.risk.regression):
-        chart, plan = descent.chart, descent.plan._replace(batch=batch, horizon=stage.horizon)
+        preconditioner, sgd_options = (
+            descent.preconditioner,
+            descent.sgd_options._replace(batch=batch, horizon=stage.horizon),
+        )
         if stage.on_the_mean:
-            plan = plan._replace(mean_weight=1.0)
+            sgd_options = sgd_options._replace(mean_weight=1.0)
         scores, inverse = problem.scores(z), None
         if rotated and not stage.first:
             axes, inverse, penalty = tail_coordinates(problem, _gram_of_worst(problem, scores))
-            chart = chart._replace(axes=axes, scales=NOTHING)
-            plan = plan._replace(penalty=np.tile(penalty, len(theta)) if problem.risk.l2 else NOTHING)
-        point, reach = course.set_out(inverse)
-        restart(state, point.ravel(), *threshold_and_spread(problem, scores), reach)
-        run(descent.loss, chart, plan, state, stage.horizon * batch, advance)
+            preconditioner = preconditioner._replace(axes=axes, scales=NOTHING)
+            sgd_options = sgd_options._replace(
+                penalty=np.tile(penalty, len(theta)) if problem.risk.l2 else NOTHING
+            )
+        point, max_distance = tracker.begin_stage(inverse)
+        restart(state, point.ravel(), *threshold_and_excess(problem, scores), max_distance)
+        run(descent.loss, preconditioner, sgd_options, state, stage.horizon * batch, advance)
         n_visits += stage.horizon * batch
         mean = state.mean.reshape(theta.shape)
-        theta = mean @ chart.axes if len(chart.axes) else mean.copy()
+        theta = mean @ preconditioner.axes if len(preconditioner.axes) else mean.copy()
         z = design.predict(theta)
-        course.arrive(theta, problem.objective(theta, z), stage)
-        best_z = z if course.best.theta is theta else best_z
-        if stage.may_end and course.best.settled:
+        tracker.end_stage(theta, problem.objective(theta, z), stage)
+        best_z = z if tracker.best.theta is theta else best_z
+        if stage.may_end and tracker.best.plateaued:
             break
-    return _certified(problem, course.best._replace(n_iter=-(-n_visits // design.n_rows)), best_z, tol)
+    return _certified(problem, tracker.best._replace(n_iter=-(-n_visits // design.n_rows)), best_z, tol)
 
 
 def _schedule(problem: Problem, n_epochs: int | None, rotated: bool) -> tuple[int, int]:
@@ -145,7 +157,7 @@ def rows_per_step(problem: Problem) -> int:
     return int(16 * design.size / design.row_cost) if design.is_sparse and design.basis.matrix is None else 1
 
 
-def threshold_and_spread(problem: Problem, scores: Floats) -> tuple[float, float]:
+def threshold_and_excess(problem: Problem, scores: Floats) -> tuple[float, float]:
     return first_threshold(*upper_tail(scores, problem.shares, problem.tail))
 
 
@@ -156,31 +168,33 @@ def _gram_of_worst(problem: Problem, scores: Floats) -> Floats:
     return problem.design.gram(problem.shares[index] / problem.shares[index].sum(), index)
 
 
-def continue_stream(problem: Problem, leg: Leg, published: Published | None, advance: Advance) -> Passage:
+def continue_stream(
+    problem: Problem, stream_input: StreamInput, published: Published | None, advance: Advance
+) -> StreamOutput:
     """Visit each row once."""
-    start, point, mean = leg.thetas
+    start, point, mean = stream_input.thetas
     z = problem.design.predict(mean)
-    descent = Descent(problem, mean, z, leg.seed, not published)
+    descent = Descent(problem, mean, z, stream_input.seed, not published)
     state = new_state(len(z), mean.size, False, 0)
-    batch = published.batch if published else max(leg.batch, min(rows_per_step(problem), 100))
-    plan = descent.plan._replace(
-        tail=leg.tail, batch=batch, weights=problem.shares[descent.order] * leg.weight
+    batch = published.batch if published else max(stream_input.batch, min(rows_per_step(problem), 100))
+    sgd_options = descent.sgd_options._replace(
+        tail=stream_input.tail, batch=batch, weights=problem.shares[descent.order] * stream_input.weight
     )
-    restart(state, point.ravel(), *threshold_and_spread(problem, problem.scores(z)), 0.0)
+    restart(state, point.ravel(), *threshold_and_excess(problem, problem.scores(z)), 0.0)
     state.start[:], state.mean[:] = start.ravel(), mean.ravel()
-    clock, sizes = state.clock[0], {}
-    clock["steps"] = leg.n_seen / batch
+    stats, sizes = state.stats[0], {}
+    stats["steps"] = stream_input.n_seen / batch
     if published:
-        step_size, tau_step_size, _, clock["tau"] = published_settings(problem, z, published, 1)
+        step_size, tau_step_size, _, stats["tau"] = published_settings(problem, z, published, 1)
         sizes = {"step_size": step_size, "tau_step_size": tau_step_size}
-        sizes = {name: leg.clock.get(name, size) for name, size in sizes.items()}
-        plan = plan._replace(step_size=sizes["step_size"], tau_step_size=sizes["tau_step_size"])
-    for name in STREAM_CLOCK:
-        clock[name] = leg.clock.get(name, clock[name])
-    run(descent.loss, descent.chart, plan, state, len(z), advance)
-    thetas = np.reshape([state.start, state.point, state.mean], leg.thetas.shape)
-    return Passage(
-        thetas, {name: float(clock[name]) for name in STREAM_CLOCK} | sizes, problem.objective(mean, z)
+        sizes = {name: stream_input.stats.get(name, size) for name, size in sizes.items()}
+        sgd_options = sgd_options._replace(step_size=sizes["step_size"], tau_step_size=sizes["tau_step_size"])
+    for name in STREAM_STATS:
+        stats[name] = stream_input.stats.get(name, stats[name])
+    run(descent.loss, descent.preconditioner, sgd_options, state, len(z), advance)
+    thetas = np.reshape([state.start, state.point, state.mean], stream_input.thetas.shape)
+    return StreamOutput(
+        thetas, {name: float(stats[name]) for name in STREAM_STATS} | sizes, problem.objective(mean, z)
     )
 
 
@@ -194,11 +208,11 @@ def solve_published(
     n_visits = n_epochs * design.n_rows if n_epochs else max(40 * design.n_rows, 100_000)
     n_steps = max(n_visits // options.batch, 1)
     step_size, tau_step_size, radius, tau = published_settings(problem, z, options, n_steps)
-    plan = descent.plan._replace(
+    sgd_options = descent.sgd_options._replace(
         batch=options.batch, horizon=n_steps, step_size=step_size, tau_step_size=tau_step_size, radius=radius
     )
     restart(state, theta.ravel(), tau, 0.0, 0.0)
-    run(descent.loss, descent.chart, plan, state, n_steps * options.batch, advance)
+    run(descent.loss, descent.preconditioner, sgd_options, state, n_steps * options.batch, advance)
     theta = state.mean.reshape(theta.shape).copy()
     z = design.predict(theta)
     found = Solution(theta, problem.objective(theta, z), 0.0, -(-n_visits // design.n_rows))
@@ -226,14 +240,14 @@ def _certified(problem: Problem, found: Solution, z: Floats, tol: float) -> Solu
     Where that is loose, Newton steps look for a better one, at a cost in proportion to the descent's.
     """
     losses, fractions, caps = problem.losses(z), np.zeros(len(z)), problem.caps
-    if problem.budget:
+    if problem.tail_mass:
         tau, cvar = upper_tail(losses.values, problem.shares, problem.tail)
         width = max(0.05 * (cvar - tau), 1e-9 * cvar, 1e-300)
-        tail_fractions(losses.values, fractions + 0.5, caps, problem.budget, width, tau, fractions)
-    bound = lower_bound(problem, found.theta, z, problem.bases + caps * fractions, losses.slopes)
+        tail_fractions(losses.values, fractions + 0.5, caps, problem.tail_mass, width, tau, fractions)
+    bound = lower_bound(problem, found.theta, z, problem.mean_weights + caps * fractions, losses.slopes)
     if problem.design.basis.matrix is None or found.theta.size > 1000:
         return found._replace(bound=bound)
     if not problem.within(tol, found.objective, bound):
         n_steps = min(found.n_iter // 2, 30) if len(z) > 20_000 else 30
         bound = max(bound, solve_smooth(problem, found.theta, tol / 4, n_steps, silent).bound)
-    return found._replace(bound=bound, settled=False)
+    return found._replace(bound=bound, plateaued=False)

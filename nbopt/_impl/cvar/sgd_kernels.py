@@ -1,7 +1,7 @@
 """Stochastic gradient descent on ``tau + mean(max(loss - tau, 0)) / tail``, for any loss.
 
 The loss is an objective with ``size``, ``loss`` and ``add_gradient``; the last is only called
-straight after ``loss`` on the same row. The descent moves a point in the coordinates of a `Chart`,
+straight after ``loss`` on the same row. The descent moves a point in the coordinates of a `Preconditioner`,
 which is how it is preconditioned without touching the data.
 """
 
@@ -19,16 +19,25 @@ from nbopt._types import Array, Floats, Indices, record_dtype
 
 project = jit.optional_method("project")
 
-CLOCK = record_dtype(
+STATS = record_dtype(
     [(name, np.int64) for name in ("run", "row", "run_end", "filled")]
     + [
         (name, np.float64)
-        for name in ("steps", "tau", "spread", "reach", "power", "heard", "above", "excess")
+        for name in (
+            "steps",
+            "tau",
+            "mean_excess",
+            "max_distance",
+            "mean_square_gradient",
+            "n_gradients",
+            "above",
+            "excess",
+        )
     ]
 )
 
 
-class Chart(NamedTuple):
+class Preconditioner(NamedTuple):
     """The loss sees ``w = origin + point @ axes``, output by output, or ``origin + point * scales``.
 
     Whichever of the two is unused is empty. A `centre` that is not empty then moves each output's last
@@ -41,7 +50,7 @@ class Chart(NamedTuple):
     centre: Floats
 
 
-class Plan(NamedTuple):
+class SGDOptions(NamedTuple):
     """How to descend.
 
     A `step_size` of 0 selects the rule that needs no tuning, whose steps fade to nothing at `horizon`.
@@ -64,10 +73,10 @@ class Plan(NamedTuple):
     weights: Floats
 
 
-class State(NamedTuple):
+class SGDState(NamedTuple):
     """Where a descent stands. It can stop after any row and go on to the same result."""
 
-    clock: Array
+    stats: Array
     point: Floats
     start: Floats
     mean: Floats
@@ -78,13 +87,13 @@ class State(NamedTuple):
 
 
 @jit
-def new_state(n_rows: int, n_weights: int, shuffled: bool, seed: int) -> State:
+def new_state(n_rows: int, n_weights: int, shuffled: bool, seed: int) -> SGDState:
     """Rows are visited in short runs, in random order: on large data single rows miss the cache."""
     run_length = min(max(n_rows // 4096, 1), 32) if shuffled else n_rows
     runs = np.arange((n_rows + run_length - 1) // run_length)
     vectors = np.zeros((5, n_weights))
-    return State(
-        np.zeros(1, CLOCK),
+    return SGDState(
+        np.zeros(1, STATS),
         vectors[0],
         vectors[1],
         vectors[2],
@@ -96,33 +105,35 @@ def new_state(n_rows: int, n_weights: int, shuffled: bool, seed: int) -> State:
 
 
 @jit
-def restart(state: State, point: Floats, tau: float, spread: float, reach: float) -> None:
-    """Begin a stage at `point`. `spread` sets the steps of `tau`, and `reach` those of the point."""
+def restart(state: SGDState, point: Floats, tau: float, mean_excess: float, max_distance: float) -> None:
+    """Begin a stage at `point`. `mean_excess` sets the steps of `tau`, and `max_distance` those of the point."""
     copy(point, state.point)
     copy(point, state.start)
     copy(point, state.mean)
     fill(state.gradient, 0.0)
-    clock = state.clock[0]
-    clock.tau, clock.spread, clock.reach = tau, spread, reach
-    clock.filled = 0
-    clock.steps = clock.power = clock.heard = clock.above = clock.excess = 0.0
+    stats = state.stats[0]
+    stats.tau, stats.mean_excess, stats.max_distance = tau, mean_excess, max_distance
+    stats.filled = 0
+    stats.steps = stats.mean_square_gradient = stats.n_gradients = stats.above = stats.excess = 0.0
 
 
 @jit.generic
-def descend(loss: Any, chart: Chart, plan: Plan, state: State, n_visits: int) -> None:
+def descend(
+    loss: Any, preconditioner: Preconditioner, sgd_options: SGDOptions, state: SGDState, n_visits: int
+) -> None:
     """Visit the next `n_visits` rows."""
-    loss, chart, plan, state = borrowed((loss, chart, plan, state))
-    clock, w, gradient, runs = state.clock[0], state.w, state.gradient, state.runs
-    n_rows, weighted = loss.size(), len(plan.weights) > 0
+    loss, preconditioner, sgd_options, state = borrowed((loss, preconditioner, sgd_options, state))
+    stats, w, gradient, runs = state.stats[0], state.w, state.gradient, state.runs
+    n_rows, weighted = loss.size(), len(sgd_options.weights) > 0
     run_length = (n_rows + len(runs) - 1) // len(runs)
-    tail_factor = (1 - plan.mean_weight) / plan.tail
-    pulled = np.empty(len(w))
-    run, row, run_end = clock.run, clock.row, clock.run_end
-    place(chart, state.point, w)
+    tail_factor = (1 - sgd_options.mean_weight) / sgd_options.tail
+    preconditioned = np.empty(len(w))
+    run, row, run_end = stats.run, stats.row, stats.run_end
+    to_weights(preconditioner, state.point, w)
     project(loss, w)
     while n_visits > 0:
-        count = min(plan.batch - clock.filled, n_visits)
-        tau, above, excess = clock.tau, clock.above, clock.excess
+        count = min(sgd_options.batch - stats.filled, n_visits)
+        tau, above, excess = stats.tau, stats.above, stats.excess
         for _ in range(count):
             while row >= run_end:
                 if run == 0:
@@ -131,103 +142,109 @@ def descend(loss: Any, chart: Chart, plan: Plan, state: State, n_visits: int) ->
                 run_end = min(row + run_length, n_rows)
                 run = run + 1 if run + 1 < len(runs) else 0
             over = loss.loss(w, row) - tau
-            share = tail_weight(over, plan.smoothing)
-            if share > 0 or plan.mean_weight > 0:
-                weight = plan.weights[row] if weighted else 1.0
-                loss.add_gradient(w, row, weight * (plan.mean_weight + tail_factor * share), gradient)
+            share = tail_weight(over, sgd_options.smoothing)
+            if share > 0 or sgd_options.mean_weight > 0:
+                weight = sgd_options.weights[row] if weighted else 1.0
+                loss.add_gradient(w, row, weight * (sgd_options.mean_weight + tail_factor * share), gradient)
                 above += weight * share
                 excess += weight * max(over, 0.0)
             row += 1
-        clock.above, clock.excess = above, excess
-        clock.filled += count
+        stats.above, stats.excess = above, excess
+        stats.filled += count
         n_visits -= count
-        if clock.filled == plan.batch or plan.horizon == 0:
-            _pull_back(chart, gradient, pulled)
-            _step(plan, state, pulled)
-            place(chart, state.point, w)
+        if stats.filled == sgd_options.batch or sgd_options.horizon == 0:
+            _precondition_gradient(preconditioner, gradient, preconditioned)
+            _step(sgd_options, state, preconditioned)
+            to_weights(preconditioner, state.point, w)
             if project(loss, w):
                 for j in range(len(w)):
-                    state.point[j] = (w[j] - chart.origin[j]) / chart.scales[j]
-            _average(plan, state)
-            clock.filled, clock.above, clock.excess = 0, 0.0, 0.0
-    clock.run, clock.row, clock.run_end = run, row, run_end
+                    state.point[j] = (w[j] - preconditioner.origin[j]) / preconditioner.scales[j]
+            _average(sgd_options, state)
+            stats.filled, stats.above, stats.excess = 0, 0.0, 0.0
+    stats.run, stats.row, stats.run_end = run, row, run_end
 
 
 @jit.helper
-def place(chart: Chart, point: Floats, w: Floats) -> None:
+def to_weights(preconditioner: Preconditioner, point: Floats, w: Floats) -> None:
     """Set `w` to what the loss sees at `point`."""
-    if len(chart.axes):
-        size = len(chart.axes)
+    if len(preconditioner.axes):
+        size = len(preconditioner.axes)
         fill(w, 0.0)
         for start in range(0, len(w), size):
-            blas.add_combination(point[start:], chart.axes, w[start:])
+            blas.add_combination(point[start:], preconditioner.axes, w[start:])
         for j in range(len(w)):
-            w[j] += chart.origin[j]
+            w[j] += preconditioner.origin[j]
     else:
         for j in range(len(w)):
-            w[j] = chart.origin[j] + point[j] * chart.scales[j]
-    if len(chart.centre):
-        for start in range(0, len(w), len(chart.centre) + 1):
-            w[start + len(chart.centre)] -= dot(chart.centre, w[start:])
+            w[j] = preconditioner.origin[j] + point[j] * preconditioner.scales[j]
+    if len(preconditioner.centre):
+        for start in range(0, len(w), len(preconditioner.centre) + 1):
+            w[start + len(preconditioner.centre)] -= dot(preconditioner.centre, w[start:])
 
 
 @jit.helper
-def _pull_back(chart: Chart, gradient: Floats, pulled: Floats) -> None:
-    """Move the gradient, which this clears, into the chart's coordinates."""
-    if len(chart.centre):
-        for start in range(0, len(gradient), len(chart.centre) + 1):
+def _precondition_gradient(preconditioner: Preconditioner, gradient: Floats, preconditioned: Floats) -> None:
+    """Move the gradient, which this clears, into the preconditioner's coordinates."""
+    if len(preconditioner.centre):
+        for start in range(0, len(gradient), len(preconditioner.centre) + 1):
             part = gradient[start:]
-            total = part[len(chart.centre)]
-            for j in range(len(chart.centre)):
-                part[j] -= total * chart.centre[j]
-    if len(chart.axes):
-        for start in range(0, len(gradient), len(chart.axes)):
-            blas.multiply_vector(chart.axes, gradient[start:], pulled[start:])
+            total = part[len(preconditioner.centre)]
+            for j in range(len(preconditioner.centre)):
+                part[j] -= total * preconditioner.centre[j]
+    if len(preconditioner.axes):
+        for start in range(0, len(gradient), len(preconditioner.axes)):
+            blas.multiply_vector(preconditioner.axes, gradient[start:], preconditioned[start:])
     else:
         for j in range(len(gradient)):
-            pulled[j] = gradient[j] * chart.scales[j]
+            preconditioned[j] = gradient[j] * preconditioner.scales[j]
     fill(gradient, 0.0)
 
 
 @jit.helper
-def _step(plan: Plan, state: State, gradient: Floats) -> None:
+def _step(sgd_options: SGDOptions, state: SGDState, gradient: Floats) -> None:
     """Move the point and tau by one batch, whose gradient is a sum and not yet a mean."""
-    clock, point = state.clock[0], state.point
-    part = clock.filled / plan.batch
-    clock.steps += part
-    surplus = clock.above / (plan.tail * plan.batch) - part
-    if plan.step_size > 0:
-        fade = 1.0 if plan.horizon else 1 / np.sqrt(clock.steps)
-        rate = fade * plan.step_size
-        clock.tau += fade * plan.tau_step_size * surplus
+    stats, point = state.stats[0], state.point
+    part = stats.filled / sgd_options.batch
+    stats.steps += part
+    tail_imbalance = stats.above / (sgd_options.tail * sgd_options.batch) - part
+    if sgd_options.step_size > 0:
+        decay = 1.0 if sgd_options.horizon else 1 / np.sqrt(stats.steps)
+        rate = decay * sgd_options.step_size
+        stats.tau += decay * sgd_options.tau_step_size * tail_imbalance
     else:
         # AdaGrad's rate, scaled by the farthest that the point has moved. The mean square is kept
         # apart from the count of steps, so that a stream can take over from a fit at a late step.
-        fade = 1 - (clock.steps - 1) / plan.horizon if plan.horizon else 1.0
-        clock.heard += part
-        clock.power += (dot(gradient, gradient) / plan.batch**2 - part * clock.power) / clock.heard
-        rate = clock.reach * fade / np.sqrt(clock.power * clock.steps) if clock.power > 0 else 0.0
-        clock.tau += clock.spread * fade * min(surplus, 3.0) / np.sqrt(clock.steps)
-        if clock.above > 0 and not plan.horizon:
-            clock.spread += 0.01 * (clock.excess / clock.above - clock.spread)
+        decay = 1 - (stats.steps - 1) / sgd_options.horizon if sgd_options.horizon else 1.0
+        stats.n_gradients += part
+        stats.mean_square_gradient += (
+            dot(gradient, gradient) / sgd_options.batch**2 - part * stats.mean_square_gradient
+        ) / stats.n_gradients
+        rate = (
+            stats.max_distance * decay / np.sqrt(stats.mean_square_gradient * stats.steps)
+            if stats.mean_square_gradient > 0
+            else 0.0
+        )
+        stats.tau += stats.mean_excess * decay * min(tail_imbalance, 3.0) / np.sqrt(stats.steps)
+        if stats.above > 0 and not sgd_options.horizon:
+            stats.mean_excess += 0.01 * (stats.excess / stats.above - stats.mean_excess)
     moved = 0.0
     for j in range(len(point)):
-        point[j] -= rate / plan.batch * gradient[j]
-    for j in range(len(plan.penalty)):
-        point[j] /= 1 + part * rate * plan.penalty[j]
-    if plan.radius < np.inf:
-        _keep_in_ball(point, plan.anchor, plan.lengths, plan.radius)
+        point[j] -= rate / sgd_options.batch * gradient[j]
+    for j in range(len(sgd_options.penalty)):
+        point[j] /= 1 + part * rate * sgd_options.penalty[j]
+    if sgd_options.radius < np.inf:
+        _keep_in_ball(point, sgd_options.anchor, sgd_options.lengths, sgd_options.radius)
     for j in range(len(point)):
         moved += (point[j] - state.start[j]) ** 2
-    clock.reach = max(clock.reach, np.sqrt(moved))
+    stats.max_distance = max(stats.max_distance, np.sqrt(moved))
 
 
 @jit.helper
-def _average(plan: Plan, state: State) -> None:
+def _average(sgd_options: SGDOptions, state: SGDState) -> None:
     """The published rule takes the plain mean. Ours favours late points, less so on a stream."""
-    lag = 0 if plan.step_size > 0 else 8 if plan.horizon else 2
-    clock = state.clock[0]
-    rate = (lag + 1) * clock.filled / plan.batch / (clock.steps + lag)
+    averaging_lag = 0 if sgd_options.step_size > 0 else 8 if sgd_options.horizon else 2
+    stats = state.stats[0]
+    rate = (averaging_lag + 1) * stats.filled / sgd_options.batch / (stats.steps + averaging_lag)
     for j in range(len(state.point)):
         state.mean[j] += rate * (state.point[j] - state.mean[j])
 
@@ -266,6 +283,6 @@ def choose_batch(tail: float, n_rows: int, n_visits: int, step_cost: float) -> i
 
     `step_cost` is that number of rows. It may not cut `n_visits`, if known, to under 2000 steps.
     """
-    paying = min(step_cost, n_visits / 2000) if n_visits else step_cost
-    batch = min(int(np.ceil(max(4 / tail, paying))), max(n_rows, 4))
+    worthwhile = min(step_cost, n_visits / 2000) if n_visits else step_cost
+    batch = min(int(np.ceil(max(4 / tail, worthwhile))), max(n_rows, 4))
     return min(batch, n_visits) if n_visits else batch

@@ -1,7 +1,7 @@
-"""The smoothing solver: Newton's method on a rounded objective, for any loss and any table.
+"""The smoothing solver: Newton's method on a smoothed objective, for any loss and any table.
 
-The kinks of CVaR and of the loss are rounded over a width. Each round minimises that function, then
-narrows the width and re-centres the rounding on the tail weights and slopes just found. Re-centring
+The kinks of CVaR and of the loss are smoothed over a width. Each round minimises that function, then
+narrows the width and re-centres the smoothing on the tail weights and slopes just found. Re-centring
 makes this the method of multipliers, which reaches the optimum while the width is still finite. X is
 only read, and only rows that carry weight take part in a Newton step.
 """
@@ -25,7 +25,7 @@ STEPS_PER_ROUND = 30
 
 
 class RowState(NamedTuple):
-    """The rounded objective's parts at some outputs."""
+    """The smoothed objective's parts at some outputs."""
 
     losses: Losses
     fractions: Floats
@@ -35,73 +35,75 @@ class RowState(NamedTuple):
 def solve_smooth(problem: Problem, start: Floats, tol: float, max_iter: int, advance: Advance) -> Solution:
     design, theta = problem.design, start
     z = design.predict(theta)
-    rounded = Rounded.widely(problem, z)
+    smoothed = SmoothedObjective.initial(problem, z)
     best = Solution(theta, problem.objective(theta, z), 0.0, 0)
-    point, n_iter, steps_in_round = rounded.at(z), 0, 0
+    point, n_iter, steps_in_round = smoothed.at(z), 0, 0
     while n_iter < max_iter and not problem.within(tol, best.objective, best.bound):
         checkpoint()
-        gradient, step = newton_step(problem, rounded, point, theta)
+        gradient, step = newton_step(problem, smoothed, point, theta)
         decrement = -float(np.vdot(gradient, step))
         if decrement > 0:
             change = design.predict(step)
-            length, point = line_search(rounded, theta, step, z, change, decrement)
+            length, point = line_search(smoothed, theta, step, z, change, decrement)
             theta, z = theta + length * step, z + length * change
         n_iter, steps_in_round = n_iter + 1, steps_in_round + 1
         advance(1)
         objective = problem.objective(theta, z)
         if objective < best.objective:
             best = best._replace(theta=theta, objective=objective)
-        level = float(
+        dual_value = float(
             point.weights @ tangents(problem, z, point.losses.slopes) + np.sum(problem.penalty * theta**2) / 2
         )
-        rounding_error, allowed = objective - level, tol * max(objective, problem.smallest_objective)
-        fine_enough, stuck = rounding_error <= allowed / 2, steps_in_round >= STEPS_PER_ROUND
+        smoothing_error, allowed = objective - dual_value, tol * max(objective, problem.smallest_objective)
+        fine_enough, stuck = smoothing_error <= allowed / 2, steps_in_round >= STEPS_PER_ROUND
         # At a width that will do, steps go on until the gradient vanishes, which the bound needs.
-        next_round = stuck or decrement <= (1e-10 * allowed if fine_enough else max(rounding_error, allowed))
+        next_round = stuck or decrement <= (1e-10 * allowed if fine_enough else max(smoothing_error, allowed))
         if (fine_enough and decrement <= allowed) or stuck or n_iter == max_iter:
             bound = lower_bound(problem, theta, z, point.weights, point.losses.slopes)
             best = best._replace(bound=max(best.bound, bound))
         if next_round:
             # A narrow width magnifies rounding, so widen it when that is what holds the gradient up.
-            rounded.recentre(point, 1.0 if stuck else NARROWING if fine_enough else 1 / NARROWING)
-            point, steps_in_round = rounded.at(z), 0
+            smoothed.recentre(point, 1.0 if stuck else NARROWING if fine_enough else 1 / NARROWING)
+            point, steps_in_round = smoothed.at(z), 0
     return best._replace(n_iter=n_iter)
 
 
-class Rounded:
-    """The objective with its kinks rounded, plus ``sum(tilt * theta)``."""
+class SmoothedObjective:
+    """The objective with its kinks smoothed, plus ``sum(gradient_correction * theta)``."""
 
     def __init__(self, problem: Problem, tau: float, width: float) -> None:
-        self.problem, self.caps, self.budget = problem, problem.caps, problem.budget
+        self.problem, self.caps, self.tail_mass = problem, problem.caps, problem.tail_mass
         self.tau, self.width, self.least_width = tau, width, 1e-9 * width
-        self.tilt = np.zeros_like(problem.start)
+        self.gradient_correction = np.zeros_like(problem.start)
         self.fraction_centres = np.full(len(self.caps), min(problem.tail, 0.5))
-        self.slope_centres = np.zeros((len(self.caps), len(self.tilt))) if problem.risk.kinked else None
+        self.slope_centres = (
+            np.zeros((len(self.caps), len(self.gradient_correction))) if problem.risk.kinked else None
+        )
 
     @classmethod
-    def widely(cls, problem: Problem, z: Floats) -> "Rounded":
+    def initial(cls, problem: Problem, z: Floats) -> "SmoothedObjective":
         tau, cvar = upper_tail(problem.losses(z).values, problem.shares, problem.tail)
         return cls(problem, tau, max(2 * (cvar - tau), cvar, 1e-9))
 
     def at(self, z: Floats, *, move_tau: bool = True) -> RowState:
-        """Tau moves to where the rows spend the budget, unless they are only a part of the table."""
+        """Tau moves to where the rows' weights fill the tail, unless they are only a part of the table."""
         problem, fractions = self.problem, np.zeros(len(z))
         losses = problem.losses(z, self.slope_centres, self.width)
-        if self.budget and not move_tau:
+        if self.tail_mass and not move_tau:
             np.clip(self.fraction_centres + (losses.values - self.tau) * (1 / self.width), 0, 1, fractions)
-        elif self.budget:
+        elif self.tail_mass:
             self.tau = tail_fractions(
                 losses.values,
                 self.fraction_centres,
                 self.caps,
-                self.budget,
+                self.tail_mass,
                 self.width,
                 self.tau,
                 fractions,
             )
         weights = self.caps * fractions
         if problem.mean_weight:
-            weights += problem.bases
+            weights += problem.mean_weights
         return RowState(losses, fractions, weights)
 
     def recentre(self, point: RowState, factor: float) -> None:
@@ -111,11 +113,13 @@ class Rounded:
         self.width = max(self.width * factor, self.least_width)
 
 
-def newton_step(problem: Problem, rounded: Rounded, point: RowState, theta: Floats) -> tuple[Floats, Floats]:
+def newton_step(
+    problem: Problem, smoothed: SmoothedObjective, point: RowState, theta: Floats
+) -> tuple[Floats, Floats]:
     """Return the gradient, and Newton's step with a little damping for the flat parts of a loss."""
-    hessian = _Hessian(problem, rounded, point)
+    hessian = _Hessian(problem, smoothed, point)
     gradient = problem.design.combine(hessian.weights[:, None] * hessian.slopes, hessian.index)
-    gradient += problem.penalty * theta + rounded.tilt
+    gradient += problem.penalty * theta + smoothed.gradient_correction
     norm = float(np.linalg.norm(gradient))
     diagonal = problem.penalty + 0.1 * norm / (1 + np.linalg.norm(theta - problem.start))
     if hessian.affordable:
@@ -126,56 +130,62 @@ def newton_step(problem: Problem, rounded: Rounded, point: RowState, theta: Floa
 
 
 class _Hessian:
-    """The second derivative of the rounded risk, from the rows that carry weight.
+    """The second derivative of the smoothed risk, from the rows that carry weight.
 
-    In its outputs, a row bends by ``diag(bends) - coupling coupling'`` through its loss. Rows on the
-    tail's rounded edge also bend by ``edges * slopes slopes'``, less what tau absorbs by moving.
+    In its outputs, a row's Hessian is ``diag(curvatures) - coupling coupling'`` through its loss. Rows on the
+    tail's smoothed edge add ``edge_curvatures * slopes slopes'``, less what tau absorbs by moving.
     """
 
-    def __init__(self, problem: Problem, rounded: Rounded, point: RowState) -> None:
+    def __init__(self, problem: Problem, smoothed: SmoothedObjective, point: RowState) -> None:
         self.design = design = problem.design
         self.index = index = np.flatnonzero(point.weights > 0)
         self.weights, self.slopes = point.weights[index], point.losses.slopes[index]
         fractions = point.fractions[index]
-        self.edges = rounded.caps[index] * ((fractions > 0) & (fractions < 1)) / rounded.width
+        self.edge_curvatures = smoothed.caps[index] * ((fractions > 0) & (fractions < 1)) / smoothed.width
         self.n_outputs = self.slopes.shape[1]
         self.coupling = None
         if self.n_outputs == 1:
-            self.bends = (self.weights * point.losses.curvatures[index])[:, None]
+            self.curvatures = (self.weights * point.losses.curvatures[index])[:, None]
         else:
             mass = np.maximum(self.slopes + problem.own_class()[index], 0)
             if problem.loss.kind == HINGE:
-                mass = (mass > 1e-15) / rounded.width
-            self.bends = self.weights[:, None] * mass
-            self.coupling = self.bends / np.sqrt(self.bends.sum(axis=1, keepdims=True))
+                mass = (mass > 1e-15) / smoothed.width
+            self.curvatures = self.weights[:, None] * mass
+            self.coupling = self.curvatures / np.sqrt(self.curvatures.sum(axis=1, keepdims=True))
         size = self.n_outputs * design.size
         self.affordable = design.basis.matrix is not None and (self.n_outputs == 1 or size <= 1500)
 
     def times(self, step: Floats) -> Floats:
         change = self.design.predict(step, self.index)
-        rise = np.einsum("ij,ij->i", self.slopes, change)
-        rise -= self.edges @ rise / (self.edges.sum() or 1)
-        factors = self.bends * change + (self.edges * rise)[:, None] * self.slopes
+        loss_change = np.einsum("ij,ij->i", self.slopes, change)
+        loss_change -= self.edge_curvatures @ loss_change / (self.edge_curvatures.sum() or 1)
+        factors = self.curvatures * change + (self.edge_curvatures * loss_change)[:, None] * self.slopes
         if self.coupling is not None:
             factors -= self.coupling * np.einsum("ij,ij->i", self.coupling, change)[:, None]
         return self.design.combine(factors, self.index)
 
     def matrix(self) -> Floats:
-        design, edge = self.design, self.edges > 0
-        drift = design.combine(self.edges[edge, None] * self.slopes[edge], self.index[edge]).ravel()
-        total = -np.outer(drift, drift) / (self.edges.sum() or 1)
+        design, edge = self.design, self.edge_curvatures > 0
+        tau_coupling = design.combine(
+            self.edge_curvatures[edge, None] * self.slopes[edge], self.index[edge]
+        ).ravel()
+        total = -np.outer(tau_coupling, tau_coupling) / (self.edge_curvatures.sum() or 1)
         if self.coupling is None:
-            weights = self.bends[:, 0] + self.edges * self.slopes[:, 0] ** 2
+            weights = self.curvatures[:, 0] + self.edge_curvatures * self.slopes[:, 0] ** 2
             return total + design.gram(weights[weights != 0], self.index[weights != 0])
         blocks = total.reshape(self.n_outputs, design.size, self.n_outputs, design.size)
         for part in design.chunks(len(self.index), self.n_outputs):
             checkpoint()
-            rows, bends, edges = design.dense(self.index[part]), self.bends[part], self.edges[part]
-            bent, edge = np.count_nonzero(bends, axis=1) > 1, edges > 0
+            rows, curvatures, edge_curvatures = (
+                design.dense(self.index[part]),
+                self.curvatures[part],
+                self.edge_curvatures[part],
+            )
+            curved, edge = np.count_nonzero(curvatures, axis=1) > 1, edge_curvatures > 0
             for k in range(self.n_outputs):
-                blocks[k, :, k] += (rows[bent].T * bends[bent, k]) @ rows[bent]
-            total -= _outer_gram(self.coupling[part][bent], rows[bent])
-            total += _outer_gram(self.slopes[part][edge] * np.sqrt(edges[edge, None]), rows[edge])
+                blocks[k, :, k] += (rows[curved].T * curvatures[curved, k]) @ rows[curved]
+            total -= _outer_gram(self.coupling[part][curved], rows[curved])
+            total += _outer_gram(self.slopes[part][edge] * np.sqrt(edge_curvatures[edge, None]), rows[edge])
         return total
 
 
@@ -186,15 +196,15 @@ def _outer_gram(factors: Floats, rows: Floats) -> Floats:
 
 
 def line_search(
-    rounded: Rounded, theta: Floats, step: Floats, z: Floats, change: Floats, decrement: float
+    smoothed: SmoothedObjective, theta: Floats, step: Floats, z: Floats, change: Floats, decrement: float
 ) -> tuple[float, RowState]:
     """Find a length at which most of the slope is gone. Slopes stay accurate where values no longer do."""
-    pull = rounded.problem.penalty * step
+    penalty_slope = smoothed.problem.penalty * step
     low, low_slope, high, high_slope, length = 0.0, -decrement, np.inf, np.inf, 1.0
     for attempt in range(70):
-        point = rounded.at(z + length * change)
+        point = smoothed.at(z + length * change)
         slope = np.einsum("i,ij,ij->", point.weights, point.losses.slopes, change)
-        slope += np.vdot(pull, theta + length * step) + np.vdot(rounded.tilt, step)
+        slope += np.vdot(penalty_slope, theta + length * step) + np.vdot(smoothed.gradient_correction, step)
         if -0.4 * decrement <= slope <= 0.1 * decrement or decrement < 1e-24:
             return length, point
         if slope < 0:
@@ -208,4 +218,4 @@ def line_search(
             length = low + (high - low) * float(np.clip(part, 0.1, 0.9))
         if length > 1e6:
             break
-    return low, rounded.at(z + low * change)
+    return low, smoothed.at(z + low * change)

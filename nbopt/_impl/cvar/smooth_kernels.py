@@ -9,9 +9,9 @@ from nbopt._impl.cvar.loss_kernels import (
     ABSOLUTE,
     HINGE,
     multiclass_loss,
-    rounded_loss,
-    rounded_multiclass_hinge,
     scalar_loss,
+    smoothed_loss,
+    smoothed_multiclass_hinge,
 )
 from nbopt._numeric.vectors import block_range, clip
 from nbopt._types import Floats
@@ -35,12 +35,12 @@ class Losses(NamedTuple):
 def scalar_losses(
     block: int, n_blocks: int, loss: Loss, z: Floats, centres: Floats, width: float, out: Losses
 ) -> None:
-    """Evaluate the losses. With ``width > 0``, a kink is rounded about the slopes `centres`."""
+    """Evaluate the losses. With ``width > 0``, a kink is smoothed about the slopes `centres`."""
     start, stop = block_range(block, n_blocks, len(z))
-    rounded = width > 0 and (loss.kind == ABSOLUTE or loss.kind == HINGE)
+    smoothed = width > 0 and (loss.kind == ABSOLUTE or loss.kind == HINGE)
     for i in range(np.uint64(start), np.uint64(stop)):
-        if rounded:
-            value, slope, curvature = rounded_loss(loss.kind, z[i, 0], loss.targets[i], centres[i, 0], width)
+        if smoothed:
+            value, slope, curvature = smoothed_loss(loss.kind, z[i, 0], loss.targets[i], centres[i, 0], width)
         else:
             value, slope, curvature = scalar_loss(loss.kind, z[i, 0], loss.targets[i], loss.threshold)
         out.values[i], out.slopes[i, 0], out.curvatures[i] = value, slope, curvature
@@ -55,32 +55,32 @@ def multiclass_losses(
     for i in range(start, stop):
         label = int(loss.targets[i])
         if width > 0 and loss.kind == HINGE:
-            out.values[i] = rounded_multiclass_hinge(z[i], label, centres[i], width, out.slopes[i])
+            out.values[i] = smoothed_multiclass_hinge(z[i], label, centres[i], width, out.slopes[i])
         else:
             out.values[i] = multiclass_loss(loss.kind, z[i], label, out.slopes[i])[0]
 
 
 @jit
 def tail_fractions(
-    values: Floats, centres: Floats, caps: Floats, budget: float, width: float, tau: float, out: Floats
+    values: Floats, centres: Floats, caps: Floats, tail_mass: float, width: float, tau: float, out: Floats
 ) -> float:
-    """Find the `tau` at which ``out = clip(centres + (values - tau) / width, 0, 1)`` spends the budget.
+    """Find the `tau` at which ``out = clip(centres + (values - tau) / width, 0, 1)`` fills the tail.
 
-    The spending ``caps @ out`` is piecewise linear in `tau`, so this is Newton's method from the
-    given `tau`, kept inside a bracket.
+    That is where ``caps @ out == tail_mass``. The left side is piecewise linear in `tau`, so this is Newton's
+    method from the given `tau`, kept inside a bracket.
     """
     low, high, stride = -np.inf, np.inf, width
     for _ in range(200):
-        spent = band = 0.0
+        mass = band = 0.0
         for i in range(len(values)):
-            free = centres[i] + (values[i] - tau) * (1 / width)
-            out[i] = clip(free, 0.0, 1.0)
-            spent += caps[i] * out[i]
-            band += caps[i] if out[i] == free else 0.0
-        if abs(spent - budget) <= 1e-12 * budget:
+            unclipped = centres[i] + (values[i] - tau) * (1 / width)
+            out[i] = clip(unclipped, 0.0, 1.0)
+            mass += caps[i] * out[i]
+            band += caps[i] if out[i] == unclipped else 0.0
+        if abs(mass - tail_mass) <= 1e-12 * tail_mass:
             break
-        low, high = (tau, high) if spent > budget else (low, tau)
-        step = width * (spent - budget) / band
+        low, high = (tau, high) if mass > tail_mass else (low, tau)
+        step = width * (mass - tail_mass) / band
         if high - low == np.inf:
             stride *= 8
             step = clip(step, -stride, stride)

@@ -12,16 +12,16 @@ from scipy import sparse
 
 from nbopt._core.checks import shares
 from nbopt._core.storable import storable
-from nbopt._impl.cvar.backends import engine_of
+from nbopt._impl.cvar.backends import backend_of
 from nbopt._impl.cvar.design import Basis
-from nbopt._impl.cvar.fit import Fitted, Settings
+from nbopt._impl.cvar.fit import Fitted, SolveSettings
 from nbopt._impl.cvar.problem import Risk, Units, scaled_l2
-from nbopt._impl.cvar.sgd_stages import FIRST_REACH, Leg
+from nbopt._impl.cvar.sgd_stages import FIRST_DISTANCE, StreamInput
 from nbopt._impl.cvar.whitening import NARROW, Moments, penalise, whiten_moments
 from nbopt._types import Floats
 
 # The first rows place a regression well, but a classifier only roughly.
-_REACH = {True: FIRST_REACH, False: 1.0}
+_FIRST_DISTANCES = {True: FIRST_DISTANCE, False: 1.0}
 
 
 @storable("cvar.FirstRows", "X", "y", "weights")
@@ -48,7 +48,7 @@ class FirstRows:
     "y_centre",
     "y_scale",
     "models",
-    "clock",
+    "stats",
     "basis",
     "n_rows_at_basis",
     "basis_l2",
@@ -67,7 +67,7 @@ class Stream:
     y_centre: float
     y_scale: float
     models: Floats
-    clock: dict[str, float]
+    stats: dict[str, float]
     basis: Basis | None = None
     n_rows_at_basis: int = 0
     basis_l2: float = 0.0
@@ -81,7 +81,7 @@ def begin(fitted: Fitted, n_rows: int, mean_weight: float) -> Stream:
 
 
 def learn(
-    stream: Stream | FirstRows | None, X: Any, y: Floats, weights: Floats, risk: Risk, settings: Settings
+    stream: Stream | FirstRows | None, X: Any, y: Floats, weights: Floats, risk: Risk, settings: SolveSettings
 ) -> tuple[Stream | FirstRows, Floats, float]:
     """Return the stream after these rows, its model, and an objective that the rows gave."""
     if isinstance(stream, Stream):
@@ -93,7 +93,7 @@ def learn(
     first = stream.followed_by(first) if stream else first
     solver = "published" if settings.solver == "published" else "sgd"
     quick = settings._replace(solver=solver, max_epochs=None if narrow else 2, tol=np.inf, progress=False)
-    fitted = engine_of(settings).fit(first.X, first.y, shares(first.weights), risk, quick)
+    fitted = backend_of(settings).fit(first.X, first.y, shares(first.weights), risk, quick)
     model = np.column_stack([fitted.fit.coef, fitted.fit.intercept])
     if len(first.y) < enough:
         return first, model, fitted.fit.objective
@@ -104,28 +104,28 @@ def learn(
 
 
 def _descend(
-    stream: Stream, X: Any, y: Floats, weights: Floats, risk: Risk, settings: Settings
+    stream: Stream, X: Any, y: Floats, weights: Floats, risk: Risk, settings: SolveSettings
 ) -> tuple[Stream, Floats, float]:
-    engine, row_shares, n_seen = engine_of(settings), shares(weights), stream.n_rows
-    batch = engine.measure(X, row_shares, settings.intercept, stream.moments.correlation is not None)
+    backend, row_shares, n_seen = backend_of(settings), shares(weights), stream.n_rows
+    batch = backend.measure(X, row_shares, settings.intercept, stream.moments.correlation is not None)
     stream = _absorb(stream, batch, weights, risk, settings.intercept)
     assert stream.basis is not None
     units = Units(risk, stream.basis, stream.y_centre, stream.y_scale, float(row_shares.min()))
     tail = 1.0 if units.mean_weight == 1 else risk.tail  # a short batch does not thin the stream's tail
-    leg = Leg(
+    stream_input = StreamInput(
         thetas=np.array([_coordinates(units, model) for model in stream.models]),
-        clock={"reach": _REACH[risk.regression]} | stream.clock,
+        stats={"max_distance": _FIRST_DISTANCES[risk.regression]} | stream.stats,
         tail=tail,
         batch=int(min(4 / tail, 1e9)),
         weight=len(y) * mean_of(weights) / stream.mean_weight,
         n_seen=n_seen,
         seed=settings.seed + stream.n_rows,
     )
-    thetas, clock, objective = engine.pass_over(X, y, row_shares, units, leg, settings)
+    thetas, stats, objective = backend.pass_over(X, y, row_shares, units, stream_input, settings)
     models = np.array([np.column_stack(units.coefficients(theta)) for theta in thetas])
-    if not (np.isfinite(models).all() and np.isfinite(clock["power"])):
+    if not (np.isfinite(models).all() and np.isfinite(stats["mean_square_gradient"])):
         raise ValueError("X or y is so much larger than in earlier batches that the losses overflow")
-    return replace(stream, models=models, clock=clock), models[2].copy(), objective * units.unit
+    return replace(stream, models=models, stats=stats), models[2].copy(), objective * units.unit
 
 
 def _absorb(stream: Stream, batch: Moments, weights: Floats, risk: Risk, intercept: bool) -> Stream:

@@ -125,7 +125,7 @@ def whiten(X: Any, shares: Floats, intercept: bool, decorrelate: bool) -> tuple[
         _, values, directions = np.linalg.svd(rows, full_matrices=False)
         basis = _rotation(basis, directions.T, values)
     elif moments.correlation is not None:
-        basis = decorrelating_basis(moments, intercept, lambda faint: Design(X, faint).gram(shares))
+        basis = decorrelating_basis(moments, intercept, lambda tiny: Design(X, tiny).gram(shares))
     return basis, moments if X.shape[1] <= NARROW else moments._replace(correlation=None)
 
 
@@ -134,11 +134,11 @@ def decorrelating_basis(moments: Moments, intercept: bool, gram: Callable[[Basis
     assert moments.correlation is not None
     basis = _scaling(moments.centre, reciprocal(moments.spread), intercept)
     variances, directions = np.linalg.eigh(moments.correlation)
-    faint = variances < 1e-7 * variances[-1]
-    if faint.any():  # their variances are lost in rounding, so measure them again on their own
-        again = gram(_with_matrix(basis, directions[:, faint] * 1e4))[:-1, :-1]
-        variances[faint], turn = np.linalg.eigh(again / 1e8)
-        directions[:, faint] = directions[:, faint] @ turn
+    tiny = variances < 1e-7 * variances[-1]
+    if tiny.any():  # their variances are lost in rounding, so measure them again on their own
+        again = gram(_with_matrix(basis, directions[:, tiny] * 1e4))[:-1, :-1]
+        variances[tiny], turn = np.linalg.eigh(again / 1e8)
+        directions[:, tiny] = directions[:, tiny] @ turn
     return _rotation(basis, directions, np.sqrt(np.abs(variances)))
 
 

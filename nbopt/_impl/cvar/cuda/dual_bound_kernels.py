@@ -22,7 +22,7 @@ class Duals(NamedTuple):
     rows: Selection
     masses: DeviceArray  # (n_rows,)
     factors: DeviceArray  # (n_outputs, n_rows)
-    bends: DeviceArray  # (1, n_rows): how readily each factor moves
+    curvatures: DeviceArray  # (1, n_rows): how readily each factor moves
 
 
 class Shares(NamedTuple):
@@ -60,25 +60,27 @@ def _weigh(
             out.factors[k, row] = mass * slopes[model * n_outputs + k, row]
         size = abs(slopes[model * n_outputs, row])
         if losses.kind >= LOGISTIC:
-            out.bends[0, row] = mass * size * (1 if losses.kind == HINGE else 1 - size)
+            out.curvatures[0, row] = mass * size * (1 if losses.kind == HINGE else 1 - size)
         else:
-            out.bends[0, row] = mass * (2 if losses.kind == SQUARED else 1)
+            out.curvatures[0, row] = mass * (2 if losses.kind == SQUARED else 1)
 
 
-def level(losses: Losses, duals: Duals, moves: DeviceArray) -> float:
+def cancel_gradient(losses: Losses, duals: Duals, moves: DeviceArray) -> float:
     """Move one output's slopes against `moves`, but not through a classifier's zero. Return the steepest."""
     steepest = empty(count_lanes(duals.rows.size))
-    _level.over(len(steepest), losses, duals, moves, steepest)
+    _cancel_gradient.over(len(steepest), losses, duals, moves, steepest)
     return float(download(steepest).max())
 
 
 @Kernel
-def _level(n_lanes: int, losses: Losses, duals: Duals, moves: DeviceArray, out: DeviceArray) -> None:
+def _cancel_gradient(
+    n_lanes: int, losses: Losses, duals: Duals, moves: DeviceArray, out: DeviceArray
+) -> None:
     for lane in range(cuda.grid(1), n_lanes, cuda.gridsize(1)):
         steepest = 0.0
         for position in range(lane, duals.rows.size, n_lanes):
             row = row_at(duals.rows, position)
-            factor = duals.factors[0, row] - duals.bends[0, row] * moves[0, row]
+            factor = duals.factors[0, row] - duals.curvatures[0, row] * moves[0, row]
             if losses.kind >= LOGISTIC and factor * losses.targets[row] > 0:
                 factor = 0.0
             duals.factors[0, row] = factor
@@ -123,7 +125,7 @@ def _add_tangents(
     n_lanes: int, losses: Losses, model: int, duals: Duals, scales: DeviceArray, out: DeviceArray
 ) -> None:
     kind, n_outputs = losses.kind, len(duals.factors)
-    bend = 0.25 if kind == SQUARED else 0.5 if kind == HUBER else 0.0
+    conjugate_factor = 0.25 if kind == SQUARED else 0.5 if kind == HUBER else 0.0
     for lane in range(cuda.grid(1), n_lanes, cuda.gridsize(1)):
         partial = 0.0
         for position in range(lane, duals.rows.size, n_lanes):
@@ -133,7 +135,9 @@ def _add_tangents(
                 duals.factors[k, row] *= scales[label]
                 slope = duals.factors[k, row] / mass
                 if kind < LOGISTIC:
-                    partial -= mass * slope * (losses.gains[model] * losses.targets[row] + bend * slope)
+                    partial -= (
+                        mass * slope * (losses.gains[model] * losses.targets[row] + conjugate_factor * slope)
+                    )
                 elif n_outputs == 1 or k == label:
                     partial += mass * (abs(slope) if kind == HINGE else _entropy(1 - abs(slope)))
                 if kind == LOGISTIC and (n_outputs == 1 or k != label):

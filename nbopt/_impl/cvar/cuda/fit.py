@@ -12,13 +12,20 @@ from nbopt._compiler.interrupts import checkpoint
 from nbopt._core.progress import Advance, progress_bar
 from nbopt._impl.cvar.cuda import table_kernels
 from nbopt._impl.cvar.cuda.dual_bound import lower_bounds
-from nbopt._impl.cvar.cuda.models import Group, Sample, Start, frame_of, order_of_visits
-from nbopt._impl.cvar.cuda.sgd_state import Walk
+from nbopt._impl.cvar.cuda.models import DescentState, ModelGroup, Sample, frame_of, order_of_visits
+from nbopt._impl.cvar.cuda.sgd_state import RowSchedule
 from nbopt._impl.cvar.cuda.table import DeviceRows, measure
-from nbopt._impl.cvar.fit import Fit, Fitted, Settings, conclude, constant_rivals
+from nbopt._impl.cvar.fit import Fit, Fitted, SolveSettings, conclude, constant_baselines
 from nbopt._impl.cvar.problem import Risk, Solution, Units, standard_units, standardise_targets
 from nbopt._impl.cvar.sgd_kernels import choose_batch
-from nbopt._impl.cvar.sgd_stages import STREAM_CLOCK, Course, Leg, Passage, stages, tail_coordinates
+from nbopt._impl.cvar.sgd_stages import (
+    STREAM_STATS,
+    StageTracker,
+    StreamInput,
+    StreamOutput,
+    stages,
+    tail_coordinates,
+)
 from nbopt._impl.cvar.whitening import NARROW, Moments, whiten_moments
 from nbopt._types import Floats
 
@@ -29,14 +36,16 @@ FEWEST_STEPS = 800
 SHARED_OUTPUTS, SHARED_SCORES = 32, 2**25
 
 
-def fit(X: Any, y: Floats, shares: Floats, risk: Risk, settings: Settings) -> Fitted:
+def fit(X: Any, y: Floats, shares: Floats, risk: Risk, settings: SolveSettings) -> Fitted:
     if not isinstance(X, DeviceRows):  # a stream keeps its first rows on the host
         X = DeviceRows(upload(X.toarray().ravel() if sparse.issparse(X) else X.ravel()), X.shape[1])
     [fitted] = _fit_models(X, y, shares, [risk], settings)
     return fitted
 
 
-def path(X: DeviceRows, y: Floats, shares: Floats, risks: Sequence[Risk], settings: Settings) -> list[Fit]:
+def path(
+    X: DeviceRows, y: Floats, shares: Floats, risks: Sequence[Risk], settings: SolveSettings
+) -> list[Fit]:
     return [fitted.fit for fitted in _fit_models(X, y, shares, risks, settings)]
 
 
@@ -45,7 +54,7 @@ def measure_batch(X: DeviceRows, shares: Floats, intercept: bool, correlations: 
 
 
 def _fit_models(
-    X: DeviceRows, y: Floats, shares: Floats, risks: Sequence[Risk], settings: Settings
+    X: DeviceRows, y: Floats, shares: Floats, risks: Sequence[Risk], settings: SolveSettings
 ) -> Iterator[Fitted]:
     """Fit risks that differ only in their tails and penalties."""
     (n_rows, n_columns), risk = X.shape, risks[0]
@@ -68,10 +77,12 @@ def _fit_models(
     n_visits = settings.max_epochs and settings.max_epochs * n_rows * -(-len(units) // together)
     with progress_bar(settings.progress, n_visits, "rows") as advance:
         for first in range(0, len(units), together):
-            group = Group(sample, units[first : first + together])
+            group = ModelGroup(sample, units[first : first + together])
             solutions = _descend_in_stages(group, batch, n_steps, settings, advance)
-            for each, found, rivals in zip(group.units, solutions, _rivals(group, solutions), strict=True):
-                yield Fitted(*conclude(each, found, rivals, "sgd", settings.tol), each, moments)
+            for each, found, baselines in zip(
+                group.units, solutions, _baselines(group, solutions), strict=True
+            ):
+                yield Fitted(*conclude(each, found, baselines, "sgd", settings.tol), each, moments)
             del group  # before the next one takes as much memory
 
 
@@ -84,65 +95,73 @@ def schedule(n_rows: int, n_columns: int, tail: float, n_epochs: int | None) -> 
 
 
 def _descend_in_stages(
-    group: Group, batch: int, n_steps: int, settings: Settings, advance: Advance
+    group: ModelGroup, batch: int, n_steps: int, settings: SolveSettings, advance: Advance
 ) -> list[Solution]:
     n_rows, n_visits = group.sample.n_rows, 0
-    standing = group.evaluate([units.start for units in group.units])
-    courses = [Course(*model, settings.tol) for model in zip(group.units, standing.objectives, strict=True)]
+    evaluation = group.evaluate([units.start for units in group.units])
+    trackers = [
+        StageTracker(*model, settings.tol) for model in zip(group.units, evaluation.objectives, strict=True)
+    ]
     stride, first = order_of_visits(n_rows, settings.seed)
     for stage in stages(n_steps, settings.max_epochs, group.units[0].risk.regression):
-        starts, grams = [], [] if stage.first else group.grams_of_worst(standing)
-        for model, course in enumerate(courses):
+        starts, grams = [], [] if stage.first else group.grams_of_worst(evaluation)
+        for model, tracker in enumerate(trackers):
             checkpoint()
-            axes, inverse, penalty = np.eye(len(course.units.penalty)), None, course.units.penalty
+            axes, inverse, penalty = np.eye(len(tracker.units.penalty)), None, tracker.units.penalty
             if grams:
-                axes, inverse, penalty = tail_coordinates(course.units, grams[model])
-            clock = group.fresh_clock(standing, model) | ({"mean_weight": 1.0} if stage.on_the_mean else {})
-            point, clock["reach"] = course.set_out(inverse)
-            starts.append(Start(np.array([point] * 3), axes, penalty, clock))
-        walk = Walk(stride, batch, batch, stage.horizon, int(not group.sample.even))
-        ends = group.descend(starts, walk, first + n_visits, stage.horizon * batch, advance)
+                axes, inverse, penalty = tail_coordinates(tracker.units, grams[model])
+            stats = group.fresh_stats(evaluation, model) | ({"mean_weight": 1.0} if stage.on_the_mean else {})
+            point, stats["max_distance"] = tracker.begin_stage(inverse)
+            starts.append(DescentState(np.array([point] * 3), axes, penalty, stats))
+        row_schedule = RowSchedule(stride, batch, batch, stage.horizon, int(not group.sample.even))
+        ends = group.descend(starts, row_schedule, first + n_visits, stage.horizon * batch, advance)
         n_visits += stage.horizon * batch
         thetas = [end.thetas[2] @ end.axes for end in ends]
-        standing = group.evaluate(thetas)
-        for course, theta, objective in zip(courses, thetas, standing.objectives, strict=True):
-            course.arrive(theta, objective, stage)
-        if stage.may_end and all(course.best.settled for course in courses):
+        evaluation = group.evaluate(thetas)
+        for tracker, theta, objective in zip(trackers, thetas, evaluation.objectives, strict=True):
+            tracker.end_stage(theta, objective, stage)
+        if stage.may_end and all(tracker.best.plateaued for tracker in trackers):
             break
-    bounds = lower_bounds(group, [course.best.theta for course in courses])
+    bounds = lower_bounds(group, [tracker.best.theta for tracker in trackers])
     return [
-        course.best._replace(bound=bound, n_iter=-(-n_visits // n_rows))
-        for course, bound in zip(courses, bounds, strict=True)
+        tracker.best._replace(bound=bound, n_iter=-(-n_visits // n_rows))
+        for tracker, bound in zip(trackers, bounds, strict=True)
     ]
 
 
-def _rivals(group: Group, solutions: list[Solution]) -> list[list[tuple[Floats, float]]]:
-    """Each model's `constant_rivals`, with their objectives."""
-    rivals = [
-        constant_rivals(units, found.theta) for units, found in zip(group.units, solutions, strict=True)
+def _baselines(group: ModelGroup, solutions: list[Solution]) -> list[list[tuple[Floats, float]]]:
+    """Each model's `constant_baselines`, with their objectives."""
+    baselines = [
+        constant_baselines(units, found.theta) for units, found in zip(group.units, solutions, strict=True)
     ]
-    objectives = [group.evaluate(thetas).objectives for thetas in zip(*rivals, strict=True)]
+    objectives = [group.evaluate(thetas).objectives for thetas in zip(*baselines, strict=True)]
     return [
         [(theta, found[model]) for theta, found in zip(thetas, objectives, strict=True)]
-        for model, thetas in enumerate(rivals)
+        for model, thetas in enumerate(baselines)
     ]
 
 
 def pass_over(
-    X: DeviceRows, y: Floats, shares: Floats, units: Units, leg: Leg, settings: Settings
-) -> Passage:
+    X: DeviceRows, y: Floats, shares: Floats, units: Units, stream_input: StreamInput, settings: SolveSettings
+) -> StreamOutput:
     """Take a stream through its next rows."""
     n_rows, targets = len(y), (y - units.y_centre) / units.y_scale
     sample = Sample(X, targets, units.y_scale, upload(shares * n_rows), False, units.basis)
-    group = Group(sample, [units])
-    standing = group.evaluate([leg.thetas[2]])
-    group.losses = group.losses._replace(weights=upload(shares * leg.weight))
-    clock = group.fresh_clock(standing, 0) | {"tail": leg.tail, "steps": leg.n_seen / leg.batch} | leg.clock
+    group = ModelGroup(sample, [units])
+    evaluation = group.evaluate([stream_input.thetas[2]])
+    group.losses = group.losses._replace(weights=upload(shares * stream_input.weight))
+    stats = (
+        group.fresh_stats(evaluation, 0)
+        | {"tail": stream_input.tail, "steps": stream_input.n_seen / stream_input.batch}
+        | stream_input.stats
+    )
     # The rate falls as the root of the steps, so that many can be taken at once and still be stable.
-    rows_per_step = leg.batch * max(int(math.sqrt(clock["steps"]) / 4), 1)
-    stride, first = order_of_visits(n_rows, leg.seed)
-    walk = Walk(stride, min(rows_per_step, n_rows), leg.batch, 0, 1)
-    begin = Start(leg.thetas, np.eye(len(units.penalty)), units.penalty, clock)
+    rows_per_step = stream_input.batch * max(int(math.sqrt(stats["steps"]) / 4), 1)
+    stride, first = order_of_visits(n_rows, stream_input.seed)
+    row_schedule = RowSchedule(stride, min(rows_per_step, n_rows), stream_input.batch, 0, 1)
+    begin = DescentState(stream_input.thetas, np.eye(len(units.penalty)), units.penalty, stats)
     with progress_bar(settings.progress, n_rows, "rows") as advance:
-        [end] = group.descend([begin], walk, first, n_rows, advance)
-    return Passage(end.thetas, {name: end.clock[name] for name in STREAM_CLOCK}, standing.objectives[0])
+        [end] = group.descend([begin], row_schedule, first, n_rows, advance)
+    return StreamOutput(
+        end.thetas, {name: end.stats[name] for name in STREAM_STATS}, evaluation.objectives[0]
+    )

@@ -12,7 +12,7 @@ from nbopt._core.progress import Advance, slices
 from nbopt._impl.cvar.cuda import table_kernels as table
 from nbopt._impl.cvar.cuda import tail_kernels
 from nbopt._impl.cvar.cuda.sgd_kernels import Descent
-from nbopt._impl.cvar.cuda.sgd_state import CLOCK_FIELDS, Models, Walk
+from nbopt._impl.cvar.cuda.sgd_state import STAT_FIELDS, Models, RowSchedule
 from nbopt._impl.cvar.cuda.table import DeviceRows
 from nbopt._impl.cvar.design import Basis
 from nbopt._impl.cvar.problem import Units
@@ -35,7 +35,7 @@ class Sample:
         self.rows = table.every_row(self.n_rows)
 
 
-class Standing(NamedTuple):
+class Evaluation(NamedTuple):
     """For each model: its objective, the score at its tail's edge, and the sums about that edge."""
 
     objectives: Floats
@@ -43,13 +43,13 @@ class Standing(NamedTuple):
     sums: tail_kernels.Sums
 
 
-class Start(NamedTuple):
+class DescentState(NamedTuple):
     """A descent's start, point and mean, in coordinates that `axes` turn into the model's own."""
 
     thetas: Floats
     axes: Floats
     penalty: Floats
-    clock: dict[str, float]
+    stats: dict[str, float]
 
 
 def frame_of(basis: Basis) -> Floats:
@@ -58,7 +58,7 @@ def frame_of(basis: Basis) -> Floats:
     return scipy.linalg.block_diag(matrix, basis.bias)
 
 
-class Group:
+class ModelGroup:
     """Models that differ in their `Units`. `slopes` and `scores` are those of the last evaluation."""
 
     def __init__(self, sample: Sample, units: Sequence[Units]) -> None:
@@ -74,7 +74,7 @@ class Group:
         self.slopes = empty((len(units) * units[0].risk.n_outputs, sample.n_rows))
         self.scores = empty((len(units), sample.n_rows))
 
-    def evaluate(self, thetas: Sequence[Floats]) -> Standing:
+    def evaluate(self, thetas: Sequence[Floats]) -> Evaluation:
         weights = np.vstack([theta @ frame.T for theta, frame in zip(thetas, self.frames, strict=True)])
         table.predict(self.sample.table, self.sample.rows, weights, self.slopes)
         tail_kernels.rank(self.losses, self.slopes, self.scores)
@@ -82,19 +82,19 @@ class Group:
         sums = tail_kernels.tail_sums(self.losses, self.scores, edges)
         cvars = sums.edge_loss + sums.loss_excess / self.tails
         objectives = [
-            units.budget * cvar + units.mean_weight * mean + np.sum(units.penalty * theta**2) / 2
+            units.tail_mass * cvar + units.mean_weight * mean + np.sum(units.penalty * theta**2) / 2
             for units, theta, cvar, mean in zip(self.units, thetas, cvars, sums.mean_loss, strict=True)
         ]
-        return Standing(np.array(objectives), edges, sums)
+        return Evaluation(np.array(objectives), edges, sums)
 
-    def fresh_clock(self, standing: Standing, model: int) -> dict[str, float]:
-        edge, units = standing.edges[model], self.units[model]
-        tau, spread = first_threshold(edge, edge + standing.sums.score_excess[model] / units.tail)
-        clock = {"tail": units.tail, "mean_weight": units.mean_weight, "tau": tau, "spread": spread}
-        return dict.fromkeys(CLOCK_FIELDS, 0.0) | clock
+    def fresh_stats(self, evaluation: Evaluation, model: int) -> dict[str, float]:
+        edge, units = evaluation.edges[model], self.units[model]
+        tau, mean_excess = first_threshold(edge, edge + evaluation.sums.score_excess[model] / units.tail)
+        stats = {"tail": units.tail, "mean_weight": units.mean_weight, "tau": tau, "mean_excess": mean_excess}
+        return dict.fromkeys(STAT_FIELDS, 0.0) | stats
 
-    def grams_of_worst(self, standing: Standing) -> list[Floats]:
-        sample, edges = self.sample, standing.edges
+    def grams_of_worst(self, evaluation: Evaluation) -> list[Floats]:
+        sample, edges = self.sample, evaluation.edges
         wider, counts = np.array([whitening_sample(units, sample.n_rows) for units in self.units]).T
         if (wider > self.tails).any():
             edges = tail_kernels.quantiles(self.scores, sample.weights, wider)
@@ -108,8 +108,13 @@ class Group:
         return grams
 
     def descend(
-        self, starts: Sequence[Start], walk: Walk, first: int, n_visits: int, advance: Advance
-    ) -> list[Start]:
+        self,
+        starts: Sequence[DescentState],
+        row_schedule: RowSchedule,
+        first: int,
+        n_visits: int,
+        advance: Advance,
+    ) -> list[DescentState]:
         """Move every model on by the visits from `first`."""
         frames = np.array([frame @ start.axes.T for frame, start in zip(self.frames, starts, strict=True)])
         anchors, points, means = np.array([start.thetas for start in starts]).swapaxes(0, 1)
@@ -123,22 +128,22 @@ class Group:
             penalties=upload([np.tile(start.penalty, n_outputs) for start in starts], real),
             points=upload((points - anchors).reshape(n_models, -1), real),
             means=upload((means - anchors).reshape(n_models, -1), real),
-            clocks=upload([[start.clock[name] for name in CLOCK_FIELDS] for start in starts], real),
+            all_stats=upload([[start.stats[name] for name in STAT_FIELDS] for start in starts], real),
         )
         seen = self.sample.X.seen_from(self.sample.basis.centre, self.sample.basis.scale, real)
         losses = tail_kernels.Losses(self.losses.kind, *(flattened(part, real) for part in self.losses[1:]))
-        launches = Descent(seen, losses, models, walk)
-        for start, stop in slices(n_visits, first=walk.rows_per_step):
+        launches = Descent(seen, losses, models, row_schedule)
+        for start, stop in slices(n_visits, first=row_schedule.rows_per_step):
             launches.visit(first + start, stop - start)
             wait()
             advance(stop - start)
         points, means = (
             anchors + download(part).reshape(anchors.shape) for part in (models.points, models.means)
         )
-        clocks = [dict(zip(CLOCK_FIELDS, row, strict=True)) for row in download(models.clocks).tolist()]
+        all_stats = [dict(zip(STAT_FIELDS, row, strict=True)) for row in download(models.all_stats).tolist()]
         return [
-            start._replace(thetas=np.array(thetas), clock=clock)
-            for start, clock, *thetas in zip(starts, clocks, anchors, points, means, strict=True)
+            start._replace(thetas=np.array(thetas), stats=stats)
+            for start, stats, *thetas in zip(starts, all_stats, anchors, points, means, strict=True)
         ]
 
     def _precision(self, frames: Floats, points: Floats) -> type:

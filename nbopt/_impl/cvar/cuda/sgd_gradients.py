@@ -14,7 +14,7 @@ from nbopt._compiler.cuda.geometry import Geometry
 from nbopt._compiler.cuda.launch import ALIGNMENT, Routine, barrier, device, thread_index, unsigned
 from nbopt._compiler.cuda.product import Factor, just_the_index, tiled_product
 from nbopt._impl.cvar.cuda.loss_kernels import score_and_slopes
-from nbopt._impl.cvar.cuda.sgd_state import MEAN_WEIGHT, TAIL, TAU, Models, Scratch, Walk
+from nbopt._impl.cvar.cuda.sgd_state import MEAN_WEIGHT, TAIL, TAU, Models, RowSchedule, Scratch
 from nbopt._impl.cvar.cuda.table_kernels import Table, hold_column, scaled_entry
 from nbopt._impl.cvar.cuda.tail_kernels import Losses
 
@@ -55,7 +55,7 @@ def _for_one_output(threads: int, real: type, tile: RegisterTile) -> Routine:
         table: Table,
         losses: Losses,
         models: Models,
-        walk: Walk,
+        row_schedule: RowSchedule,
         scratch: Scratch,
         own: tuple[int, int, int, int],
         first: int,
@@ -69,11 +69,11 @@ def _for_one_output(threads: int, real: type, tile: RegisterTile) -> Routine:
         gradient = cuda.local.array(n_columns, real)
         thread, n_features, n_samples = thread_index(), len(table.centre), len(losses.targets)
         lane, top_row = thread % across, thread // across * n_rows
-        clock, intercept = models.clocks[model], models.weights[n_features, model]
-        gain, threshold, tau = losses.gains[model], losses.thresholds[model], clock[TAU]
-        mean_weight, tail_weight = clock[MEAN_WEIGHT], (one - clock[MEAN_WEIGHT]) / clock[TAIL]
-        row = (first + part * height + thread) % n_samples * walk.stride % n_samples
-        leap = n_parts * height * walk.stride % n_samples
+        stats, intercept = models.all_stats[model], models.weights[n_features, model]
+        gain, threshold, tau = losses.gains[model], losses.thresholds[model], stats[TAU]
+        mean_weight, tail_weight = stats[MEAN_WEIGHT], (one - stats[MEAN_WEIGHT]) / stats[TAIL]
+        row = (first + part * height + thread) % n_samples * row_schedule.stride % n_samples
+        leap = n_parts * height * row_schedule.stride % n_samples
         slope_sum = tail_sum = excess_sum = zero
         for c in range(n_columns):
             gradient[c] = zero
@@ -83,7 +83,10 @@ def _for_one_output(threads: int, real: type, tile: RegisterTile) -> Routine:
         for top in range(part * height, count, n_parts * height):
             target = mass = zero
             if thread < min(height, count - top):  # rows past the batch's end have no mass
-                target, mass = losses.targets[unsigned(row)], losses.weights[unsigned(row * walk.weighted)]
+                target, mass = (
+                    losses.targets[unsigned(row)],
+                    losses.weights[unsigned(row * row_schedule.weighted)],
+                )
             for c in range(n_columns):
                 column = hold_column((table,), min(lane + c * across, n_features - 1))
                 for r in range(n_rows):
@@ -191,7 +194,7 @@ def _for_many_outputs(shape: Geometry, real: type) -> Routine:
         table: Table,
         losses: Losses,
         models: Models,
-        walk: Walk,
+        row_schedule: RowSchedule,
         scratch: Scratch,
         own: tuple[int, int, int, int],
         first: int,
@@ -201,7 +204,7 @@ def _for_many_outputs(shape: Geometry, real: type) -> Routine:
         starts = cuda.shared.array(height, np.int64, ALIGNMENT)
         given = cuda.shared.array((2, height), real)  # each row's target and weight
         thread, n_features = thread_index(), len(table.centre)
-        n_outputs = models.weights.shape[1] // len(models.clocks)
+        n_outputs = models.weights.shape[1] // len(models.all_stats)
         n_columns, n_lanes = n_models * n_outputs, max(threads // n_models, 1)
         weights = models.weights[:, first_model * n_outputs : first_model * n_outputs + n_columns]
         outputs, sums = scratch.outputs[cuda.blockIdx.x], scratch.partials[cuda.blockIdx.x]
@@ -215,9 +218,12 @@ def _for_many_outputs(shape: Geometry, real: type) -> Routine:
         for top in range(part * height, count, n_parts * height):
             n_rows = min(height, count - top)
             for i in range(thread, n_rows, threads):
-                row = unsigned((first + top + i) * walk.stride) % unsigned(len(losses.targets))
+                row = unsigned((first + top + i) * row_schedule.stride) % unsigned(len(losses.targets))
                 starts[i] = np.int64(row) * n_features
-                given[0, i], given[1, i] = losses.targets[row], losses.weights[row * unsigned(walk.weighted)]
+                given[0, i], given[1, i] = (
+                    losses.targets[row],
+                    losses.weights[row * unsigned(row_schedule.weighted)],
+                )
             barrier()
             for column in range(0, n_columns, width):
                 forward(operands, 0, n_rows, column, n_columns, 0, n_features)
@@ -225,9 +231,9 @@ def _for_many_outputs(shape: Geometry, real: type) -> Routine:
             # A thread keeps to one model, whose numbers then stay in its registers.
             for item in range(thread, n_lanes * n_models, threads):
                 lane, place = item // n_models, item % n_models
-                model, clock = first_model + place, models.clocks[first_model + place]
-                gain, threshold, tau = losses.gains[model], losses.thresholds[model], clock[TAU]
-                mean_weight, tail_weight = clock[MEAN_WEIGHT], (one - clock[MEAN_WEIGHT]) / clock[TAIL]
+                model, stats = first_model + place, models.all_stats[first_model + place]
+                gain, threshold, tau = losses.gains[model], losses.thresholds[model], stats[TAU]
+                mean_weight, tail_weight = stats[MEAN_WEIGHT], (one - stats[MEAN_WEIGHT]) / stats[TAIL]
                 mine, slope_sum, tail_sum, excess_sum = outputs[:, place * n_outputs :], zero, zero, zero
                 for i in range(lane, n_rows, n_lanes):
                     slopes, mass = mine[unsigned(i)][:n_outputs], given[1, unsigned(i)]

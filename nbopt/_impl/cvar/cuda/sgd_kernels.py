@@ -9,10 +9,10 @@ from numba import cuda
 
 from nbopt._compiler.cuda import geometry
 from nbopt._compiler.cuda.geometry import Geometry
-from nbopt._compiler.cuda.launch import Routine, crowded, in_large_blocks, specialised
+from nbopt._compiler.cuda.launch import Routine, memory_bound, in_large_blocks, specialised
 from nbopt._compiler.cuda.memory import empty
 from nbopt._impl.cvar.cuda.sgd_gradients import RegisterTile, gradient_sums
-from nbopt._impl.cvar.cuda.sgd_state import Models, Scratch, Walk
+from nbopt._impl.cvar.cuda.sgd_state import Models, RowSchedule, Scratch
 from nbopt._impl.cvar.cuda.sgd_update import updater
 from nbopt._impl.cvar.cuda.table_kernels import Table
 from nbopt._impl.cvar.cuda.tail_kernels import Losses
@@ -21,17 +21,17 @@ from nbopt._impl.cvar.cuda.tail_kernels import Losses
 class Descent:
     """The launches for one set of models."""
 
-    def __init__(self, table: Table, losses: Losses, models: Models, walk: Walk) -> None:
+    def __init__(self, table: Table, losses: Losses, models: Models, row_schedule: RowSchedule) -> None:
         shape, real = geometry.current, models.weights.dtype.type
-        (width, n_columns), n_models = models.weights.shape, len(models.clocks)
+        (width, n_columns), n_models = models.weights.shape, len(models.all_stats)
         n_outputs = n_columns // n_models
-        self.resident = walk.rows_per_step <= shape.most_resident_rows
+        self.resident = row_schedule.rows_per_step <= shape.most_resident_rows
         n_shared = 1 if self.resident else n_models
         tile = RegisterTile.for_table(shape, real, width - 1) if n_shared * n_outputs == 1 else None
         height = (tile or shape.broad).height(shape.threads)
         entries = n_shared * (width * n_outputs + 2)
         most_blocks = min(shape.blocks, max(2**25 // entries, 1))
-        n_blocks = n_models if self.resident else min(-(-walk.rows_per_step // height), most_blocks)
+        n_blocks = n_models if self.resident else min(-(-row_schedule.rows_per_step // height), most_blocks)
         scratch = Scratch(
             empty((n_blocks, height, n_shared * n_outputs), real),
             empty((n_blocks, n_outputs + 2, max(shape.threads, n_shared)), real),
@@ -39,32 +39,42 @@ class Descent:
             empty((n_models, width * n_outputs + 2), real),
             empty(models.points.shape, real),
         )
-        self.n_rows, self.walk, self.state = len(losses.targets), walk, (table, losses, models, walk, scratch)
+        self.n_rows, self.row_schedule, self.state = (
+            len(losses.targets),
+            row_schedule,
+            (table, losses, models, row_schedule, scratch),
+        )
         kernel = (_resident if self.resident else _visit)(real, tile)
         self._visit = kernel.bound(n_blocks, *self.state, n_integers=2)
         if not self.resident:
-            self._update = _update(real).bound(n_models, models, walk, scratch, n_integers=1)
+            self._update = _update(real).bound(n_models, models, row_schedule, scratch, n_integers=1)
 
     def visit(self, first: int, n_visits: int) -> None:
         """Take the steps that cover these visits. The last may be short."""
         if self.resident:
             self._visit(first % self.n_rows, n_visits)
             return
-        for done in range(0, n_visits, self.walk.rows_per_step):
-            count = min(self.walk.rows_per_step, n_visits - done)
+        for done in range(0, n_visits, self.row_schedule.rows_per_step):
+            count = min(self.row_schedule.rows_per_step, n_visits - done)
             self._visit((first + done) % self.n_rows, count)
             self._update(count)
 
 
-@crowded
+@memory_bound
 def _visit(shape: Geometry, real: type, tile: RegisterTile | None) -> Routine:
     sum_gradients = gradient_sums(shape, real, tile)
 
     def visit(
-        table: Table, losses: Losses, models: Models, walk: Walk, scratch: Scratch, first: int, count: int
+        table: Table,
+        losses: Losses,
+        models: Models,
+        row_schedule: RowSchedule,
+        scratch: Scratch,
+        first: int,
+        count: int,
     ) -> None:
-        own = 0, len(models.clocks), cuda.blockIdx.x, cuda.gridDim.x
-        sum_gradients(table, losses, models, walk, scratch, own, first, count)
+        own = 0, len(models.all_stats), cuda.blockIdx.x, cuda.gridDim.x
+        sum_gradients(table, losses, models, row_schedule, scratch, own, first, count)
 
     return visit
 
@@ -73,8 +83,10 @@ def _visit(shape: Geometry, real: type, tile: RegisterTile | None) -> Routine:
 def _update(shape: Geometry, real: type) -> Routine:
     update_model = updater(shape.most_threads, real)
 
-    def update(models: Models, walk: Walk, scratch: Scratch, count: int) -> None:
-        update_model(models, walk, scratch, scratch.partials, cuda.blockIdx.x, len(models.clocks), count)
+    def update(models: Models, row_schedule: RowSchedule, scratch: Scratch, count: int) -> None:
+        update_model(
+            models, row_schedule, scratch, scratch.partials, cuda.blockIdx.x, len(models.all_stats), count
+        )
 
     return update
 
@@ -84,12 +96,21 @@ def _resident(shape: Geometry, real: type, tile: RegisterTile | None) -> Routine
     sum_gradients, update_model = gradient_sums(shape, real, tile), updater(shape.threads, real)
 
     def resident(
-        table: Table, losses: Losses, models: Models, walk: Walk, scratch: Scratch, first: int, n_visits: int
+        table: Table,
+        losses: Losses,
+        models: Models,
+        row_schedule: RowSchedule,
+        scratch: Scratch,
+        first: int,
+        n_visits: int,
     ) -> None:
         model = cuda.blockIdx.x
-        for done in range(0, n_visits, walk.rows_per_step):
-            count, position = min(walk.rows_per_step, n_visits - done), (first + done) % len(losses.targets)
-            sum_gradients(table, losses, models, walk, scratch, (model, 1, 0, 1), position, count)
-            update_model(models, walk, scratch, scratch.partials[model : model + 1], 0, 1, count)
+        for done in range(0, n_visits, row_schedule.rows_per_step):
+            count, position = (
+                min(row_schedule.rows_per_step, n_visits - done),
+                (first + done) % len(losses.targets),
+            )
+            sum_gradients(table, losses, models, row_schedule, scratch, (model, 1, 0, 1), position, count)
+            update_model(models, row_schedule, scratch, scratch.partials[model : model + 1], 0, 1, count)
 
     return resident

@@ -4,16 +4,27 @@ from typing import NamedTuple
 
 from nbopt._compiler.cuda.memory import DeviceArray
 
-# The columns of `Models.clocks`.
-CLOCK_FIELDS = ("tail", "mean_weight", "steps", "tau", "spread", "reach", "power", "heard")
-TAIL, MEAN_WEIGHT, STEPS, TAU, SPREAD, REACH, POWER, HEARD = range(len(CLOCK_FIELDS))
+# The columns of `Models.all_stats`.
+STAT_FIELDS = (
+    "tail",
+    "mean_weight",
+    "steps",
+    "tau",
+    "mean_excess",
+    "max_distance",
+    "mean_square_gradient",
+    "n_gradients",
+)
+TAIL, MEAN_WEIGHT, STEPS, TAU, MEAN_EXCESS, MAX_DISTANCE, MEAN_SQUARE_GRADIENT, N_GRADIENTS = range(
+    len(STAT_FIELDS)
+)
 
 
 class Models(NamedTuple):
     """Points and means are offsets from each model's start, so that float32 resolves small steps.
 
     The rows see ``weights = origins + frame @ point``, with a column for each output of each model and the
-    intercepts in a last row. `anchors` are the starts, about whose origin `penalties` pull.
+    intercepts in a last row. `anchors` are the starts, which `penalties` apply to as well as the steps.
     """
 
     weights: DeviceArray  # (n_columns + 1, n_models * n_outputs)
@@ -24,13 +35,13 @@ class Models(NamedTuple):
     penalties: DeviceArray  # the same, as are the next two
     points: DeviceArray
     means: DeviceArray
-    clocks: DeviceArray  # (n_models, len(CLOCK_FIELDS))
+    all_stats: DeviceArray  # (n_models, len(CLOCK_FIELDS))
 
 
-class Walk(NamedTuple):
+class RowSchedule(NamedTuple):
     """Visit v reads row ``v * stride % n_rows``. A step takes `rows_per_step`, and counts in `batch` rows.
 
-    `horizon` is as in the CPU's `Plan`. Unless `weighted`, one row's weight serves for all.
+    `horizon` is as in the CPU's `SGDOptions`. Unless `weighted`, one row's weight serves for all.
     """
 
     stride: int
@@ -45,4 +56,4 @@ class Scratch(NamedTuple):
     tallies: DeviceArray  # (n_blocks, n_outputs + 2, threads or models): each thread's sums over rows
     partials: DeviceArray  # (n_blocks, entries): each block's gradients and tallies
     gradients: DeviceArray  # (n_models, entries)
-    pulled: DeviceArray  # like the points
+    preconditioned: DeviceArray  # like the points

@@ -8,16 +8,16 @@ from numba import cuda
 from nbopt._compiler.cuda.launch import Routine, barrier, device, thread_index, unsigned
 from nbopt._compiler.cuda.memory import DeviceArray
 from nbopt._impl.cvar.cuda.sgd_state import (
-    HEARD,
-    POWER,
-    REACH,
-    SPREAD,
+    MAX_DISTANCE,
+    MEAN_EXCESS,
+    MEAN_SQUARE_GRADIENT,
+    N_GRADIENTS,
     STEPS,
     TAIL,
     TAU,
     Models,
+    RowSchedule,
     Scratch,
-    Walk,
 )
 
 _LOADS_IN_FLIGHT = 8
@@ -105,8 +105,8 @@ def updater(threads: int, real: type) -> Routine:
     zero, one, three, slow, n_lanes = real(0), real(1), real(3), real(0.01), math.isqrt(threads)
     n_values = threads + n_lanes
     add_partials = _block_sums(threads, real, _partial_column, _partial, _set_gradient)
-    pull_back = _block_sums(threads, real, _column_and_vector, _product_term, _set_entry)
-    push_forward = _block_sums(threads, real, _column_and_vector, _product_term, _set_weight)
+    precondition_gradient = _block_sums(threads, real, _column_and_vector, _product_term, _set_entry)
+    map_to_weights = _block_sums(threads, real, _column_and_vector, _product_term, _set_weight)
 
     @device
     def squared_norm(vector: DeviceArray, values: DeviceArray) -> Any:
@@ -129,7 +129,7 @@ def updater(threads: int, real: type) -> Routine:
     @device
     def update_model(
         models: Models,
-        walk: Walk,
+        row_schedule: RowSchedule,
         scratch: Scratch,
         partials: DeviceArray,
         place: int,
@@ -138,34 +138,52 @@ def updater(threads: int, real: type) -> Routine:
     ) -> None:
         """Step this block's model, which has the `place` among `n_models` in `partials`."""
         model, thread, shared = cuda.blockIdx.x, thread_index(), cuda.shared.array(n_values, real)
-        clock, gradient, pulled = models.clocks[model], scratch.gradients[model], scratch.pulled[model]
+        stats, gradient, preconditioned = (
+            models.all_stats[model],
+            scratch.gradients[model],
+            scratch.preconditioned[model],
+        )
         point, mean, (width, size) = models.points[model], models.means[model], models.frames[model].shape
         n_outputs = len(point) // size
         n_weights = n_outputs * width
         layout = width, n_outputs, place, n_models
-        add_partials((partials, gradient, real(walk.batch), *layout), n_weights + 2, len(partials), shared)
-        pull_back((models.frames[model], gradient, pulled), len(point), width, shared)
-        square, part = squared_norm(pulled, shared), real(count) / real(walk.batch)
-        steps, heard = clock[STEPS] + part, clock[HEARD] + part
-        fade = one - (steps - one) / real(walk.horizon) if walk.horizon else one
-        power = clock[POWER] + (square - part * clock[POWER]) / heard
-        rate = clock[REACH] * fade / real(math.sqrt(power * steps)) if power > zero else zero
-        lag = real(8 if walk.horizon else 2)
+        add_partials(
+            (partials, gradient, real(row_schedule.batch), *layout), n_weights + 2, len(partials), shared
+        )
+        precondition_gradient((models.frames[model], gradient, preconditioned), len(point), width, shared)
+        square, part = squared_norm(preconditioned, shared), real(count) / real(row_schedule.batch)
+        steps, n_gradients = stats[STEPS] + part, stats[N_GRADIENTS] + part
+        decay = one - (steps - one) / real(row_schedule.horizon) if row_schedule.horizon else one
+        mean_square_gradient = (
+            stats[MEAN_SQUARE_GRADIENT] + (square - part * stats[MEAN_SQUARE_GRADIENT]) / n_gradients
+        )
+        rate = (
+            stats[MAX_DISTANCE] * decay / real(math.sqrt(mean_square_gradient * steps))
+            if mean_square_gradient > zero
+            else zero
+        )
+        averaging_lag = real(8 if row_schedule.horizon else 2)
         for entry in range(thread, len(point), threads):
-            pull = part * models.penalties[model, entry]
-            point[entry] -= rate * (pulled[entry] + pull * models.anchors[model, entry])
-            point[entry] /= one + rate * pull
-            mean[entry] += (lag + one) * part / (steps + lag) * (point[entry] - mean[entry])
-        moved = squared_norm(point, shared)  # after which all have read the clock, and written the point
+            shrinkage = part * models.penalties[model, entry]
+            point[entry] -= rate * (preconditioned[entry] + shrinkage * models.anchors[model, entry])
+            point[entry] /= one + rate * shrinkage
+            mean[entry] += (
+                (averaging_lag + one) * part / (steps + averaging_lag) * (point[entry] - mean[entry])
+            )
+        moved = squared_norm(point, shared)  # after which all have read the statistics, and written the point
         if thread == 0:
             above, excess = gradient[n_weights], gradient[n_weights + 1]
-            surplus = min(above / clock[TAIL] - part, three * max(part, one))
-            clock[TAU] += clock[SPREAD] * fade * surplus / real(math.sqrt(steps))
-            if above > zero and not walk.horizon:
-                clock[SPREAD] += slow * (excess / above - clock[SPREAD])
-            clock[STEPS], clock[HEARD], clock[POWER] = steps, heard, power
-            clock[REACH] = max(clock[REACH], real(math.sqrt(moved)))
+            tail_imbalance = min(above / stats[TAIL] - part, three * max(part, one))
+            stats[TAU] += stats[MEAN_EXCESS] * decay * tail_imbalance / real(math.sqrt(steps))
+            if above > zero and not row_schedule.horizon:
+                stats[MEAN_EXCESS] += slow * (excess / above - stats[MEAN_EXCESS])
+            stats[STEPS], stats[N_GRADIENTS], stats[MEAN_SQUARE_GRADIENT] = (
+                steps,
+                n_gradients,
+                mean_square_gradient,
+            )
+            stats[MAX_DISTANCE] = max(stats[MAX_DISTANCE], real(math.sqrt(moved)))
         operands = models.transposed_frames[model], point, models.weights, models.origins, model * n_outputs
-        push_forward(operands, n_weights, size, shared)
+        map_to_weights(operands, n_weights, size, shared)
 
     return update_model

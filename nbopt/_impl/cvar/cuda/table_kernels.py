@@ -7,7 +7,7 @@ from numba import cuda
 
 from nbopt._compiler.cuda import geometry
 from nbopt._compiler.cuda.geometry import Geometry, count_lanes
-from nbopt._compiler.cuda.launch import Kernel, Routine, crowded, device, unsigned
+from nbopt._compiler.cuda.launch import Kernel, Routine, memory_bound, device, unsigned
 from nbopt._compiler.cuda.memory import DeviceArray, download, empty, total, upload
 from nbopt._compiler.cuda.product import Factor, just_the_index, tiled_product
 from nbopt._types import Floats
@@ -94,7 +94,7 @@ def predict(table: Table, rows: Selection, weights: Floats, out: DeviceArray) ->
     _predict(broad).on_blocks(_count_blocks(rows), table, rows, upload(weights), out)
 
 
-@crowded
+@memory_bound
 def _predict(shape: Geometry, broad: bool) -> Routine:
     tile = shape.broad if broad else shape.thin
     height, width = tile.height(shape.threads), tile.width
@@ -152,7 +152,7 @@ def _sum_over_rows(table: Table, rows: Selection, factors: DeviceArray, n_output
     return download(total(parts)).reshape(n_outputs, -1)
 
 
-@crowded
+@memory_bound
 def _combine(shape: Geometry, broad: bool, gram: bool) -> Routine:
     tile = shape.broad if broad else shape.thin
     height, width = tile.height(shape.threads), tile.width

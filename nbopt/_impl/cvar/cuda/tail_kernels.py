@@ -54,15 +54,15 @@ def quantiles(scores: DeviceArray, weights: DeviceArray, tails: Floats) -> Float
     """
     (n_models, n_rows), n_lanes = scores.shape, count_lanes(scores.shape[1])
     unit = 2.0 ** (61 - n_rows.bit_length())
-    room = (tails * (1 + 1e-13) * n_rows * unit).astype(np.int64)
+    remaining = (tails * (1 + 1e-13) * n_rows * unit).astype(np.int64)
     bits, each, keys = scores.view(np.int64), np.arange(n_models), np.full(n_models, -_BINS // 2)
     for shift in range(56, -1, -8):
         counts = upload(np.zeros((n_models, _COPIES, _BINS), np.int64))
         _count_digits.over(n_models * n_lanes, bits, weights, unit, shift, upload(keys), counts)
         masses = download(counts).sum(axis=1)
         above = masses.sum(axis=1, keepdims=True) - masses.cumsum(axis=1)
-        digits = np.argmax((masses > 0) & (above <= room[:, None]), axis=1)
-        room -= above[each, digits]
+        digits = np.argmax((masses > 0) & (above <= remaining[:, None]), axis=1)
+        remaining -= above[each, digits]
         keys = (keys + digits) * (_BINS if shift else 1)
     return (keys ^ (keys >> 63 & _MAGNITUDE)).view(np.float64)
 

@@ -1,7 +1,7 @@
 """A linear fit on a chunked table, in few passes.
 
-A pass adds up the rounded objective's gradient at one point, and draws a sample that is dense near the kinks.
-The driver minimises a stand-in that it makes from both. The same sums give the certificate.
+A pass adds up the smoothed objective's gradient at one point, and draws a sample that is dense near the kinks.
+The driver minimises a surrogate that it makes from both. The same sums give the certificate.
 """
 
 from functools import partial
@@ -14,19 +14,19 @@ from nbopt._core.dask.chunks import persist
 from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar, silent
 from nbopt._impl.cvar import stream
-from nbopt._impl.cvar.backends import engine_of
+from nbopt._impl.cvar.backends import backend_of
 from nbopt._impl.cvar.base import CVaRModel, Data
 from nbopt._impl.cvar.dask import sample as sampling
 from nbopt._impl.cvar.dask import sums as summing
-from nbopt._impl.cvar.dask.sample import Plan, Sample
+from nbopt._impl.cvar.dask.sample import Sample, SamplingPlan
 from nbopt._impl.cvar.dask.sums import Point, Sums, Tangents
-from nbopt._impl.cvar.dask.surrogate import StandIn
+from nbopt._impl.cvar.dask.surrogate import Surrogate
 from nbopt._impl.cvar.dask.table import Summary, Table, blocks
 from nbopt._impl.cvar.design import Basis, Design
-from nbopt._impl.cvar.fit import Fit, Fitted, Settings, conclude, constant_rivals
+from nbopt._impl.cvar.fit import Fit, Fitted, SolveSettings, conclude, constant_baselines
 from nbopt._impl.cvar.loss_kernels import LOGISTIC, SQUARED
 from nbopt._impl.cvar.problem import Problem, Risk, Solution, Units, standard_units, standardise_targets
-from nbopt._impl.cvar.smooth import NARROWING, Rounded, solve_smooth
+from nbopt._impl.cvar.smooth import NARROWING, SmoothedObjective, solve_smooth
 from nbopt._impl.cvar.whitening import NARROW, decorrelating_basis
 from nbopt._numeric.linear_algebra import factorise
 from nbopt._types import Array, Floats
@@ -36,7 +36,7 @@ _PATIENCE = 10
 
 
 def fit(
-    model: CVaRModel, X: Any, y: Any, sample_weight: Any, settings: Settings
+    model: CVaRModel, X: Any, y: Any, sample_weight: Any, settings: SolveSettings
 ) -> tuple[Fit, stream.Stream]:
     with progress_bar(settings.progress, None, "passes") as advance:
         table = Table(model, X, y, sample_weight, advance)
@@ -51,27 +51,29 @@ def fit(
         summary = table.summarise(settings.intercept)
         if summary.n_rows <= most_rows:  # the working set would hold them all
             X, y, weights = table.fetch()
-            fitted = engine_of(settings).fit(
+            fitted = backend_of(settings).fit(
                 X, y, checks.shares(weights), risk, settings._replace(progress=False)
             )
         else:
-            fitted = _Search(table, summary, risk, quota, settings).run()
+            fitted = _ChunkedSolver(table, summary, risk, quota, settings).run()
     return fitted.fit, stream.begin(fitted, summary.n_rows, summary.weight / summary.n_rows)
 
 
-class _Search:
-    def __init__(self, table: Table, summary: Summary, risk: Risk, quota: int, settings: Settings) -> None:
+class _ChunkedSolver:
+    def __init__(
+        self, table: Table, summary: Summary, risk: Risk, quota: int, settings: SolveSettings
+    ) -> None:
         self.table, self.summary, self.quota, self.settings = table, summary, quota, settings
         basis = decorrelating_basis(summary.X, settings.intercept, partial(table.gram, summary.weight))
         two_targets = summary.y.centre + summary.y.spread * [-1, 1]  # with the moments of all
         centre, scale = standardise_targets(two_targets, np.full(2, 0.5), risk, settings.intercept)
         plan = sampling.first_plan(quota, summary.n_rows)
-        surveyed = table.map(partial(_survey, summary, basis, centre, scale, plan))
-        self.pulls, drawn = persist(surveyed.map(partial(_part, 0)), surveyed.map(partial(_part, 1)))
+        first_pass = table.map(partial(_first_pass, summary, basis, centre, scale, plan))
+        self.leverages, drawn = persist(first_pass.map(partial(_part, 0)), first_pass.map(partial(_part, 1)))
         cross, self.sample = drawn.reduce(partial(_merge, sum, plan))
 
         def correlate(ridge: Basis) -> Floats:
-            return np.hstack([ridge.pull(cross[:, :-1]), cross[:, -1:]])
+            return np.hstack([ridge.pull_back(cross[:, :-1]), cross[:, -1:]])
 
         self.units = standard_units(
             risk, basis, centre, scale, summary.least_weight / summary.weight, correlate
@@ -79,32 +81,41 @@ class _Search:
 
     def run(self) -> Fitted:
         units, found, moments = self.units, self._descend(), self.summary.X
-        rivals = [(theta, self._constant_objective(theta)) for theta in constant_rivals(units, found.theta)]
+        baselines = [
+            (theta, self._constant_objective(theta)) for theta in constant_baselines(units, found.theta)
+        ]
         moments = moments if self.table.n_columns <= NARROW else moments._replace(correlation=None)
-        return Fitted(*conclude(units, found, rivals, "smooth", self.settings.tol), units, moments)
+        return Fitted(*conclude(units, found, baselines, "smooth", self.settings.tol), units, moments)
 
     def _descend(self) -> Solution:
         units, tol, point = self.units, self.settings.tol, self._start()
         best, upper, bound = Solution(point.theta, np.inf, 0.0, 0), np.inf, 0.0
-        reach, previous, least_slack, last_progress = np.inf, (point.theta, np.inf), np.inf, 0
+        trust_radius, previous, least_expected_gap, last_progress = np.inf, (point.theta, np.inf), np.inf, 0
         for n_iter in range(1, self.settings.max_iter + 1):
-            sums = self._scan(point, n_iter)
-            stand_in = StandIn(self.sample.problem(units, self.summary.weight), point, sums)
-            allowed = tol * max(stand_in.objective, units.smallest_objective)
-            step, slack = self._levelling(stand_in, sums)
-            if slack < least_slack / 2 or stand_in.upper < upper - max(allowed, 1e-12 * stand_in.upper):
-                least_slack, last_progress = min(slack, least_slack), n_iter
-            if stand_in.upper < upper:
-                best, upper = best._replace(theta=point.theta, objective=stand_in.objective), stand_in.upper
+            sums = self._gradient_pass(point, n_iter)
+            surrogate = Surrogate(self.sample.problem(units, self.summary.weight), point, sums)
+            allowed = tol * max(surrogate.objective, units.smallest_objective)
+            step, expected_gap = self._dual_correction(surrogate, sums)
+            if expected_gap < least_expected_gap / 2 or surrogate.upper < upper - max(
+                allowed, 1e-12 * surrogate.upper
+            ):
+                least_expected_gap, last_progress = min(expected_gap, least_expected_gap), n_iter
+            if surrogate.upper < upper:
+                best, upper = best._replace(theta=point.theta, objective=surrogate.objective), surrogate.upper
             last = n_iter in (self.settings.max_iter, last_progress + _PATIENCE)
-            found = self._tangents(point, sums, step, may_pass=last or slack <= allowed)
-            bound = max(bound, summing.bound_from(units, point.theta, found, sums.spent, upper))
+            found = self._tangents(point, sums, step, may_pass=last or expected_gap <= allowed)
+            bound = max(bound, summing.bound_from(units, point.theta, found, sums.smoothed_mass, upper))
             if last or units.within(tol, upper, bound):
                 break
-            worse = stand_in.objective > previous[1] + allowed
-            reach = float(np.linalg.norm(point.theta - previous[0])) / 2 if worse else 4 * reach
-            reach = min(max(reach, 1e-9), 10 * (1 + float(np.linalg.norm(point.theta - units.start))))
-            previous, point = (point.theta, stand_in.objective), stand_in.minimise(reach, max(allowed, 1e-13))
+            worse = surrogate.objective > previous[1] + allowed
+            trust_radius = float(np.linalg.norm(point.theta - previous[0])) / 2 if worse else 4 * trust_radius
+            trust_radius = min(
+                max(trust_radius, 1e-9), 10 * (1 + float(np.linalg.norm(point.theta - units.start)))
+            )
+            previous, point = (
+                (point.theta, surrogate.objective),
+                surrogate.minimise(trust_radius, max(allowed, 1e-13)),
+            )
         return best._replace(bound=bound, n_iter=n_iter)
 
     def _start(self) -> Point:
@@ -114,41 +125,47 @@ class _Search:
         if not problem.risk.regression:
             theta = solve_smooth(problem, theta, 1e-2, 8, silent).theta
         z = problem.design.predict(theta)
-        rounded = Rounded.widely(problem, z)
-        edge, rounded.width = rounded.tau, rounded.width / NARROWING**2
-        rounded.at(z)
-        return Point(theta, rounded.tau, rounded.width, edge)
+        smoothed = SmoothedObjective.initial(problem, z)
+        edge, smoothed.width = smoothed.tau, smoothed.width / NARROWING**2
+        smoothed.at(z)
+        return Point(theta, smoothed.tau, smoothed.width, edge)
 
-    def _scan(self, point: Point, seed: int) -> Sums:
+    def _gradient_pass(self, point: Point, seed: int) -> Sums:
         """Make a pass, and replace the sample."""
         problem = self.sample.problem(self.units, self.summary.weight)
         z, rows = summing.rows_at(problem, point)
-        strata = sampling.strata_at(problem, z, point.edge, rows.weights, self.sample.pulls)
+        strata = sampling.strata_at(problem, z, point.edge, rows.weights, self.sample.leverages)
         plan = sampling.next_plan(self.quota, self.sample, strata, rows.weights, seed)
-        scanned = self.table.map(partial(_scan, self.units, self.summary.weight, point, plan), self.pulls)
-        sums, self.sample = scanned.reduce(partial(_merge, summing.merge_sums, plan))
+        passed = self.table.map(
+            partial(_gradient_pass, self.units, self.summary.weight, point, plan), self.leverages
+        )
+        sums, self.sample = passed.reduce(partial(_merge, summing.merge_sums, plan))
         return sums
 
-    def _levelling(self, stand_in: StandIn, sums: Sums) -> tuple[Floats | None, float]:
+    def _dual_correction(self, surrogate: Surrogate, sums: Sums) -> tuple[Floats | None, float]:
         """The step that cancels the gradient of one output, and about the gap that it would leave."""
-        units, gradient, theta = self.units, stand_in.gradient, stand_in.point.theta
-        slack = stand_in.upper - sums.tangents.values.sum() - float(np.sum(units.penalty * theta**2)) / 2
-        slack += max(sums.spent / units.budget - 1, 0) * stand_in.upper if units.budget else 0.0
+        units, gradient, theta = self.units, surrogate.gradient, surrogate.point.theta
+        expected_gap = (
+            surrogate.upper - sums.tangents.values.sum() - float(np.sum(units.penalty * theta**2)) / 2
+        )
+        expected_gap += (
+            max(sums.smoothed_mass / units.tail_mass - 1, 0) * surrogate.upper if units.tail_mass else 0.0
+        )
         if len(theta) > 1:
-            return None, slack + float(np.linalg.norm(gradient))
+            return None, expected_gap + float(np.linalg.norm(gradient))
         step = factorise(sums.gram + np.diag(units.penalty))(gradient[0])[None]
-        slack += float(np.vdot(gradient, step)) / 2
+        expected_gap += float(np.vdot(gradient, step)) / 2
         if units.risk.kind not in (SQUARED, LOGISTIC):  # slopes at their limit overshoot it
-            slack += float(np.linalg.norm(step)) * stand_in.upper
-        return step, slack
+            expected_gap += float(np.linalg.norm(step)) * surrogate.upper
+        return step, expected_gap
 
     def _tangents(self, point: Point, sums: Sums, step: Floats | None, *, may_pass: bool) -> Tangents:
         if step is not None and self.units.risk.kind == SQUARED:
-            return summing.level_squares(sums, step)
+            return summing.corrected_for_squares(sums, step)
         if step is None or not may_pass:
             return sums.tangents
-        levelled = self.table.map(partial(_level, self.units, self.summary.weight, point, step))
-        return levelled.reduce(summing.merge_tangents)
+        corrected = self.table.map(partial(_corrected_tangents, self.units, self.summary.weight, point, step))
+        return corrected.reduce(summing.merge_tangents)
 
     def _constant_objective(self, theta: Floats) -> float:
         """Without slopes, a class's rows are as one."""
@@ -158,43 +175,47 @@ class _Search:
         return Problem(X, targets, checks.shares(weights), self.units).objective_at(theta)
 
 
-def _survey(
-    summary: Summary, basis: Basis, centre: float, scale: float, plan: Plan, k: int, chunk: Data
+def _first_pass(
+    summary: Summary, basis: Basis, centre: float, scale: float, plan: SamplingPlan, k: int, chunk: Data
 ) -> tuple[Array, tuple[Floats, Sample]]:
-    """Return the rows' pulls, which stay on the worker; their products with y; and a first sample."""
-    pulls, parts = sampling.measure_pulls(chunk, basis, summary.weight / summary.n_rows), []
-    centring, lots = basis._replace(scale=np.ones_like(basis.scale), matrix=None), plan.lots(k)
+    """Return the rows' leverages, which stay on the worker; their products with y; and a first sample."""
+    leverages, parts = sampling.measure_leverages(chunk, basis, summary.weight / summary.n_rows), []
+    centring, priorities = basis._replace(scale=np.ones_like(basis.scale), matrix=None), plan.priorities(k)
     for rows, data in blocks(chunk):
         factors = data.weights / summary.weight * ((data.y - centre) / scale)
-        drawn = sampling.draw(plan, lots, data, pulls[rows], sampling.strata_by_pull(pulls[rows]))
+        drawn = sampling.draw(
+            plan, priorities, data, leverages[rows], sampling.strata_by_leverage(leverages[rows])
+        )
         parts.append((Design(data.X, centring).combine(factors[:, None]), drawn))
-    return pulls, _merge(sum, plan, parts)
+    return leverages, _merge(sum, plan, parts)
 
 
 def _part(index: int, k: int, pair: tuple[Any, Any] | None) -> Any:
     return None if pair is None else pair[index]
 
 
-def _scan(
-    units: Units, weight: float, point: Point, plan: Plan, k: int, chunk: Data, pulls: Array
+def _gradient_pass(
+    units: Units, weight: float, point: Point, plan: SamplingPlan, k: int, chunk: Data, leverages: Array
 ) -> tuple[Sums, Sample]:
-    parts, lots = [], plan.lots(k)
+    parts, priorities = [], plan.priorities(k)
     for rows, data in blocks(chunk):
         problem = Problem(data.X, data.y, data.weights / weight, units)
         z, state = summing.rows_at(problem, point)
-        strata = sampling.strata_at(problem, z, point.edge, state.weights, pulls[rows])
+        strata = sampling.strata_at(problem, z, point.edge, state.weights, leverages[rows])
         sums = summing.add_up(problem, point.edge, z, state, gram=True)
-        parts.append((sums, sampling.draw(plan, lots, data, pulls[rows], strata)))
+        parts.append((sums, sampling.draw(plan, priorities, data, leverages[rows], strata)))
     return _merge(summing.merge_sums, plan, parts)
 
 
-def _level(units: Units, weight: float, point: Point, step: Floats, k: int, chunk: Data) -> Tangents:
+def _corrected_tangents(
+    units: Units, weight: float, point: Point, step: Floats, k: int, chunk: Data
+) -> Tangents:
     problems = (Problem(X, y, weights / weight, units) for _, (X, y, weights) in blocks(chunk))
     return summing.merge_tangents(
         [summing.tangents_at(each, *summing.rows_at(each, point), step) for each in problems]
     )
 
 
-def _merge(add: Any, plan: Plan, parts: list[tuple[Any, Sample]]) -> tuple[Any, Sample]:
+def _merge(add: Any, plan: SamplingPlan, parts: list[tuple[Any, Sample]]) -> tuple[Any, Sample]:
     sums, samples = zip(*parts, strict=True)
     return add(list(sums)), sampling.merge_samples(plan, list(samples))

@@ -1,6 +1,6 @@
 """The rows that the driver holds: all that are close to a kink of the objective, and ever fewer further off.
 
-A row's stratum is its side of the tail's edge, and the octave of its distance from a kink over its *pull*,
+A row's stratum is its side of the tail's edge, and the octave of its distance from a kink over its *leverage*,
 which is its weight times its whitened length. Each stratum is sampled evenly, up to a quota.
 """
 
@@ -29,39 +29,39 @@ def quota_for(n_weights: int) -> int:
     return max(ROWS_PER_WEIGHT * n_weights, FEWEST_ROWS)
 
 
-class Plan(NamedTuple):
+class SamplingPlan(NamedTuple):
     """For each stratum, the chance that a row is drawn, and the most rows that are kept."""
 
     rates: Floats
     limits: Floats
     seed: int
 
-    def lots(self, k: int) -> np.random.Generator:
+    def priorities(self, k: int) -> np.random.Generator:
         """Those of chunk `k`. They depend on nothing else, so a task that runs again draws the same rows."""
         return np.random.default_rng([self.seed, k])
 
 
 class Sample(NamedTuple):
-    """Rows, each with its pull, stratum and lot, and the size of each stratum in the table."""
+    """Rows, each with its leverage, stratum and random key, and the size of each stratum in the table."""
 
     data: Data
-    pulls: Array
+    leverages: Array
     strata: Indices
-    lots: Floats
+    priorities: Floats
     sizes: Indices
 
     @property
-    def multiples(self) -> Floats:
+    def inverse_probabilities(self) -> Floats:
         """How many of the table's rows each one stands for."""
         return self.sizes[self.strata] / np.bincount(self.strata)[self.strata]
 
     def problem(self, units: Units, total_weight: float) -> Problem:
         X, y, weights = self.data
-        return Problem(X, y, weights / total_weight * self.multiples, units)
+        return Problem(X, y, weights / total_weight * self.inverse_probabilities, units)
 
 
-def measure_pulls(data: Data, basis: Basis, mean_weight: float) -> Array:
-    """The octave of each row's pull, which is about 0 for a typical row."""
+def measure_leverages(data: Data, basis: Basis, mean_weight: float) -> Array:
+    """The octave of each row's leverage, which is about 0 for a typical row."""
     assert basis.matrix is not None
     frame, octaves = basis.scale[:, None] * basis.matrix, np.empty(len(data.y), np.int8)
     centred, whitened = (np.empty((_ROWS_AT_ONCE, width)) for width in frame.shape)
@@ -73,35 +73,37 @@ def measure_pulls(data: Data, basis: Basis, mean_weight: float) -> Array:
     return octaves
 
 
-def strata_by_pull(pulls: Array) -> Indices:
-    return _octaves(np.full(len(pulls), 0.5), pulls)
+def strata_by_leverage(leverages: Array) -> Indices:
+    return _octaves(np.full(len(leverages), 0.5), leverages)
 
 
-def first_plan(quota: int, n_rows: int) -> Plan:
-    """Draw rows in proportion to their pulls."""
-    pulls = 2.0 ** -(np.arange(_N_STRATA) + _LOWEST_OCTAVE)
+def first_plan(quota: int, n_rows: int) -> SamplingPlan:
+    """Draw rows in proportion to their leverages."""
+    leverages = 2.0 ** -(np.arange(_N_STRATA) + _LOWEST_OCTAVE)
     size = _SHARED_QUOTAS * quota
-    return Plan(size / n_rows * pulls, np.full(_N_STRATA, 2.0 * size), 0)
+    return SamplingPlan(size / n_rows * leverages, np.full(_N_STRATA, 2.0 * size), 0)
 
 
-def next_plan(quota: int, sample: Sample, strata: Indices, weights: Floats, seed: int) -> Plan:
+def next_plan(quota: int, sample: Sample, strata: Indices, weights: Floats, seed: int) -> SamplingPlan:
     """Fill the quotas at a new point, where the sample's rows are in these strata and carry these weights."""
     quotas = quota * (1 + _SHARED_QUOTAS * np.bincount(strata, weights, _N_STRATA) / weights.sum())
-    return Plan(quotas / np.maximum(np.bincount(strata, sample.multiples, _N_STRATA), 1), 2 * quotas, seed)
+    return SamplingPlan(
+        quotas / np.maximum(np.bincount(strata, sample.inverse_probabilities, _N_STRATA), 1), 2 * quotas, seed
+    )
 
 
-def strata_at(problem: Problem, z: Floats, edge: float, weights: Floats, pulls: Array) -> Indices:
+def strata_at(problem: Problem, z: Floats, edge: float, weights: Floats, leverages: Array) -> Indices:
     scores = problem.scores(z)
     distances = _from_own_kink(problem, z, scores)
-    if not problem.budget:
-        return _octaves(distances, pulls)
+    if not problem.tail_mass:
+        return _octaves(distances, leverages)
     beyond = scores - _score_of(problem, max(edge, 1e-300))
     distances = np.minimum(np.abs(beyond), np.where(weights > 0, distances, np.inf))
-    return _octaves(distances, pulls) + _N_OCTAVES * (beyond > 0)
+    return _octaves(distances, leverages) + _N_OCTAVES * (beyond > 0)
 
 
 def _from_own_kink(problem: Problem, z: Floats, scores: Floats) -> Floats:
-    """The distance to where a row's loss bends most, plus the width of that bend."""
+    """The distance to where a row's loss curves most, plus the width of that curve."""
     kind = problem.loss.kind
     if kind == HINGE and z.shape[1] > 1:
         best = np.sort(z - problem.own_class(), axis=1)
@@ -126,34 +128,38 @@ def _score_of(units: Units, loss: float) -> float:
     return {SQUARED: np.sqrt(loss), ABSOLUTE: loss, HINGE: loss - 1}[kind]
 
 
-def _octaves(distances: Floats, pulls: Array) -> Indices:
+def _octaves(distances: Floats, leverages: Array) -> Indices:
     exponents = (distances.view(np.int64) >> 52) - (1022 + _LOWEST_OCTAVE)
-    return np.clip(exponents - pulls, 0, _N_OCTAVES - 1)
+    return np.clip(exponents - leverages, 0, _N_OCTAVES - 1)
 
 
-def draw(plan: Plan, generator: np.random.Generator, data: Data, pulls: Array, strata: Indices) -> Sample:
-    lots = generator.random(len(strata))
-    everything = Sample(data, pulls, strata, lots, np.bincount(strata, minlength=_N_STRATA))
-    return _within_limits(plan, everything, np.flatnonzero(lots < plan.rates[strata]))
+def draw(
+    plan: SamplingPlan, generator: np.random.Generator, data: Data, leverages: Array, strata: Indices
+) -> Sample:
+    priorities = generator.random(len(strata))
+    everything = Sample(data, leverages, strata, priorities, np.bincount(strata, minlength=_N_STRATA))
+    return _within_limits(plan, everything, np.flatnonzero(priorities < plan.rates[strata]))
 
 
-def merge_samples(plan: Plan, parts: list[Sample]) -> Sample:
+def merge_samples(plan: SamplingPlan, parts: list[Sample]) -> Sample:
     data, *by_row, sizes = zip(*parts, strict=True)
     joined = Data(*map(np.concatenate, zip(*data, strict=True)))
-    pulls, strata, lots = map(np.concatenate, by_row)
-    return _within_limits(plan, Sample(joined, pulls, strata, lots, np.sum(sizes, 0)), np.arange(len(lots)))
+    leverages, strata, priorities = map(np.concatenate, by_row)
+    return _within_limits(
+        plan, Sample(joined, leverages, strata, priorities, np.sum(sizes, 0)), np.arange(len(priorities))
+    )
 
 
-def _within_limits(plan: Plan, sample: Sample, rows: Indices) -> Sample:
-    """Take these rows, but only the lowest lots of a stratum that overflows."""
+def _within_limits(plan: SamplingPlan, sample: Sample, rows: Indices) -> Sample:
+    """Take these rows, but only the lowest keys of a stratum that overflows."""
     strata = sample.strata[rows]
     if (np.bincount(strata, minlength=_N_STRATA) > plan.limits).any():
-        order = np.lexsort((sample.lots[rows], strata))
+        order = np.lexsort((sample.priorities[rows], strata))
         strata = strata[order]
         rows = np.sort(
             rows[order[np.arange(len(rows)) - np.searchsorted(strata, strata) < plan.limits[strata]]]
         )
-    if len(rows) == len(sample.lots):
+    if len(rows) == len(sample.priorities):
         return sample
     data = Data(*(part[rows] for part in sample.data))
-    return Sample(data, sample.pulls[rows], sample.strata[rows], sample.lots[rows], sample.sizes)
+    return Sample(data, sample.leverages[rows], sample.strata[rows], sample.priorities[rows], sample.sizes)

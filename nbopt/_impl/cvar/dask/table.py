@@ -122,7 +122,7 @@ def _on_rows(
     else:
         codes = np.searchsorted(classes.labels, y)
         y, weights = classes.targets[codes], weights * classes.factors[codes]
-    return function(k, Data(X, y, weights).without_idle_rows(), *others) if weights.any() else None
+    return function(k, Data(X, y, weights).without_weightless_rows(), *others) if weights.any() else None
 
 
 def _summarise(intercept: bool, k: int, data: Data) -> Summary:

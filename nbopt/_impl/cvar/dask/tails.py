@@ -13,7 +13,7 @@ import numpy as np
 from nbopt._core import checks
 from nbopt._core.dask.arrays import Output, map_batch, rows_together
 from nbopt._core.lazy import is_lazy
-from nbopt._impl.cvar.dask.tails_kernels import sift
+from nbopt._impl.cvar.dask.tails_kernels import histogram_pass
 from nbopt._impl.cvar.tails import row_tails
 from nbopt._numeric.selection import ROUNDING, upper_tail
 from nbopt._types import Array, Floats
@@ -24,7 +24,7 @@ MOST_COMPUTED = 4096
 COLUMN_BITS, TABLE_BITS = 16, 20
 
 
-class Search(NamedTuple):
+class RadixSearch(NamedTuple):
     """The open columns, whose edges are in ``2**n_bits`` bins of ``2**shift`` keys from their `lows` on."""
 
     columns: Array
@@ -34,8 +34,8 @@ class Search(NamedTuple):
     unit: float
 
 
-class Sifted(NamedTuple):
-    """What `sift` finds in one column. `kept` is ``None`` if the values are too many."""
+class Histogram(NamedTuple):
+    """What `histogram_pass` finds in one column. `kept` is ``None`` if the values are too many."""
 
     bins: Floats
     kept: Floats | None
@@ -65,10 +65,10 @@ def _tails_of_block(tail: float, weights: Any, block: Array) -> tuple[Floats, Fl
 def _select(table: Any, n_columns: int, tail: float, weights: Any) -> Floats:
     values, weights = rows_together("losses", table, {"sample_weight": weights})
     n_bits = min(COLUMN_BITS, TABLE_BITS - (n_columns - 1).bit_length())
-    search = Search(np.arange(n_columns), np.zeros(n_columns, np.uint64), 64 - n_bits, n_bits, 1.0)
+    search = RadixSearch(np.arange(n_columns), np.zeros(n_columns, np.uint64), 64 - n_bits, n_bits, 1.0)
     out, masses_above, mass = np.empty((2, n_columns)), np.zeros(n_columns), 0.0
     while len(search.columns):
-        found = values.map(partial(_sift_chunk, search), weights).reduce(_merge)
+        found = values.map(partial(_histogram_chunk, search), weights).reduce(_merge)
         if found is None:
             raise ValueError("losses is empty")
         if not mass:
@@ -79,9 +79,9 @@ def _select(table: Any, n_columns: int, tail: float, weights: Any) -> Floats:
             unit = 2.0 ** -max(math.frexp(total)[1], -1000)
             mass = max(tail * total * unit, 1e-300)
         rescale, still_open = unit / search.unit, {}
-        for column, low, sifted in zip(search.columns, search.lows.tolist(), found, strict=True):
-            bins = sifted.bins * rescale
-            if sifted.kept is None and sifted.least < sifted.greatest:
+        for column, low, histogram in zip(search.columns, search.lows.tolist(), found, strict=True):
+            bins = histogram.bins * rescale
+            if histogram.kept is None and histogram.least < histogram.greatest:
                 falling = np.flatnonzero(bins)[::-1]
                 reached = np.cumsum(np.append(masses_above[column], bins[falling[:-1]]))
                 edge = np.searchsorted(reached, mass * (1 + ROUNDING), "right") - 1
@@ -89,14 +89,14 @@ def _select(table: Any, n_columns: int, tail: float, weights: Any) -> Floats:
                 still_open[column] = low + (int(falling[edge]) << search.shift)
             else:
                 kept = (
-                    np.array([[sifted.least, bins.sum()]])
-                    if sifted.kept is None
-                    else sifted.kept * [1, rescale]
+                    np.array([[histogram.least, bins.sum()]])
+                    if histogram.kept is None
+                    else histogram.kept * [1, rescale]
                 )
-                out[:, column] = _finish(kept, masses_above[column], sifted.above, mass)
+                out[:, column] = _finish(kept, masses_above[column], histogram.above, mass)
         step = min(n_bits, search.shift)
         lows = np.array(list(still_open.values()), np.uint64)
-        search = Search(np.array(list(still_open)), lows, search.shift - step, step, unit)
+        search = RadixSearch(np.array(list(still_open)), lows, search.shift - step, step, unit)
     return out
 
 
@@ -110,7 +110,7 @@ def _finish(kept: Floats, mass_above: float, sum_above: float, mass: float) -> t
     return upper_tail(values, weights, mass)
 
 
-def _sift_chunk(search: Search, k: int, chunk: Any, given: Any) -> list[Sifted] | None:
+def _histogram_chunk(search: RadixSearch, k: int, chunk: Any, given: Any) -> list[Histogram] | None:
     table = checks.real_array(chunk, "losses", allow_empty=True)
     weights = np.ones(1) if given is None else checks.chunk_weights(given, len(table))
     if not len(table):
@@ -119,17 +119,19 @@ def _sift_chunk(search: Search, k: int, chunk: Any, given: Any) -> list[Sifted] 
     for column, low in zip(search.columns, search.lows, strict=True):
         values = checks.read_only(np.ascontiguousarray(table[:, column]))
         bins, kept = np.zeros(2**search.n_bits), np.empty((2**search.n_bits, 2))
-        count, *rest = sift(values.view(np.int64), values, weights, low, search.shift, bins, kept)
-        found.append(Sifted(bins, kept[:count].copy() if count <= len(kept) else None, *rest))
+        count, *rest = histogram_pass(values.view(np.int64), values, weights, low, search.shift, bins, kept)
+        found.append(Histogram(bins, kept[:count].copy() if count <= len(kept) else None, *rest))
     return found
 
 
-def _merge(chunks: list[list[Sifted]]) -> list[Sifted]:
+def _merge(chunks: list[list[Histogram]]) -> list[Histogram]:
     merged = []
     for parts in zip(*chunks, strict=True):
         bins, kept, least, greatest, above = zip(*parts, strict=True)
         few = all(each is not None for each in kept) and sum(map(len, kept)) <= len(bins[0])
         merged.append(
-            Sifted(np.sum(bins, 0), np.vstack(kept) if few else None, min(least), max(greatest), sum(above))
+            Histogram(
+                np.sum(bins, 0), np.vstack(kept) if few else None, min(least), max(greatest), sum(above)
+            )
         )
     return merged

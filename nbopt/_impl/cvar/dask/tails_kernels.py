@@ -7,7 +7,7 @@ from nbopt._types import Array, Floats
 
 
 @jit
-def sift(
+def histogram_pass(
     bits: Array, values: Floats, weights: Floats, low: int, shift: int, bins: Floats, kept: Floats
 ) -> tuple[int, float, float, float]:
     """Sort out the values by their keys, which are their `bits` made to rise with them.

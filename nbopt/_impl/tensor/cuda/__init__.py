@@ -1,1 +1,1 @@
-"""TODO."""
+"""The search for a tensor's spectral norm, on a GPU."""

@@ -11,7 +11,7 @@ from numba import cuda
 
 from nbopt._compiler.cuda import geometry
 from nbopt._compiler.cuda.geometry import Geometry, Tile
-from nbopt._compiler.cuda.launch import Kernel, Routine, crowded, device, unsigned
+from nbopt._compiler.cuda.launch import Kernel, Routine, memory_bound, device, unsigned
 from nbopt._compiler.cuda.memory import DeviceArray
 from nbopt._compiler.cuda.product import Factor, just_the_index, tiled_product
 from nbopt._impl.tensor.cuda.start_kernels import LAST_MODE, Progress, Stack, normalise, note
@@ -94,7 +94,7 @@ def _tile(shape: Geometry, dtype: type, few_starts: bool) -> Tile:
     )
 
 
-@crowded
+@memory_bound
 def _contract(shape: Geometry, dtype: type, few_starts: bool, last_axis: bool) -> Routine:
     tile = _tile(shape, dtype, few_starts)
     height, n_columns = tile.height(shape.threads), tile.width
