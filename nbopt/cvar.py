@@ -9,12 +9,14 @@ Rockafellar and Uryasev, "Optimization of conditional value-at-risk", Journal of
 Soma and Yoshida, "Statistical learning with conditional value at risk", arXiv:2002.05826.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from nbopt._core import checks
@@ -26,6 +28,7 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
+from nbopt._core.typing import MatrixLike
 from nbopt._impl.cvar import migrations  # noqa: F401
 from nbopt._impl.cvar import minimize as custom
 from nbopt._impl.cvar.backends import backend_of
@@ -58,7 +61,12 @@ __all__ = [
 
 
 def cvar(
-    losses: Any, tail: float, *, sample_weight: Any = None, axis: int | None = 0, dim: Any = None
+    losses: ArrayLike,
+    tail: float,
+    *,
+    sample_weight: ArrayLike | None = None,
+    axis: int | None = 0,
+    dim: Hashable | Sequence[Hashable] = None,
 ) -> Any:
     """Return the mean of the worst share `tail` of the losses.
 
@@ -93,7 +101,12 @@ def cvar(
 
 
 def value_at_risk(
-    losses: Any, tail: float, *, sample_weight: Any = None, axis: int | None = 0, dim: Any = None
+    losses: ArrayLike,
+    tail: float,
+    *,
+    sample_weight: ArrayLike | None = None,
+    axis: int | None = 0,
+    dim: Hashable | Sequence[Hashable] = None,
 ) -> Any:
     """Return the least of the losses that at most a share `tail` of them exceed.
 
@@ -126,7 +139,12 @@ def value_at_risk(
     return tail_along(losses, check_tail(tail), sample_weight, axis, dim)[0]
 
 
-def cvar_scorer(tail: float, *, loss: str = "squared", huber_threshold: float = 1.0) -> "_Scorer":
+def cvar_scorer(
+    tail: float,
+    *,
+    loss: Literal["squared", "absolute", "huber", "logistic", "hinge"] = "squared",
+    huber_threshold: float = 1.0,
+) -> "_Scorer":
     """Return a scikit-learn scorer that gives minus the CVaR of a model's losses.
 
     Scoring costs one prediction and a linear-time selection. Any estimator can be scored.
@@ -175,16 +193,16 @@ class _Scorer:
 
 def path(
     estimator: CVaRRegressor | CVaRClassifier,
-    X: Any,
-    y: Any,
+    X: MatrixLike,
+    y: ArrayLike,
     *,
-    tails: Any = None,
-    l2s: Any = None,
-    sample_weight: Any = None,
+    tails: ArrayLike | None = None,
+    l2s: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     random_state: RandomState = None,
     n_jobs: int | None = None,
     progress: bool = False,
-    device: str = "cpu",
+    device: Literal["cpu", "cuda"] = "cpu",
 ) -> "xarray.Dataset":
     """Fit a linear model for every pair of a tail and a penalty.
 
@@ -217,8 +235,9 @@ def path(
     Returns
     -------
     xarray.Dataset
-        ``coef``, ``intercept``, ``objective``, ``gap`` and ``converged`` over ``tail`` and ``l2``. ``coef``
-        is also over ``feature``. With more than two classes, it and ``intercept`` are also over ``class``.
+        ``coef``, ``intercept``, ``objective``, ``gap``, ``converged`` and ``n_iter`` over ``tail`` and
+        ``l2``. ``coef`` is also over ``feature``.
+        With more than two classes, it and ``intercept`` are also over ``class``.
 
     Examples
     --------
@@ -454,13 +473,18 @@ class Minimum(Result):
     n_epochs: float
     converged: bool | None
 
+    @property
+    def n_iter(self) -> int:
+        """The passes over the rows, rounded up."""
+        return math.ceil(self.n_epochs)
+
 
 def minimize(
     loss: Any,
-    w0: Any,
+    w0: ArrayLike,
     tail: float,
     *,
-    solver: str = "sgd",
+    solver: Literal["sgd", "published"] = "sgd",
     smoothing: float = 0.0,
     radius: float | None = None,
     max_epochs: int | None = None,
@@ -472,63 +496,64 @@ def minimize(
 ) -> Minimum:
     """Minimise the CVaR of your own loss, by stochastic gradient descent in compiled code.
 
-    An epoch calls ``loss`` once for each row and ``add_gradient`` once for each row in the tail. The
-    default solver returns the best weights that it evaluated, so never worse ones than `w0`. For a convex
-    loss, the published one is O(1/sqrt(steps)) above the optimum in expectation.
+        An epoch calls ``loss`` once for each row and ``add_gradient`` once for each row in the tail. The
+        default solver returns the best weights that it evaluated, so never worse ones than `w0`. For a convex
+        loss, the published one is O(1/sqrt(steps)) above the optimum in expectation.
 
     Parameters
     ----------
-    loss : objective
-        Marked with :func:`nbopt.objective`. ``size()`` is the number of rows, ``loss(w, i)`` is row i's
-        loss, and ``add_gradient(w, i, scale, out)`` adds `scale` times its gradient to `out`. An optional
-        ``project(w)`` puts `w` back in a set of your choice, in place, after each step.
-    w0 : array-like of shape (d,)
-        The start.
-    tail : float
-        In (0, 1].
-    solver : {"sgd", "published"}, default="sgd"
-        "sgd" needs no tuning, and learns the weights' scales from the gradients. "published" is the
-        projected SGD of Soma and Yoshida.
-    smoothing : float, default=0.0
-        For a nonconvex loss: smooths the tail's edge over plus and minus this much loss. That changes the
-        objective by at most ``smoothing / (4 * tail)``. "published" then returns a random iterate.
-    radius : float, optional
-        Keeps the weights within this distance of `w0`.
-    max_epochs : int, optional
-        The number of passes. By default at least 40, and "sgd" goes on while the CVaR falls.
-    tol : float, default=1e-2
-        For "sgd": the most that the CVaR may still fall, relatively, in the last stage of the descent.
-    step_size : float, optional
-        For "published". By default the paper's formula, with constants estimated at `w0`.
-    batch_size : int, default=1
-        For "published": the rows in a step.
-    random_state : int or numpy.random.Generator, optional
-        Fixes the order of the rows.
-    progress : bool, default=False
-        Whether to show a bar.
+        loss : objective
+            Marked with :func:`nbopt.objective`. ``size()`` is the number of rows, ``loss(w, i)`` is row i's
+            loss, and ``add_gradient(w, i, scale, out)`` adds `scale` times its gradient to `out`. An optional
+            ``project(w)`` puts `w` back in a set of your choice, in place, after each step.
+        w0 : array-like of shape (d,)
+            The start.
+        tail : float
+            In (0, 1].
+        solver : {"sgd", "published"}, default="sgd"
+            "sgd" needs no tuning, and learns the weights' scales from the gradients. "published" is the
+            projected SGD of Soma and Yoshida.
+        smoothing : float, default=0.0
+            For a nonconvex loss: smooths the tail's edge over plus and minus this much loss. That changes the
+            objective by at most ``smoothing / (4 * tail)``. "published" then returns a random iterate.
+        radius : float, optional
+            Keeps the weights within this distance of `w0`.
+        max_epochs : int, optional
+            The number of passes. By default at least 40, and "sgd" goes on while the CVaR falls.
+        tol : float, default=1e-2
+            For "sgd": the most that the CVaR may still fall, relatively, in the last stage of the descent.
+        step_size : float, optional
+            For "published". By default the paper's formula, with constants estimated at `w0`.
+        batch_size : int, default=1
+            For "published": the rows in a step.
+        random_state : int or numpy.random.Generator, optional
+            Fixes the order of the rows.
+        progress : bool, default=False
+            Whether to show a bar.
 
     Returns
     -------
-    Minimum
-        The weights and their CVaR.
+        Minimum
+            The weights and their CVaR.
 
     Examples
     --------
-    >>> from typing import NamedTuple
-    >>> import numpy as np
-    >>> import nbopt
-    >>> @nbopt.objective
-    ... class Newsvendor(NamedTuple):
-    ...     demand: np.ndarray
-    ...     def size(self): return len(self.demand)
-    ...     def loss(self, w, i): return w[0] - 3 * min(w[0], self.demand[i])
-    ...     def add_gradient(self, w, i, scale, out): out[0] += scale * (1 - 3 * (w[0] < self.demand[i]))
-    >>> order = nbopt.cvar.minimize(Newsvendor(np.linspace(0, 100, 1000)), [50.0], 0.3, random_state=0)
-    >>> round(float(order.w[0]))
-    20
+        >>> from typing import NamedTuple
+        >>> import numpy as np
+    from numpy.typing import ArrayLike
+        >>> import nbopt
+        >>> @nbopt.objective
+        ... class Newsvendor(NamedTuple):
+        ...     demand: np.ndarray
+        ...     def size(self): return len(self.demand)
+        ...     def loss(self, w, i): return w[0] - 3 * min(w[0], self.demand[i])
+        ...     def add_gradient(self, w, i, scale, out): out[0] += scale * (1 - 3 * (w[0] < self.demand[i]))
+        >>> order = nbopt.cvar.minimize(Newsvendor(np.linspace(0, 100, 1000)), [50.0], 0.3, random_state=0)
+        >>> round(float(order.w[0]))
+        20
     """
     start, tail = checks.real_array(w0, "w0", shape=(None,)), check_tail(tail)
-    solver = checks.option(solver, "solver", ("sgd", "published"))
+    checks.option(solver, "solver", ("sgd", "published"))
     smoothing = checks.number(smoothing, "smoothing", at_least=0)
     options, max_epochs = published_options(step_size, radius, batch_size), check_epochs(max_epochs)
     tol = checks.number(tol, "tol", at_least=0)

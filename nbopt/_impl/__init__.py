@@ -1,1 +1,1 @@
-"""Python drivers. They take checked arrays and run kernels in slices."""
+"""One folder for each paper, with its drivers and its kernels. No paper imports from another's folder."""

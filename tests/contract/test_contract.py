@@ -83,6 +83,13 @@ def refused(name):
     return pytest.raises((ValueError, TypeError), match=rf"\b{re.escape(name)}\b")
 
 
+def holds_labels(case, name):
+    """Whether an argument's entries are names of things, which may be of any type."""
+    if case.target.__name__ in ("CRF", "SemiMarkovCRF"):
+        return name == "y"
+    return case.target.__name__ in ("from_table", "span_f1") or case.variant == "discrete"
+
+
 def plain_parameters(model):
     """A wrapped estimator has no equality, but its own parameters are listed too."""
     return {name: value for name, value in model.get_params().items() if not hasattr(value, "get_params")}
@@ -151,16 +158,14 @@ def test_columns_of_a_shuffled_dask_frame_stay_together_or_are_refused(case):
 @each(lambda case: any(array.ndim == 2 for array in case.arrays.values()))
 def test_a_column_of_dates_or_durations_is_refused_by_name(case):
     for name, array in case.arrays.items():
-        for value in [date(2020, 1, 1), timedelta(1)] * (
-            array.ndim == 2 and case.target.__name__ != "from_table"
-        ):
+        for value in [date(2020, 1, 1), timedelta(1)] * (array.ndim == 2 and not holds_labels(case, name)):
             frame = as_polars(array).with_columns(column_0=pl.lit(value))
             for given in (frame, frame.to_pandas()):
                 with refused(name):
                     case.call({name: given})
 
 
-@each(lambda case: case.arrays)
+@each(lambda case: case.arrays and not holds_labels(case, next(iter(case.arrays))))
 def test_a_tensor_that_tracks_a_gradient_gives_a_decision_or_a_refusal(case):
     torch = pytest.importorskip("torch")
     name, array = next(iter(case.arrays.items()))

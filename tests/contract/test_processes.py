@@ -56,8 +56,9 @@ def test_a_forked_worker_gives_the_same_bits(module):
     import os
     from tests.contract.case import cases_of
     def run():
-        return [case.run(case.large()).tobytes() for case in cases_of({module!r}) if case.large]
+        return [case.run(case.large and case.large()).tobytes() for case in cases_of({module!r})]
     expected = run()
+    assert any(expected)
     if (child := os.fork()) == 0:
         os._exit(int(run() != expected))
     print(os.waitpid(child, 0)[1])

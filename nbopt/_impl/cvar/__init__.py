@@ -1,1 +1,1 @@
-"""Drivers of :mod:`nbopt.cvar`."""
+"""Learning and portfolios under conditional value at risk: the code behind :mod:`nbopt.cvar`."""

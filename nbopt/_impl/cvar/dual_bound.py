@@ -21,7 +21,7 @@ _NEGLIGIBLE_RESIDUAL = 1e-9
 def lower_bound(problem: Problem, theta: Floats, z: Floats, weights: Floats, slopes: Floats) -> float:
     """Bound the optimum, given outputs `z` at `theta` and each row's weight and slope.
 
-    `weights` are the mean weights plus a share of the caps. Any guess gives a valid bound; a poor one gives 0.
+    `weights` are the mean weights plus a share of the caps. Any guess gives a valid bound, at worst 0.
     """
     index = np.flatnonzero(weights > 0)
     weights, slopes = weights[index] / max(weights.sum(), 1), slopes[index]

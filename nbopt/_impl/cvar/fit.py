@@ -98,7 +98,7 @@ def constant_baselines(units: Units, theta: Floats) -> list[Floats]:
 def conclude(
     units: Units, found: Solution, baselines: list[tuple[Floats, float]], solver: str, tol: float
 ) -> tuple[Fit, Floats]:
-    """Judge a solution beside its `constant_baselines` and their objectives. One that is as good replaces it."""
+    """Judge a solution beside its `constant_baselines`. One whose objective is as good replaces it."""
     collapsed = [baseline for baseline in baselines if baseline[1] <= found.objective * (1 + 1e-9)]
     theta, objective = collapsed[0] if collapsed else found[:2]
     converged = bool(found.plateaued or units.within(tol, objective, found.bound))

@@ -4,7 +4,12 @@ from typing import Any
 
 from nbopt._core.storable import Record, migration
 
-_STATS = {"spread": "mean_excess", "reach": "max_distance", "power": "mean_square_gradient", "heard": "n_gradients"}
+_STATS = {
+    "spread": "mean_excess",
+    "reach": "max_distance",
+    "power": "mean_square_gradient",
+    "heard": "n_gradients",
+}
 
 
 @migration("cvar.Stream", from_version=1)

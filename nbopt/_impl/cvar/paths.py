@@ -17,6 +17,7 @@ _OWN_DIMS = {
     "objective": [],
     "gap": [],
     "converged": [],
+    "n_iter": [],
 }
 
 

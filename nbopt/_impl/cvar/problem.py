@@ -138,7 +138,7 @@ def standard_units(
 
 
 class Problem(Units):
-    """Minimise over theta, with row losses l: ``mean_weights @ l + max(q @ l) + sum(penalty * theta**2) / 2``.
+    """With row losses l, minimise ``mean_weights @ l + max(q @ l) + sum(penalty * theta**2) / 2``.
 
     The maximum is over ``0 <= q <= caps`` with ``sum(q) = tail_mass``.
     """

@@ -106,7 +106,7 @@ def new_state(n_rows: int, n_weights: int, shuffled: bool, seed: int) -> SGDStat
 
 @jit
 def restart(state: SGDState, point: Floats, tau: float, mean_excess: float, max_distance: float) -> None:
-    """Begin a stage at `point`. `mean_excess` sets the steps of `tau`, and `max_distance` those of the point."""
+    """Begin a stage at `point`. `mean_excess` sets the steps of `tau`, and `max_distance` the point's."""
     copy(point, state.point)
     copy(point, state.start)
     copy(point, state.mean)

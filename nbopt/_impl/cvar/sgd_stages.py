@@ -41,7 +41,7 @@ class StageTracker:
         self._max_distance, self._objective = 4 * FIRST_DISTANCE, np.inf
 
     def begin_stage(self, inverse: Floats | None) -> tuple[Floats, float]:
-        """Return a stage's first point and its expected distance to the optimum, along the axes that have this inverse."""
+        """Return a stage's first point and likely distance to the optimum, on axes with this inverse."""
         point, moved = self.theta, self.theta - self._previous
         if inverse is not None:
             point, moved = point @ inverse, moved @ inverse

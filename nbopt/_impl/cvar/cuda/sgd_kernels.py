@@ -9,7 +9,7 @@ from numba import cuda
 
 from nbopt._compiler.cuda import geometry
 from nbopt._compiler.cuda.geometry import Geometry
-from nbopt._compiler.cuda.launch import Routine, memory_bound, in_large_blocks, specialised
+from nbopt._compiler.cuda.launch import Routine, in_large_blocks, memory_bound, specialised
 from nbopt._compiler.cuda.memory import empty
 from nbopt._impl.cvar.cuda.sgd_gradients import RegisterTile, gradient_sums
 from nbopt._impl.cvar.cuda.sgd_state import Models, RowSchedule, Scratch

@@ -24,7 +24,7 @@ class Models(NamedTuple):
     """Points and means are offsets from each model's start, so that float32 resolves small steps.
 
     The rows see ``weights = origins + frame @ point``, with a column for each output of each model and the
-    intercepts in a last row. `anchors` are the starts, which `penalties` apply to as well as the steps.
+    intercepts in a last row. `anchors` are the starts, so the penalty is on ``anchors + point``.
     """
 
     weights: DeviceArray  # (n_columns + 1, n_models * n_outputs)

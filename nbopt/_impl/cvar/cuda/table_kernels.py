@@ -7,7 +7,7 @@ from numba import cuda
 
 from nbopt._compiler.cuda import geometry
 from nbopt._compiler.cuda.geometry import Geometry, count_lanes
-from nbopt._compiler.cuda.launch import Kernel, Routine, memory_bound, device, unsigned
+from nbopt._compiler.cuda.launch import Kernel, Routine, device, memory_bound, unsigned
 from nbopt._compiler.cuda.memory import DeviceArray, download, empty, total, upload
 from nbopt._compiler.cuda.product import Factor, just_the_index, tiled_product
 from nbopt._types import Floats

@@ -1,7 +1,7 @@
 """A linear fit on a chunked table, in few passes.
 
-A pass adds up the smoothed objective's gradient at one point, and draws a sample that is dense near the kinks.
-The driver minimises a surrogate that it makes from both. The same sums give the certificate.
+A pass adds up the smoothed objective's gradient at one point, and draws a sample that is dense near the
+kinks. The driver minimises a surrogate that it makes from both. The same sums give the certificate.
 """
 
 from functools import partial

@@ -1,7 +1,7 @@
 """The rows that the driver holds: all that are close to a kink of the objective, and ever fewer further off.
 
-A row's stratum is its side of the tail's edge, and the octave of its distance from a kink over its *leverage*,
-which is its weight times its whitened length. Each stratum is sampled evenly, up to a quota.
+A row's stratum is its side of the tail's edge, and the octave of its distance from a kink over its
+leverage, which is its weight times its whitened length. Each stratum is sampled evenly, up to a quota.
 """
 
 from typing import NamedTuple

@@ -1,8 +1,8 @@
 """The problem that the driver solves between two passes.
 
-It is the sample's plus a linear term, which makes its gradient and tail weight there the table's. Its
-minimum is then the table's next point. Once a step is so short that only rows which the sample holds in full
-cross a kink, the kinks are exact, and what error is left shrinks with each pass.
+It is the sample's plus a linear term, so that its gradient and tail weight at the pass's point are the
+table's. Its minimum is then the table's next point. Once a step is so short that only rows which the
+sample holds in full cross a kink, the kinks are exact, and what error is left shrinks with each pass.
 """
 
 from copy import copy

@@ -11,7 +11,7 @@ from numba import cuda
 
 from nbopt._compiler.cuda import geometry
 from nbopt._compiler.cuda.geometry import Geometry, Tile
-from nbopt._compiler.cuda.launch import Kernel, Routine, memory_bound, device, unsigned
+from nbopt._compiler.cuda.launch import Kernel, Routine, device, memory_bound, unsigned
 from nbopt._compiler.cuda.memory import DeviceArray
 from nbopt._compiler.cuda.product import Factor, just_the_index, tiled_product
 from nbopt._impl.tensor.cuda.start_kernels import LAST_MODE, Progress, Stack, normalise, note
