@@ -1,7 +1,7 @@
 """Annotations of public parameters that several modules share."""
 
-from collections.abc import Hashable, Mapping
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -9,4 +9,4 @@ from scipy import sparse
 # A dense array, a data frame or a sparse matrix.
 MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 # A number for each position, or for each label.
-Labelled: TypeAlias = ArrayLike | Mapping[Hashable, float]
+Labelled: TypeAlias = ArrayLike | Mapping[Any, float]
