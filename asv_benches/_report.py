@@ -37,7 +37,7 @@ def main() -> int:
         print(f"## {module}\n\n{text}\n", flush=True)
         worse |= WORSE in text
         if options.write:
-            write_section(module, text)
+            write_section(module, without_floors(text))
     return int(worse)
 
 
@@ -120,6 +120,16 @@ def figure_row(figure: Figure, value: float) -> list[str]:
 
 def floor(value: float | None, met: bool) -> str:
     return "" if value is None else f"{value:g}" + ("" if met else " **missed**")
+
+
+def without_floors(text: str) -> str:
+    """The manual shows measurements, and the floors are for whoever runs them."""
+    lines, column = [], None
+    for line in re.sub(r" \(floor [^)]*\)", "", text).split("\n"):
+        cells = line.split("|")
+        column = cells.index(" Floor ") if " Floor " in cells else column if line.startswith("|") else None
+        lines.append("|".join(cell for k, cell in enumerate(cells) if k != column))
+    return "\n".join(lines)
 
 
 def duration(seconds: float) -> str:

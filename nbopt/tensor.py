@@ -59,9 +59,9 @@ class SpectralNorm(Result):
         Whether the last sweep's relative increase of the value was at most `tol`.
     bound_note : str or None
         Which bounds were used, and which were skipped and why.
-    n_iter : int or None
-        The sweeps that the best start took, over all rounds. It is 0 for a vector or a matrix, and ``None``
-        after a search on a GPU, which does not count them.
+    n_iter : int
+        The sweeps that the best start took, over all rounds. It is 0 for a vector or a matrix. A GPU
+        counts the sweeps of the slowest start beside it.
     """
 
     value: Any
@@ -201,7 +201,7 @@ def spectral_norm(
         batch.per_tensor(ratio, "ratio"),
         batch.per_tensor(converged, "converged"),
         bound_note(batch) if bound else None,
-        batch.per_tensor(n_iter, "n_iter") if n_iter.size else None,
+        batch.per_tensor(n_iter, "n_iter"),
     )
 
 

@@ -36,7 +36,7 @@ def test_docstrings_list_the_parameters_and_have_an_example(member):
     if member not in (nbopt.InfeasibleError, nbopt.hypergraph.Hypergraph):  # nobody calls these
         section = re.search(r"^Parameters\n-+\n(.*?)(?=^\w[\w ]*\n-+$|\Z)", text, re.M | re.S)[1]
         documented = [
-            name for names in re.findall(r"^(\w[\w, ]*) :", section, re.M) for name in names.split(", ")
+            name for names in re.findall(r"^\*?(\w[\w, ]*) :", section, re.M) for name in names.split(", ")
         ]
         assert documented == list(inspect.signature(getattr(member, "py_func", member)).parameters)
 

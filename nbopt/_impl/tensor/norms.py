@@ -50,7 +50,7 @@ def spectral_norms(
     if np.isinf(restored).any():
         raise ValueError("the norm of X is too large for a float; divide X by a constant")
     by_tensor = [each.reshape(batch.batch_shape) for each in (*restored, np.minimum(ratios, 1), converged)]
-    return [*by_tensor, n_iter.reshape(batch.batch_shape) if len(n_iter) else n_iter, *batch.split(vectors)]
+    return [*by_tensor, n_iter.reshape(batch.batch_shape), *batch.split(vectors)]
 
 
 def bound_note(batch: TensorBatch) -> str:

@@ -51,13 +51,13 @@ class SearchSettings(NamedTuple):
 class RankOneFits(NamedTuple):
     """The best rank-one approximation of each tensor, with the vectors of its modes end to end.
 
-    `n_iter` is the sweeps of each winning start. It is empty if the search does not count them.
+    `n_iter` is the sweeps of each winning start.
     """
 
     values: Floats
     vectors: Array
     converged: Array
-    n_iter: Indices = np.empty(0, np.int64)
+    n_iter: Indices
 
 
 def rescaled(tensors: Array) -> tuple[Array, Floats, Array]:

@@ -105,14 +105,16 @@ class _Starts:
             self.stack, self.layout, kept, self.progress
         )
 
-    def sweep(self, updates: list[int], n_sweeps: int, *, stop_early: bool) -> None:
+    def sweep(self, updates: list[int], n_sweeps: int, *, stop_early: bool) -> int:
+        """Return the sweeps that were made."""
         for done in range(0, n_sweeps, LOOK_EVERY if stop_early else n_sweeps):
             count = min(LOOK_EVERY, n_sweeps - done) if stop_early else n_sweeps
             for start, stop in slices(count, first=self._sweeps_in_a_slice(len(updates))):
                 self.sweeps.run(updates, stop - start, stop_early)
                 wait()
             if stop_early and download(self.progress.converged).all():
-                break
+                return done + count
+        return n_sweeps
 
     def _sweeps_in_a_slice(self, n_updates: int) -> int:
         work = len(self.stack.values) * max(self.work.shape[2], 32) * n_updates
@@ -139,11 +141,14 @@ def _halve(starts: _Starts, settings: SearchSettings, advance: Advance) -> RankO
         starts.sweep(updates, settings.round_sweeps, stop_early=False)
         advance(n_tensors)
     starts.keep(n_finalists, double=settings.n_sweeps is None)
-    starts.sweep(updates, settings.n_sweeps or settings.max_iter, stop_early=settings.n_sweeps is None)
+    n_iter = len(early) * settings.round_sweeps
+    n_iter += starts.sweep(
+        updates, settings.n_sweeps or settings.max_iter, stop_early=settings.n_sweeps is None
+    )
     values, converged = starts.winners()
     if values.dtype != np.float64:
         starts.keep(1, double=True)
         starts.sweep([start_kernels.LAST_MODE], 1, stop_early=False)
         values = starts.winners()[0]
     advance(n_tensors)
-    return RankOneFits(values, starts.best_vectors(), converged)
+    return RankOneFits(values, starts.best_vectors(), converged, np.full(n_tensors, n_iter))
