@@ -69,6 +69,21 @@ def test_vectors_frames_and_tables_give_one_model():
         assert_allclose(CRF().fit(given, y).predict_proba(given), expected, atol=1e-9)
 
 
+def test_frames_of_numbers_give_the_model_of_their_arrays_and_are_read_by_name():
+    tables = list(np.random.default_rng(0).integers(0, 2, (6, 3, 4)) * [1, 0, 2, 1])
+    frames = [pd.DataFrame(table, columns=list("abcd")) for table in tables]
+    plain, named = CRF().fit(tables, y), CRF().fit(frames, y)
+    assert (named.attributes_, named.n_weights_) == (list("abcd"), plain.n_weights_)
+    shuffled = [frame[list("dcab")].assign(new=1) for frame in frames]
+    for model, given in (
+        (named, tables),
+        (named, shuffled),
+        (named, frames[:1] + shuffled[1:]),
+        (plain, frames),
+    ):
+        assert_allclose(model.predict_proba(given), plain.predict_proba(tables), atol=1e-12)
+
+
 def test_handwriting_at_order_2_has_the_authors_weights():
     train, test = handwriting()
     model = CRF(2, c2=0.5).fit(*train)

@@ -22,6 +22,7 @@ from nbopt._impl.crf.inputs import (
     RaggedList,
     encode_positions,
     encode_tables,
+    frame_columns,
     holds_tables,
     read_sequences,
     split_sequences,
@@ -109,9 +110,8 @@ class SequenceModel(NamedWeights, BaseEstimator):
             likelihood = Likelihood(graph, layers, offsets, gold, _mask(graph, candidates), settings.c2)
             result = self._minimize(likelihood, graph, inverse_curvatures, settings)
         parts = zip(layers, np.split(result.x, likelihood.cuts), strict=False)
-        self._store_fit(
-            result, [layer.matrix(part) for layer, part in parts], has_names, graph, vocabularies, settings
-        )
+        matrices, from_frames = [layer.matrix(part) for layer, part in parts], bool(frame_columns(sequences))
+        self._store_fit(result, matrices, has_names, graph, vocabularies, settings, from_frames)
         return self
 
     def _store_fit(
@@ -122,16 +122,18 @@ class SequenceModel(NamedWeights, BaseEstimator):
         graph: Graph,
         vocabularies: list[Vocabulary],
         settings: TrainingSettings,
+        from_frames: bool = False,
     ) -> None:
         """Set the fitted attributes from the optimizer's result and each layer's weight matrix.
 
-        `has_names` is false if the positions were rows of numbers.
+        `has_names` is false if the positions were unnamed rows of numbers. A model fitted `from_frames` keeps
+        all their columns, so that it takes their arrays too.
         """
         stored: list[tuple[list[str] | None, Any]] = []
         for k, weights in enumerate(matrices):
             names = None
             if has_names or k:
-                used = np.flatnonzero(np.diff(weights.indptr))
+                used = np.flatnonzero((np.diff(weights.indptr) > 0) | (from_frames and k == 0))
                 names, weights = vocabularies[k].keep(used), weights[used]
             stored.append((names, weights))
         self._store_layers(stored)
@@ -194,7 +196,8 @@ class SequenceModel(NamedWeights, BaseEstimator):
 
     def _encode(self, sequences: list[Any], offsets: Indices) -> EncodedFeatures:
         tagger = self._tagger()
-        if holds_tables(sequences) or not offsets[-1]:
+        by_place = holds_tables(sequences) or (self.attributes_ is None and frame_columns(sequences))
+        if by_place or not offsets[-1]:
             return encode_tables(sequences, offsets, self.state_weights_.shape[0])
         if self.attributes_ is None:
             raise TypeError("X has named features, but the model was fitted on tables of numbers")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from collections.abc import Set as AbstractSet
+from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from numbers import Number
 from typing import Any, NamedTuple
@@ -34,6 +35,24 @@ class EncodedFeatures(NamedTuple):
             values = stored if len(stored) else np.ones(len(indices))
         shape = len(starts) - 1, self.n_columns
         return sparse.csr_array((values, indices.view(np.int32), starts.astype(np.int32)), shape=shape)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A data frame of numbers with named columns. As in an array, and unlike in a dict, a 0 is no entry."""
+
+    values: Floats
+    names: list[str]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def records(self, *, with_zeros: bool) -> list[dict[str, float]]:
+        return [
+            {name: value for name, value in zip(self.names, row, strict=True) if value or with_zeros}
+            for row in self.values.tolist()
+        ]
 
 
 class RaggedList(list[Any]):
@@ -80,6 +99,8 @@ def _as_list_or_table(sequence: Any, name: str) -> Any:
     if sparse.issparse(sequence):
         return sequence.tocsr()
     if is_pandas(sequence) and sequence.ndim == 2 and all(isinstance(key, str) for key in sequence.columns):
+        if sequence.columns.is_unique and all(dtype.kind in "biuf" for dtype in sequence.dtypes):
+            return Frame(sequence.to_numpy(np.float64, na_value=np.nan), list(sequence.columns))
         return sequence.to_dict("records")
     if getattr(sequence, "ndim", 0) > 1:
         table = np.asanyarray(sequence)
@@ -92,11 +113,11 @@ def _as_list_or_table(sequence: Any, name: str) -> Any:
 
 
 def holds_tables(sequences: list[Any]) -> bool:
-    """Whether the positions are rows of numbers, judged by the first position that is not empty."""
+    """Whether the positions are unnamed rows of numbers, judged by the first position that is not empty."""
     for sequence in sequences:
         if type(sequence) is not list:
             if sequence.shape[0]:
-                return True
+                return type(sequence) is not Frame
             continue
         for position in sequence:
             if not isinstance(position, list | tuple | np.ndarray):
@@ -104,6 +125,17 @@ def holds_tables(sequences: list[Any]) -> bool:
             if len(position):
                 return isinstance(position[0], Number | np.bool_)
     return False
+
+
+def frame_columns(sequences: list[Any]) -> list[str] | None:
+    """The column names, if the sequences that are not empty are all frames with the same columns."""
+    names = None
+    for sequence in sequences:
+        if len(sequence) if type(sequence) is list else sequence.shape[0]:
+            if type(sequence) is not Frame or names not in (None, sequence.names):
+                return None
+            names = sequence.names
+    return names
 
 
 def encode_names(
@@ -145,6 +177,13 @@ def _raise_with_location(positions: list[Any], first_row: int, locate: Callable[
 
 
 def encode_positions(sequences: list[Any], offsets: Indices, vocabulary: Vocabulary) -> EncodedFeatures:
+    if names := frame_columns(sequences):
+        (starts, indices, values), _ = encode_tables(sequences, offsets, None)
+        columns = vocabulary.read([names])[1][indices]
+        known = np.flatnonzero(columns != UNKNOWN)
+        values = values[known] if len(values) else values
+        return _encoded(np.searchsorted(known, starts), columns[known], values, vocabulary.size)
+    sequences = [each.records(with_zeros=False) if type(each) is Frame else each for each in sequences]
     for index, sequence in enumerate(sequences):
         if type(sequence) is not list and sequence.shape[0]:
             raise TypeError(f"X[{index}] is a table of numbers, but other sequences have named features")
@@ -168,6 +207,7 @@ def encode_tables(sequences: list[Any], offsets: Indices, n_columns: int | None)
             if len(parts[0]) != length + 1 or parts[2].dtype.kind == "c":
                 raise ValueError(f"X[{index}] must be a real matrix with a row per position")
         else:
+            table = table.values if type(table) is Frame else table
             table = checks.real_array(table, f"X[{index}]", shape=(None, None))
             rows, nonzero_columns = table.nonzero()
             parts = (

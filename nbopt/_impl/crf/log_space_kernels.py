@@ -151,7 +151,7 @@ def forward(
     ``log Z = logsumexp(log_alpha[-1])``. `incoming` needs only one row if no backward pass follows. With
     `interruptible`, Ctrl-C ends the loop.
     """
-    log_z, work, cost = 0.0, np.empty(len(posterior)), 4 * automaton.node.size * int(interruptible)
+    log_z, work, cost = 0.0, np.empty(len(posterior)), 4 * automaton.node.size if interruptible else 0
     for t in range(len(scores) + 1):
         log_z += _log_alpha(automaton, scores, incoming, t, posterior)
         if log_z == -np.inf or interrupted(t, cost):
@@ -178,7 +178,7 @@ def forward_backward(
     log_z = forward(automaton, scores, incoming, posterior, interruptible)
     if log_z > -np.inf:
         for t in range(len(scores) - 1, -1, -1):
-            if interrupted(t, 4 * automaton.node.size * int(interruptible)):
+            if interrupted(t, 4 * automaton.node.size if interruptible else 0):
                 break
             fill(out[t], 0.0)
             for q in range(1, n_states):

@@ -13,7 +13,7 @@ from nbopt._core.memory import require_memory
 from nbopt._core.storable import storable
 from nbopt._impl.crf.automata import compile_patterns
 from nbopt._impl.crf.base import SequenceModel
-from nbopt._impl.crf.inputs import EncodedFeatures, encode_names, location_of
+from nbopt._impl.crf.inputs import EncodedFeatures, Frame, encode_names, location_of
 from nbopt._impl.crf.labels import Labels, as_indices, count_ngrams, read_labels, read_patterns, sorted_labels
 from nbopt._impl.crf.patterns import choose_patterns
 from nbopt._impl.crf.settings import TrainingSettings
@@ -220,6 +220,7 @@ class SemiMarkovCRF(SequenceModel):
         max_length, no_features = self.max_length_, dict[str, Any]()
         n_bytes = 8 * int(offsets[-1]) * max_length * (len(self.segment_classes_) + 16)
         require_memory(n_bytes, "Scoring every segment", "Lower max_length.")
+        sequences = [each.records(with_zeros=True) if type(each) is Frame else each for each in sequences]
         segments = (
             self.segment_features(sequence, start, start + size) if start + size <= length else no_features
             for sequence, length in zip(sequences, np.diff(offsets).tolist(), strict=True)
