@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from nbopt._core import checks
 from nbopt._core.display import html_table
 from nbopt._core.exports import publish
 from nbopt._core.foreign import is_from
@@ -19,10 +20,12 @@ from nbopt._core.typing import Labelled, MatrixLike
 from nbopt._impl.hypergraph import constructors, ids
 from nbopt._impl.hypergraph.arrays import MergedEdges, heads_of, make_edges, merge, tails_of, take
 from nbopt._impl.hypergraph.constructors import HypergraphData
-from nbopt._impl.hypergraph.edge_kernels import Edges, degrees
+from nbopt._impl.hypergraph.edge_kernels import Edges, components, degrees
 from nbopt._impl.hypergraph.edges import CardinalityEdge, OracleEdge
+from nbopt._impl.hypergraph.incidence_kernels import Incidence, incidence
 from nbopt._impl.hypergraph.mutual_information import mutual_information_edge
 from nbopt._impl.hypergraph.oracles import Oracle, extensions_with_oracles
+from nbopt._impl.hypergraph.subgraph import restrict
 from nbopt._types import Floats, Indices
 
 __all__ = ["CardinalityEdge", "Hypergraph", "OracleEdge", "mutual_information_edge"]
@@ -153,6 +156,55 @@ class Hypergraph:
         return cls._of(constructors.read_incidence(matrix, weights))
 
     @classmethod
+    def from_adjacency(cls, matrix: MatrixLike, *, directed: bool = False) -> "Hypergraph":
+        """Make a graph or a digraph from its adjacency matrix. The edges are numbered row by row.
+
+        Parameters
+        ----------
+        matrix : array-like or sparse matrix of shape (n_vertices, n_vertices)
+            The non-negative weight of the edge from each row to each column, and 0 where there is none. The
+            diagonal holds loops, which add to the degrees only. A data frame's labels become the ids.
+        directed : bool, default=False
+            Whether each entry is an arc. Otherwise the matrix must be symmetric.
+
+        See Also
+        --------
+        from_incidence : Make a hypergraph from a matrix of vertices by edges.
+
+        Examples
+        --------
+        >>> from nbopt.hypergraph import Hypergraph
+        >>> Hypergraph.from_adjacency([[0, 2, 0], [2, 0, 1], [0, 1, 0]]).edges
+        ((0, 1), (1, 2))
+        """
+        return cls._of(constructors.read_adjacency(matrix, checks.flag(directed, "directed")))
+
+    @classmethod
+    def from_memberships(
+        cls, vertices: Iterable[Hashable], edges: Iterable[Hashable], *, weights: Labelled | None = None
+    ) -> "Hypergraph":
+        """Make an undirected hypergraph from two columns that say which vertex is in which edge.
+
+        Parameters
+        ----------
+        vertices, edges : sequences of shape (n_memberships,)
+            The ids of a vertex and of an edge that holds it. Edges are in the order first seen.
+        weights : array-like, or mapping from edge ids, optional
+            As in :meth:`from_edges`, or a third column that repeats each edge's weight in all its rows.
+
+        See Also
+        --------
+        from_edges : Make one from a collection of vertices for each edge.
+
+        Examples
+        --------
+        >>> from nbopt.hypergraph import Hypergraph
+        >>> Hypergraph.from_memberships(["ann", "bo", "bo", "cy"], ["p1", "p1", "p2", "p2"]).edges
+        (('ann', 'bo'), ('bo', 'cy'))
+        """
+        return cls._of(constructors.read_memberships(vertices, edges, weights))
+
+    @classmethod
     def from_table(cls, frame: ArrayLike | Mapping[Any, ArrayLike]) -> "Hypergraph":
         """Make a vertex of each row, and an edge of the rows that share a value in a column.
 
@@ -262,7 +314,7 @@ class Hypergraph:
     @property
     def degrees(self) -> pd.Series:
         """The total weight of the edges that hold each vertex, as a tail or as a head."""
-        return self._series(degrees(self.arrays), "degree")
+        return self._series(self._degrees.copy(), "degree")
 
     @property
     def arrays(self) -> Edges:
@@ -308,6 +360,50 @@ class Hypergraph:
         inside[ids.members(self.vertices, vertices, "vertices")] = 1
         return float(self.weights @ self._extensions(inside))
 
+    def components(self) -> pd.Series:
+        """Return the number of each vertex's connected component. 0 has the most vertices, 1 the next most.
+
+        Directions are ignored, and an edge of weight 0 joins nothing. It takes one pass over the pins.
+
+        See Also
+        --------
+        subgraph : Keep the vertices of one component.
+
+        Examples
+        --------
+        >>> from nbopt.hypergraph import Hypergraph
+        >>> Hypergraph.from_edges([["a", "b"], ["c", "d", "e"]]).components().to_dict()
+        {'a': 1, 'b': 1, 'c': 0, 'd': 0, 'e': 0}
+        """
+        roots = components(self.arrays if self.weights.all() else self._merged.edges)
+        by_size = np.argsort(-np.bincount(roots), kind="stable")
+        return self._series(np.argsort(by_size)[roots], "component")
+
+    def subgraph(self, vertices: Hashable | Iterable[Hashable]) -> "Hypergraph":
+        """Return the hypergraph on some of the vertices, in which each edge keeps its pins among them.
+
+        Ids, weights and order stay as they are, and an edge that is left with no pin is dropped. A cut of a
+        cardinality edge costs the least that it can, wherever the lost pins are put. An oracle edge must keep
+        all its pins or none.
+
+        Parameters
+        ----------
+        vertices : collection of ids
+            The vertices to keep.
+
+        See Also
+        --------
+        components : Find the connected parts.
+
+        Examples
+        --------
+        >>> from nbopt.hypergraph import Hypergraph
+        >>> H = Hypergraph.from_edges([["a", "b"], ["c", "d", "e"]])
+        >>> H.subgraph(H.vertices[H.components() == 0]).edges, H.subgraph(["c", "e"]).edges
+        ((('c', 'd', 'e'),), (('c', 'e'),))
+        """
+        return self._of(restrict(self._data, ids.members(self.vertices, vertices, "vertices")))
+
     def _extensions(self, x: Floats) -> Floats:
         return extensions_with_oracles(self.arrays, self._oracles(), np.array(x))
 
@@ -319,6 +415,31 @@ class Hypergraph:
     @cached_property
     def _merged(self) -> MergedEdges:
         return merge(self.arrays)
+
+    @cached_property
+    def _degrees(self) -> Floats:
+        return checks.read_only(degrees(self.arrays))
+
+    @cached_property
+    def _volume(self) -> float:
+        return float(self._degrees.sum())
+
+    @cached_property
+    def _max_edge_size(self) -> int:
+        return int(np.diff(self.arrays.starts).max(initial=0))
+
+    @cached_property
+    def _pins(self) -> pd.MultiIndex:
+        """The edge and the vertex of each pin. pandas would copy codes that are wider than it needs."""
+        edges = np.arange(self.n_edges, dtype=np.min_scalar_type(-self.n_edges - 1))
+        is_uniform = self.n_pins == self._max_edge_size * self.n_edges
+        owners = edges.repeat(self._max_edge_size if is_uniform else np.diff(self.arrays.starts))
+        levels, codes = [self.edge_ids, self.vertices], [owners, self.arrays.pins.view(np.int32)]
+        return pd.MultiIndex(levels, codes, names=["edge", "vertex"], verify_integrity=False)
+
+    @cached_property
+    def _incidence(self) -> Incidence:
+        return incidence(self.arrays)
 
     def _select(self, indices: Indices, weights: Floats) -> "Hypergraph":
         """The edges at these positions, with their ids and new weights, on the same vertices."""

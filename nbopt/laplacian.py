@@ -25,8 +25,11 @@ from nbopt._core.typing import Labelled
 from nbopt._impl.hypergraph import ids
 from nbopt._impl.laplacian.auto import LinearSolver, Method, SolveSettings
 from nbopt._impl.laplacian.centrality import Centrality, centrality
+from nbopt._impl.laplacian.classification import Classification, classify
+from nbopt._impl.laplacian.clustering import Clustering, cluster
 from nbopt._impl.laplacian.cuts import MinCut, SweepCut, min_cut, sweep_cut
-from nbopt._impl.laplacian.learning import Classification, PageRank, classify, pagerank
+from nbopt._impl.laplacian.local_clustering import local_cluster
+from nbopt._impl.laplacian.pagerank import PageRank, pagerank
 from nbopt._impl.laplacian.reachability import infeasibility_witness, infeasible_part
 from nbopt._impl.laplacian.spectrum import Eigenpair, second_eigenpair
 from nbopt._impl.laplacian.system import LaplacianSystem, warn_not_converged
@@ -39,6 +42,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Centrality",
     "Classification",
+    "Clustering",
     "Eigenpair",
     "MinCut",
     "PageRank",
@@ -47,6 +51,8 @@ __all__ = [
     "SweepCut",
     "centrality",
     "classify",
+    "cluster",
+    "local_cluster",
     "min_cut",
     "pagerank",
     "regress",

@@ -2,13 +2,11 @@ from itertools import permutations
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
 from asv_benches._hypergraphs import real
-from asv_benches.laplacian import labelled
 from nbopt.hypergraph import Hypergraph, OracleEdge
 from nbopt.laplacian import centrality, classify, min_cut, pagerank, resistance, second_eigenpair, sweep_cut
 from tests.laplacian.instances import KINDS, draw
@@ -21,6 +19,7 @@ each_kind = pytest.mark.parametrize("kind", KINDS)
     ("run", "n_solves"),
     [
         (lambda H, **options: classify(H, {0: "a", 1: "b", 2: "c"}, **options), 3),
+        (lambda H, **options: classify(H, {0: "a", 1: "b", 2: "c"}, model="nonlinear", **options), 3),
         (lambda H, **options: pagerank(H, {0: 1}, **options), 1),
         (centrality, 28),
     ],
@@ -89,7 +88,8 @@ def test_solving_each_pair_agrees_with_the_inverse(kind, n_apart):
 
 def test_closeness_sums_the_resistances_to_a_vertex():
     H = Hypergraph.from_arcs([(0, [1, 2]), (1, 2), (2, [0, 3])], weights=[1, 2, 3])
-    expected = [4 / sum(resistance(H, u, v) for u in range(4)) for v in range(4)]
+    sums = [sum(resistance(H, u, v) for u in {0, 1, 2, v}) for v in range(4)]  # 3 reaches no other
+    expected = np.array([3 * 2 / 3] * 3 + [4]) / sums
     assert_allclose(centrality(H).scores, expected, rtol=1e-6)
 
 
@@ -155,45 +155,36 @@ def test_minimum_cuts_of_larger_graphs():
         sweep_cut(G, np.ones(81))
 
 
-def test_a_component_without_labels_stays_unlabelled():
-    H = Hypergraph.from_edges([[1, 2, 3], [3, 4], [4, 5, 6], [7, 8], [9, 10]], vertices=range(1, 13))
-    found = classify(H, pd.Series({1: 10, 6: 20, 9: 30, 11: 10, 2: None}))
-    assert found.labels.tolist() == [10, 10, 10, 20, 20, 20, None, None, 30, 30, 10, None]
-    assert found.scores.columns.tolist() == [10, 20, 30]
-    assert classify(H, {1: ("a", 1)}).labels.tolist() == [("a", 1)] * 6 + [None] * 6
-    with pytest.raises(ValueError, match="labels names the vertex 0"):
-        classify(H, {0: "a"})
+def test_the_second_eigenvalue_of_real_data():
+    assert second_eigenpair(real("contact-high-school")[0]).value == pytest.approx(0.09052, rel=1e-3)
 
 
-def test_a_vertex_that_feels_no_pull_goes_with_its_heavier_edge():
-    edges = [["x", "a", "b"], ["x", "a", "b", "a2", "a3"], ["a", "a2"], ["a", "a3"], ["b", "b2"]]
-    for names in (["A", "B"], ["B", "A"]):
-        labels = {"a": names[0], "a2": names[0], "a3": names[0], "b": names[1], "b2": names[1]}
-        found = classify(Hypergraph.from_edges([*edges, ["a", "y"]], weights=[1, 5, 1, 1, 1, 1]), labels)
-        assert abs(found.scores.loc["x"]).max() < 1e-3 * abs(found.scores.loc["y"]).max()
-        assert found.labels["x"] == names[0]
+@pytest.mark.parametrize(
+    "G", [nx.barabasi_albert_graph(400, 3, seed=0), nx.grid_2d_graph(25, 25), nx.path_graph(900)], ids=str
+)
+def test_the_second_eigenpair_of_larger_graphs(G):
+    found = second_eigenpair(G)
+    assert found.value == pytest.approx(nx.normalized_laplacian_spectrum(G)[1], rel=1e-8)
+    assert found.n_iter == 0
 
 
-def test_real_data():
-    H, classes = real("contact-high-school")
-    known = labelled(classes, 33, 0)
-    found = classify(H, dict(zip(H.vertices[known], classes[known], strict=True)))
-    assert np.mean(found.labels != classes) < 0.05
-    assert second_eigenpair(H).value == pytest.approx(0.09052, rel=1e-3)
+@pytest.mark.parametrize("options", [{}, {"n_pairs": 50, "random_state": 0}])
+@pytest.mark.parametrize("directed", [False, True])
+def test_closeness_is_scored_in_each_component(directed, options):
+    G = nx.disjoint_union_all([nx.complete_graph(9), nx.path_graph(2), nx.empty_graph(1)])
+    scores = centrality(G.to_directed() if directed else G, **options).scores.to_numpy()
+    expected = [9 / (8 * 2 / 9) * 8 / 11] * 9 + [2 * 1 / 11] * 2 + [0]
+    assert_allclose(scores, expected, atol=1 if directed and options else 1e-4)
+    assert scores[-1] == 0
 
 
-def test_classes_keep_their_values():
-    H = Hypergraph.from_edges([[0, 1], [1, 2], [2, 3]], vertices=range(5))
-    found = classify(
-        H, pd.Series([2**60, None, None, 2**60 + 1], dtype="Int64"), regularization=H.degrees / 100
-    )
-    assert found.labels.tolist() == [2**60, 2**60, 2**60 + 1, 2**60 + 1, None]
+def test_a_sweep_stops_at_its_size_limit():
+    G, x = nx.barbell_graph(5, 0), -np.arange(10)
+    assert (len(sweep_cut(G, x).vertices), len(sweep_cut(G, x, max_size=4).vertices)) == (5, 4)
+    with pytest.raises(ValueError, match="smallest level set of x has 5"):
+        sweep_cut(G, x > -5, max_size=4)
 
 
-def test_labels_may_be_an_array_and_minus_one_is_not_taken_silently():
-    H = Hypergraph.from_edges([[1, 2, 3], [3, 4], [4, 5, 6]])
-    assert classify(H, np.array([0, *[np.nan] * 4, 1])).labels.tolist() == [0, 0, 0, 1, 1, 1]
-    with pytest.warns(UserWarning, match="None or NaN"):
-        classify(H, [0, -1, -1, -1, -1, 1])
+def test_a_list_of_seeds_is_no_personalization():
     with pytest.raises(TypeError, match="map ids to numbers"):
         pagerank(nx.les_miserables_graph(), ["Valjean"])

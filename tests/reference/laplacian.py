@@ -78,3 +78,11 @@ def least_correction(edges, b, anchors):
         cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12
     )
     return p.value
+
+
+def clique_laplacian(edges, n):
+    matrix = np.zeros((n, n))
+    for edge in edges:
+        for u, v in permutations(edge.pins, 2):
+            matrix[u, [u, v]] += np.array([1, -1]) * edge.weight / (len(edge.pins) - 1)
+    return matrix

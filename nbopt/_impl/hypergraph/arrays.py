@@ -55,7 +55,8 @@ def pins_of(edges: Edges, edge_indices: Indices) -> Indices:
 
 def take(edges: Edges, edge_indices: Indices, weights: Any) -> Edges:
     """The given edges with new weights, on the same vertices."""
-    starts, pin_indices = starts_of(np.diff(edges.starts)[edge_indices]), pins_of(edges, edge_indices)
+    starts = starts_of(edges.starts[edge_indices + 1] - edges.starts[edge_indices])
+    pin_indices = pins_of(edges, edge_indices)
     shifts = starts[:-1] - edges.starts[edge_indices]
     bounds = edges.head_starts[edge_indices] + shifts, edges.tail_ends[edge_indices] + shifts
     gains = edges.gains[pin_indices] if len(edges.gains) else edges.gains

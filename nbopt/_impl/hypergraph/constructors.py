@@ -1,6 +1,7 @@
 """Converting users' collections and tables into the arrays and ids of a `Hypergraph`."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Mapping, Set, Sized
 from itertools import chain
 from typing import Any, NamedTuple
@@ -70,14 +71,34 @@ def assemble(
     return HypergraphData(arrays, vertices, edge_ids, directed, submodular_edges)
 
 
+def _holds_memberships(table: Any) -> bool:
+    """Whether this is a frame with a column of edge ids, or a mapping of that column and one of vertices."""
+    is_frame = isinstance(table, pd.DataFrame)
+    if not (is_frame or (isinstance(table, Mapping) and len(table) == 2)):
+        return False
+    names = {re.sub(r"(s|[ _]?ids?)$", "", str(name).lower()) for name in table}
+    return bool(names & {"edge", "hyperedge", "net"}) and (
+        is_frame or bool(names & {"node", "vertex", "vertice"})
+    )
+
+
 def _with_ids(edges: Any, name: str) -> tuple[list[Any], pd.Index]:
     require_in_memory(edges, name)
     package = type(edges).__module__.partition(".")[0]
     # Their edge views are mappings to attributes, which would be misread as vertices.
     if package in ("networkx", "xgi", "scipy"):
-        method = "from_incidence" if package == "scipy" else f"from_{package}, on the whole graph"
+        method = (
+            "from_incidence or from_adjacency"
+            if package == "scipy"
+            else f"from_{package}, on the whole graph"
+        )
         raise TypeError(f"{name} is an object of {package}; use Hypergraph.{method}")
-    if isinstance(edges := as_pandas(edges), Mapping | pd.Series):
+    if _holds_memberships(edges := as_pandas(edges)):
+        raise ValueError(
+            f"{name} seems to have a row for each vertex of each edge; pass its two columns to "
+            "Hypergraph.from_memberships"
+        )
+    if isinstance(edges, Mapping | pd.Series):
         members = list(edges.values() if isinstance(edges, Mapping) else edges)
         return members, ids.index_of(edges.keys(), name, "edge")
     if isinstance(edges, str | bytes) or not np.iterable(edges):
@@ -142,16 +163,81 @@ def read_arcs(arcs: Any, weights: Any, vertices: Iterable[Any] | None) -> Hyperg
     return assemble(index, edge_ids, pins, sizes, weights, directed=True)
 
 
-def read_incidence(matrix: Any, weights: Any) -> HypergraphData:
+def read_memberships(vertices: Any, edges: Any, weights: Any) -> HypergraphData:
+    vertices, edges = _column(vertices, "vertices"), _column(edges, "edges")
+    if len(vertices) != len(edges):
+        raise ValueError(f"vertices and edges must be equally long; got {len(vertices):,} and {len(edges):,}")
+    pins, index = ids.number_vertices(vertices, None, "vertices")
+    owners, edge_ids = ids.number_edges(edges, "edges")
+    by_row = isinstance(weights, Sized) and not isinstance(weights, Mapping) and len(weights) == len(pins)
+    if by_row and (len(pins) > len(edge_ids)):
+        given, weights = checks.real_array(weights, "weights", shape=(len(pins),)), np.empty(len(edge_ids))
+        weights[owners] = given
+        if len(differing := owners[weights[owners] != given]):
+            raise ValueError(
+                f"weights differ between the rows of the edge {edge_ids[differing].tolist()[0]!r}"
+            )
+    order = np.argsort(owners, kind="stable")
+    return assemble(index, edge_ids, pins[order], np.bincount(owners), weights)
+
+
+def _column(values: Any, name: str) -> Any:
+    require_in_memory(values, name)
+    values = values.to_numpy() if is_xarray(values) else as_pandas(values)
+    if (
+        isinstance(values, str | bytes | Set | Mapping)
+        or not np.iterable(values)
+        or getattr(values, "ndim", 1) != 1
+    ):
+        raise TypeError(
+            f"{name} must be a column of ids, one for each membership; got {type(values).__name__}"
+        )
+    return values if isinstance(values, Sized) else list(values)
+
+
+def _nonnegative_columns(matrix: Any, advice: str) -> sparse.csc_array:
     if not sparse.issparse(matrix):
         table = checks.real_array(matrix, "matrix", shape=(None, None), allow_empty=True)
     else:
         checks.require_shape(table := matrix, "matrix", (None, None))
+        if table.dtype.kind == "c":
+            raise TypeError("matrix must be real; got complex numbers")
     columns = sparse.csc_array(table, dtype=float, copy=True)
     columns.sum_duplicates()
     columns.eliminate_zeros()
     if not np.isfinite(columns.data).all() or (columns.data < 0).any():
-        raise ValueError("matrix must be finite and not negative. For directed edges, use from_arcs")
+        raise ValueError(f"matrix must be finite and not negative. {advice}")
+    return columns
+
+
+def read_adjacency(matrix: Any, directed: bool) -> HypergraphData:
+    links = _nonnegative_columns(matrix, "Pass the edges' weights, and not a Laplacian").tocsr()
+    if (n := links.shape[0]) != links.shape[1]:
+        raise ValueError(
+            f"matrix must be square; got shape {links.shape}. For vertices by edges, use from_incidence"
+        )
+    rows, columns = (
+        ids.index_of(range(n) if (labels := Axis.of(matrix, k).index) is None else labels, "matrix", "vertex")
+        for k in range(2)
+    )
+    if not rows.equals(columns) and (order := columns.get_indexer(rows)).min() >= 0:
+        links = links[:, order].sorted_indices()
+    elif rows.equals(pd.RangeIndex(n)):
+        rows = columns
+    elif not rows.equals(columns) and not columns.equals(pd.RangeIndex(n)):
+        raise ValueError("matrix must have the same labels on its rows and its columns")
+    if not directed:
+        if (abs(links - links.T) > 1e-6 * links).nnz:
+            raise ValueError("matrix is not symmetric. Pass directed=True, or add its transpose to it")
+        links = sparse.triu(links)
+    links = links.tocoo()
+    pins, m = np.column_stack([links.row, links.col]).ravel(), links.nnz
+    sizes = np.full(2 * m, 1) if directed else np.full(m, 2)
+    return assemble(rows, pd.RangeIndex(m, name="edge"), pins, sizes, links.data, directed=directed)
+
+
+def read_incidence(matrix: Any, weights: Any) -> HypergraphData:
+    columns = _nonnegative_columns(matrix, "For directed edges, use from_arcs")
     vertices, edge_ids = (
         ids.index_of(range(n) if (labels := Axis.of(matrix, k).index) is None else labels, "matrix", axis)
         for k, (n, axis) in enumerate(zip(columns.shape, ("vertex", "edge"), strict=True))

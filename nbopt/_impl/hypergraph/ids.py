@@ -76,6 +76,12 @@ def number_vertices(
     return positions(index, distinct, name, container="vertices")[codes], index
 
 
+def number_edges(owners: Iterable[Any], name: str) -> tuple[Indices, pd.Index]:
+    """Return each entry's position among the distinct edge ids, which are in the order first seen."""
+    codes, distinct = _factorise(owners, name)
+    return codes, _index(distinct, "edge")
+
+
 def positions(
     index: pd.Index, ids: Iterable[Any], name: str, *, container: str = "the hypergraph"
 ) -> Indices:

@@ -11,11 +11,10 @@ from nbopt._core.progress import Advance, progress_bar, slices
 from nbopt._core.random import RandomState, new_generator
 from nbopt._core.results import Result, over
 from nbopt._core.threads import run_tasks, use_threads
-from nbopt._impl.hypergraph.edge_kernels import components
 from nbopt._impl.laplacian.auto import SolveSettings
 from nbopt._impl.laplacian.system import LaplacianSystem, warn_not_converged
 from nbopt._numeric.schur import DenseSolver
-from nbopt._types import Floats, Indices
+from nbopt._types import Array, Floats, Indices
 from nbopt.hypergraph import HypergraphLike
 
 MAX_PAIRS = 100_000
@@ -57,10 +56,11 @@ def centrality(
 ) -> Centrality:
     """Rank the vertices by current flow, with one solve for each pair or one inverse for a graph.
 
-    The closeness of v is ``n / sum(R(u, v))`` over all n vertices u, where R is :func:`resistance`. It is 0
-    if some vertex cannot reach v. The betweenness of v is the mean, over the pairs of other vertices, of how
-    much of a unit current between them passes through v. Where tied pins of an edge could share a current in
-    several ways, the solver's choice is used.
+    The closeness of v is ``k / sum(R(u, v))`` over the k vertices u that can reach v, itself included, where
+    R is :func:`resistance`. It is scaled by ``(k - 1) / (n - 1)``, so that a small component does not rank
+    high. The betweenness of v is the mean, over the pairs of other vertices, of how much of a unit current
+    between them passes through v. Where tied pins of an edge could share a current in several ways, the
+    solver's choice is used.
 
     Parameters
     ----------
@@ -109,7 +109,9 @@ def centrality(
         raise ValueError(
             f"H has {n_all:,} pairs of vertices, and each needs a solve. Pass n_pairs to sample some"
         )
-    pairs = np.empty((0, 2), np.int64) if inverted else _choose_pairs(n, count, n_all, closeness, generator)
+    pairs = (
+        np.empty((0, 2), np.int64) if inverted else _choose_pairs(system, count, n_all, closeness, generator)
+    )
     count = count if inverted else len(pairs)
     with use_threads(n_jobs), progress_bar(progress, count, "pairs") as advance:
         if inverted:
@@ -122,17 +124,22 @@ def centrality(
     return Centrality(system.H._series(scores, kind), count, converged, n_iter)
 
 
-def _choose_pairs(n: int, count: int, n_all: int, balanced: bool, generator: np.random.Generator) -> Indices:
+def _choose_pairs(
+    system: LaplacianSystem, count: int, n_all: int, balanced: bool, generator: np.random.Generator
+) -> Indices:
     """Choose pairs of vertices. Pair k joins two that are ``1 + k // n`` apart on a random cycle.
 
     Each run of n pairs then uses every vertex equally often, which is what `balanced` asks for.
     """
     require_memory(64.0 * count, f"A list of {count:,} pairs", "Pass a smaller n_pairs.")
+    n = system.n
     if count == n_all or balanced:
         chosen = np.arange(min(-(-count // max(n, 1)) * n, n_all))
     else:
         chosen = generator.choice(n_all, count, replace=False)
     ring = np.arange(n) if count == n_all else generator.permutation(n)
+    if balanced and system.is_symmetric:  # a pair in two components says nothing about closeness
+        ring = ring[np.argsort(system.components[ring], kind="stable")]
     return ring[np.column_stack([chosen, chosen + 1 + chosen // max(n, 1)]) % max(n, 1)]
 
 
@@ -159,9 +166,22 @@ def _scores_by_solves(
     if not closeness:
         return totals / (len(pairs) - np.bincount(pairs.ravel(), minlength=n)).clip(1), converged, n_iter
     ends = (pairs if system.is_symmetric else pairs[:, 1:]).T
-    sums = np.bincount(ends.ravel(), np.tile(resistances, len(ends)), n)
-    counts = np.bincount(ends.ravel(), minlength=n)
-    return (n * counts / ((n - 1) * sums) if n > 1 else totals), converged, n_iter
+    vertices, lengths = ends.ravel(), np.tile(resistances, len(ends))
+    finite = np.isfinite(lengths)
+    counts, sums = (
+        np.bincount(vertices[finite], minlength=n),
+        np.bincount(vertices[finite], lengths[finite], n),
+    )
+    if system.is_symmetric:
+        sizes = np.bincount(system.components)[system.components]
+    else:
+        sizes = 1 + (n - 1) * counts / np.bincount(vertices, minlength=n).clip(1)
+    return _closeness(sizes, (sizes - 1) * sums / counts.clip(1)), converged, n_iter
+
+
+def _closeness(sizes: Array, sums: Floats) -> Floats:
+    """From how many vertices reach each vertex, and the sum of their resistances to it."""
+    return sizes * (sizes - 1) / max(len(sizes) - 1, 1) / np.where(sums > 0, sums, np.inf)
 
 
 def _scores_by_inverse(system: LaplacianSystem, closeness: bool) -> Floats:
@@ -170,8 +190,8 @@ def _scores_by_inverse(system: LaplacianSystem, closeness: bool) -> Floats:
     The resistances are ``R(u, v) = C[u, u] + C[v, v] - 2 C[u, v]``.
     """
     n, (sources, targets), weights = system.n, system.edges.pins.reshape(-1, 2).T, system.edges.weights
-    component = components(system.edges)
-    if n < 2 or (closeness and component.any()):
+    component = system.components
+    if n < 2:
         return np.zeros(n)
     # Grounding the vertex of largest degree keeps the inverse small, which limits cancellation.
     ground = int(system.degrees.argmax())
@@ -179,9 +199,10 @@ def _scores_by_inverse(system: LaplacianSystem, closeness: bool) -> Floats:
     solver = DenseSolver(n, nodes[sources], nodes[targets], np.empty((0, 2), np.int64))
     solver.factor(weights)
     inverse = solver.core_inverse()
-    if closeness:
-        return n / (n * inverse.diagonal() + inverse.trace() - 2 * inverse.sum(axis=1))
-    sizes, edge_currents = (np.bincount(component, minlength=n)[component], np.empty(len(weights)))
+    sizes, edge_currents = np.bincount(component)[component], np.empty(len(weights))
+    if closeness:  # the inverse is 0 between components
+        traces = np.bincount(component, inverse.diagonal())[component]
+        return _closeness(sizes, sizes * inverse.diagonal() + traces - 2 * inverse.sum(axis=1))
     for first, last in slices(len(weights), first=max(10**5 // n, 1)):
         source, target = sources[first:last], targets[first:last]
         # An edge's current from s to t is the difference of entries s and t of its row, so sorting the row

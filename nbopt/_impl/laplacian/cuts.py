@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nbopt._core import checks
 from nbopt._core.memory import require_memory
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
@@ -52,7 +53,7 @@ class MinCut(Result):
     value: float
 
 
-def sweep_cut(H: HypergraphLike, x: Labelled) -> SweepCut:
+def sweep_cut(H: HypergraphLike, x: Labelled, *, max_size: int | None = None) -> SweepCut:
     """Return the superlevel set of x with the least conductance. It takes a sort and one pass.
 
     Parameters
@@ -63,6 +64,8 @@ def sweep_cut(H: HypergraphLike, x: Labelled) -> SweepCut:
     x : vector over the vertices
         The values to threshold, such as the vector of :func:`second_eigenpair`, or PageRank divided by the
         degrees (and 0 at isolated vertices).
+    max_size : int, optional
+        The most vertices that the set may have. Without it, the best set often has about half the volume.
 
     Returns
     -------
@@ -71,6 +74,7 @@ def sweep_cut(H: HypergraphLike, x: Labelled) -> SweepCut:
     See Also
     --------
     second_eigenpair : A vector whose sweep cut has low conductance.
+    local_cluster : A small set around a seed, without a pass over the whole hypergraph.
     min_cut : The exact minimum cut between given vertices.
 
     Examples
@@ -94,6 +98,12 @@ def sweep_cut(H: HypergraphLike, x: Labelled) -> SweepCut:
     levels = np.flatnonzero((volumes > 0) & (np.diff(values[order]) < 0))
     if not len(levels):
         raise ValueError("x must differ between two vertices that have edges")
+    if max_size is not None:
+        smallest, levels = levels[0] + 1, levels[levels < checks.integer(max_size, "max_size", at_least=1)]
+        if not len(levels):
+            raise ValueError(
+                f"max_size is {max_size}, but the smallest level set of x has {smallest:,} vertices"
+            )
     best = levels[(cuts[levels] / volumes[levels]).argmin()]
     inside = frozenset(system.H.vertices[order[: best + 1]].tolist())
     return SweepCut(inside, system.H.cut(list(inside)) / float(volumes[best]))

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.linalg import LinearOperator, eigsh
 
 from nbopt._core import checks
 from nbopt._core.errors import warn_unconverged
@@ -12,12 +11,12 @@ from nbopt._core.progress import Advance, progress_bar
 from nbopt._core.random import RandomState
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
-from nbopt._impl.hypergraph.arrays import edge_of_pins
 from nbopt._impl.laplacian.auto import SolveSettings
+from nbopt._impl.laplacian.cliques import CliqueExpansion
+from nbopt._impl.laplacian.lobpcg import lowest_eigenvectors
 from nbopt._impl.laplacian.reachability import closed_set
 from nbopt._impl.laplacian.system import LaplacianSystem
-from nbopt._numeric.elimination import SparseSolver
-from nbopt._types import Floats
+from nbopt._types import Array, Floats
 from nbopt.hypergraph import HypergraphLike
 
 
@@ -33,7 +32,7 @@ class Eigenpair(Result):
     converged : bool
         Whether the last step lowered the value by less than the tolerance.
     n_iter : int
-        How many solves it took.
+        How many solves inverse iteration took. A graph seldom needs any.
     """
 
     value: float
@@ -52,16 +51,18 @@ def second_eigenpair(
 ) -> Eigenpair:
     """Lower ``energy(x) / sum(degrees * x ** 2)`` among the x with ``sum(degrees * x) == 0``.
 
-    It starts from the eigenvector of the clique expansion, and each step is one solve. On a graph the result
-    is the second eigenvalue of the normalised Laplacian. Beyond graphs the problem is not convex, and the
-    result is an upper bound. It is 0 if some vertices cannot reach the others.
+    It finds the eigenvector of the clique expansion by LOBPCG. On a graph that is the answer, and its value
+    is the second eigenvalue of the normalised Laplacian. Beyond graphs inverse iteration follows, with one
+    solve for each step. That problem is not convex, and the result is an upper bound. It is 0 if some
+    vertices cannot reach the others.
 
     Parameters
     ----------
     H : Hypergraph
         The hypergraph, with edges of any kind, on at least two vertices.
     tol : float, default=1e-6
-        It stops when a step lowers the value by less than ``10 * tol`` times the value.
+        It stops when a step lowers the value by less than ``10 * tol`` times the value. On a graph the
+        relative error of the value is usually far below `tol`.
     max_iter : int, default=100
         The most steps of inverse iteration. On directed input it runs twice, from the start and from its
         negative.
@@ -93,9 +94,16 @@ def second_eigenpair(
     if np.count_nonzero(system.degrees) < 2:
         raise ValueError("H must have at least two vertices with edges")
     with use_threads(1), progress_bar(progress, None, "solves") as advance:
-        if (closed := closed_set(system.arc_relaxation, system.degrees > 0)) is not None:
+        if (closed := _closed_set(system)) is not None:
             return Eigenpair(0.0, system.H._series(_normalised(closed, system.degrees), "vector"), True, 0)
-        start = _clique_eigenvector(system, settings.seed)
+        expansion, parts = CliqueExpansion(system.arc_relaxation), np.where(system.degrees > 0, 0, -1)
+        # Beyond graphs it is only a start, and inverse iteration does the rest.
+        accuracy = settings.tol if system.is_graph else max(settings.tol, 1e-4)
+        found = lowest_eigenvectors(expansion, system.degrees, parts, 1, accuracy, settings.seed)
+        start = _normalised(found.vectors[0], system.degrees)
+        if system.is_graph and found.converged:
+            value = float(start @ expansion.multiply(start))
+            return Eigenpair(value, system.H._series(start, "vector"), True, 0)
         runs = [
             _inverse_iteration(system, x, settings, max_iter, advance)
             for x in [start, -start][: 2 - system.is_symmetric]
@@ -106,31 +114,19 @@ def second_eigenpair(
     return Eigenpair(value, system.H._series(x, "vector"), converged, sum(run[3] for run in runs))
 
 
+def _closed_set(system: LaplacianSystem) -> Array | None:
+    """A set that no edge leaves, with some but not all of the vertices that have edges."""
+    has_edges = system.degrees > 0
+    if not system.is_symmetric:
+        return closed_set(system.arc_relaxation, has_edges)
+    inside = system.components == system.components[has_edges.argmax()]
+    return None if inside[has_edges].all() else inside
+
+
 def _normalised(x: Any, degrees: Floats) -> Floats:
     x = (x - degrees @ x / degrees.sum()) * (degrees > 0)
     x /= np.abs(x).max()
     return x / np.sqrt(degrees @ x**2)
-
-
-def _clique_eigenvector(system: LaplacianSystem, seed: int) -> Floats:
-    """The second eigenvector of the clique expansion, whose pairs have the weight ``w / (r - 1)``.
-
-    Each clique is the Schur complement of a star with spokes of ``w r / (r - 1)``, which keeps it sparse.
-    """
-    edges, n, scale = system.arc_relaxation, system.n, system.degrees.max()
-    pin_edges, sizes, roots = edge_of_pins(edges), np.diff(edges.starts), np.sqrt(system.degrees / scale)
-    solver = SparseSolver(n + len(sizes), edges.pins, n + pin_edges, seed)
-    solver.factor((edges.weights / scale * sizes / (sizes - 1))[pin_edges])
-
-    def centred(y: Floats) -> Floats:
-        return y - roots * (roots @ y / (roots @ roots))
-
-    def inverse(y: Floats) -> Floats:
-        return centred(roots * solver.solve(np.pad(roots * centred(y), (0, len(sizes) + 1)), 1e-9)[:n])
-
-    guess = centred(roots * np.random.default_rng(seed).standard_normal(n))
-    vector = eigsh(LinearOperator((n, n), inverse, dtype=float), 1, v0=guess, tol=1e-7)[1][:, 0]
-    return _normalised(vector * np.sign(vector @ guess) / np.where(roots > 0, roots, 1.0), system.degrees)
 
 
 def _inverse_iteration(

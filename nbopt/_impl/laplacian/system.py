@@ -11,8 +11,8 @@ from scipy.sparse import csgraph
 
 from nbopt._core.errors import warn_unconverged
 from nbopt._core.progress import Advance, silent
-from nbopt._impl.hypergraph.arrays import edge_of_pins, is_symmetric, make_edges, pins_of, take
-from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, ORACLE, Edges, components, degrees
+from nbopt._impl.hypergraph.arrays import is_symmetric, make_edges, pins_of, take
+from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, ORACLE, Edges, components
 from nbopt._impl.hypergraph.oracles import MAX_ENUMERATED_SIZE, Oracle
 from nbopt._impl.hypergraph.star_expansion import star_graph
 from nbopt._impl.laplacian.auto import AutoSolver, SolveSettings
@@ -20,8 +20,8 @@ from nbopt._impl.laplacian.gap_kernels import Dual
 from nbopt._impl.laplacian.min_norm_point import minimize_cut_function
 from nbopt._impl.laplacian.problem import scaled_problem
 from nbopt._numeric.csr import starts_of
-from nbopt._types import Floats
-from nbopt.hypergraph import as_hypergraph
+from nbopt._types import Floats, Indices
+from nbopt.hypergraph import Hypergraph, as_hypergraph
 
 
 class SolveOutput(NamedTuple):
@@ -45,15 +45,23 @@ def warn_not_converged(what: str) -> None:
 class LaplacianSystem:
     def __init__(self, H: Any) -> None:
         self.H = as_hypergraph(H)
-        self.edges, self.representatives, self.inverse = self.H._merged
-        self.n, self.degrees = self.H.n_vertices, degrees(self.H.arrays)
+        # Merging equal edges of a graph would cost more than solving with them.
+        self.edges, self.inverse = self.H.arrays, np.empty(0, np.int64)
+        if not (is_plain_graph := _is_plain_graph(self.H)):
+            self.edges, _, self.inverse = self.H._merged
+        self.n, self.degrees = self.H.n_vertices, self.H._degrees
         self.oracles = {
             int(self.inverse[e]): each for e, each in self.H._oracles().items() if self.inverse[e] >= 0
         }
         for oracle in self.oracles.values():
             oracle.check()
-        self.is_symmetric = not self.edges.kinds.any() and is_symmetric(self.edges)
-        self.is_graph = self.is_symmetric and bool((np.diff(self.edges.starts) == 2).all())
+        self.is_symmetric = is_plain_graph or (not self.edges.kinds.any() and is_symmetric(self.edges))
+        self.is_graph = self.is_symmetric and len(self.edges.pins) == 2 * len(self.edges.weights)
+
+    @cached_property
+    def components(self) -> Indices:
+        """The first vertex of each vertex's weakly connected component."""
+        return components(self.arc_relaxation)
 
     @cached_property
     def arc_relaxation(self) -> Edges:
@@ -95,8 +103,7 @@ class LaplacianSystem:
 
     def reaches(self, u: int, v: int) -> bool:
         if self.is_symmetric:
-            component = components(self.edges)
-            return bool(component[u] == component[v])
+            return bool(self.components[u] == self.components[v])
         return v in csgraph.breadth_first_order(self._graph, u, return_predecessors=False)
 
     def unit_current(
@@ -139,23 +146,27 @@ class LaplacianSystem:
 
     def labelled(self, dual: Dual) -> tuple[pd.Series, pd.Series]:
         """The flows and currents of the user's edges. Copies of an edge share them by weight."""
-        H, kept, (flows, currents) = self.H, np.flatnonzero(self.inverse >= 0), dual
-        pin_edges = edge_of_pins(H.arrays)
+        H, (flows, currents) = self.H, dual
         if self.edges is not H.arrays:
+            kept = np.flatnonzero(self.inverse >= 0)
             merged_indices, flows, currents = self.inverse[kept], np.zeros(H.n_pins), np.zeros(H.n_edges)
             shares = np.zeros(H.n_edges)
             shares[kept] = H.weights[kept] / self.edges.weights[merged_indices]
             currents[kept] = dual.currents[merged_indices]
             flows[pins_of(H.arrays, kept)] = dual.flows[pins_of(self.edges, merged_indices)]
-            flows, currents = flows * shares[pin_edges], currents * shares
-        pins = pd.MultiIndex(
-            [H.edge_ids, H.vertices],
-            [pin_edges, H.arrays.pins],
-            names=["edge", "vertex"],
-            verify_integrity=False,
-        )
-        by_pin = pd.Series(flows, pins, name="flow", copy=False)
-        return by_pin, pd.Series(currents, H.edge_ids, name="current")
+            flows, currents = flows * shares[H._pins.codes[0]], currents * shares
+        by_pin = pd.Series(flows, H._pins.view(), name="flow", copy=False)
+        return by_pin, pd.Series(currents, H.edge_ids, name="current", copy=False)
+
+
+def _is_plain_graph(H: Hypergraph) -> bool:
+    """Whether every edge is an undirected pair of positive weight."""
+    return (
+        H.n_pins == 2 * H.n_edges
+        and not (H.directed or H._data.submodular_edges)
+        and bool(H.weights.min(initial=1) > 0)
+        and H._max_edge_size == 2
+    )
 
 
 def _separation_costs(oracle: Oracle) -> dict[tuple[int, int], float]:

@@ -2,9 +2,11 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from nbopt._core.progress import slices
 from nbopt._impl.hypergraph.edge_kernels import Edges
+from nbopt._impl.hypergraph.star_expansion import star_graph
 from nbopt._types import Array, Floats, Indices
 
 # Two scores tie if they differ by less than this share of the widest margin among unlabelled vertices.
@@ -13,8 +15,8 @@ _MAX_COMPARED = 500  # labelled vertices of each class
 _MAX_ROUNDS = 100
 
 
-def assign_classes(edges: Edges, scores: Floats, allowed: Array, indices: Indices, codes: Indices) -> Indices:
-    """Choose among each vertex's `allowed` classes, or -1 if it has none.
+def break_ties(edges: Edges, scores: Floats, allowed: Array, indices: Indices, codes: Indices) -> Floats:
+    """Return the scores with ties broken, and with minus infinity for the classes that are ruled out.
 
     The vertices at `indices` are labelled with the classes `codes`.
     """
@@ -30,9 +32,21 @@ def assign_classes(edges: Edges, scores: Floats, allowed: Array, indices: Indice
     shared = _max_shared_weight(pins, edges.weights, np.flatnonzero(tied), indices, codes)
     allowed = allowed.copy()
     allowed[tied] &= shared >= shared.max(axis=1, keepdims=True) * (1 - 1e-12)
-    chosen = np.where(allowed, _propagate_scores(pins, edges.weights, scores, tied), -np.inf).argmax(axis=1)
-    chosen[indices] = codes
-    return np.where(allowed.any(axis=1), chosen, -1)
+    return np.where(allowed, _propagate_scores(pins, edges.weights, scores, tied), -np.inf)
+
+
+def spread_to_nearest(edges: Edges, chosen: Indices, decided: Array) -> Indices:
+    """Give each vertex the class of the decided vertex that is the fewest edges away, if it reaches one."""
+    _, _, nearest = csgraph.dijkstra(
+        star_graph(edges),
+        directed=False,
+        indices=np.flatnonzero(decided),
+        return_predecessors=True,
+        unweighted=True,
+        min_only=True,
+    )
+    nearest = nearest[: len(chosen)]
+    return np.where(nearest >= 0, chosen[nearest.clip(0)], chosen)
 
 
 def _max_shared_weight(

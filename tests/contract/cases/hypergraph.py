@@ -29,6 +29,20 @@ CASES = [
         outcome=energy,
     ),
     Case(
+        hypergraph.Hypergraph.from_adjacency,
+        {"matrix": np.array([[0.0, 1, 2], [1, 1, 0], [2, 0, 0]])},
+        bad_options={"directed": ["yes"]},
+        sparse=("matrix",),
+        outcome=energy,
+    ),
+    Case(
+        hypergraph.Hypergraph.from_memberships,
+        {"weights": np.array([1.0, 2])},
+        {"vertices": [0, 1, 1, 2], "edges": [0, 0, 1, 1]},
+        bad_options={"vertices": [3, "abcd", [0, 1, 1, None]], "edges": [None, ["e"]]},
+        outcome=energy,
+    ),
+    Case(
         hypergraph.CardinalityEdge,
         {"values": np.array([0.0, 2, 1, 0])},
         {"vertices": range(3)},

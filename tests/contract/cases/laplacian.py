@@ -38,10 +38,26 @@ CASES = [
     Case(laplacian.resistance, options={"H": H, "u": 0, "v": 1}, bad_options=BAD_H | {"u": [8], "v": [[0]]}),
     Case(
         laplacian.classify,
-        options={"H": H, "labels": {0: 5, 1: 6, 2: 7}},
-        bad_options=BAD_H | {"labels": [{}, [0, 1]], "regularization": [0]},
+        options={"H": H, "labels": {0: 5, 1: 6, 2: 7}, "model": "nonlinear"},
+        bad_options=BAD_H | {"labels": [{}, [0, 1]], "regularization": [0], "model": ["linear"]},
         large=dict,  # each class is a task, so even this input starts threads
         starved={"max_iter": 1},
+    ),
+    Case(
+        laplacian.classify,
+        options={"H": draw("graph", 0, n=30, m=80)[0], "labels": {v: v % 9 for v in range(20)}},
+        variant="clique",
+        large=dict,  # eight classes are a task
+        starved={"max_iter": 1},
+    ),
+    Case(
+        laplacian.cluster, options={"H": H, "n_clusters": 3}, bad_options=BAD_H | {"n_clusters": [0, 9, 1.5]}
+    ),
+    Case(
+        laplacian.local_cluster,
+        options={"H": H, "seeds": [0, 1]},
+        bad_options=BAD_H | {"seeds": [[], 8], "max_size": [1, 2.5], "alpha": [0, 1]},
+        outcome=lambda cut: [sorted(cut.vertices), cut.conductance],
     ),
     Case(
         laplacian.pagerank,
@@ -60,7 +76,11 @@ CASES = [
     ),
     Case(laplacian.second_eigenpair, options={"H": H}, bad_options=BAD_H, starved={"max_iter": 1}),
     Case(
-        laplacian.sweep_cut, {"x": b}, {"H": H}, outcome=lambda cut: [sorted(cut.vertices), cut.conductance]
+        laplacian.sweep_cut,
+        {"x": b},
+        {"H": H},
+        bad_options={"max_size": [0, 1.5]},
+        outcome=lambda cut: [sorted(cut.vertices), cut.conductance],
     ),
     Case(
         laplacian.min_cut,
