@@ -1,5 +1,6 @@
 """Sphinx settings for the manual."""
 
+from importlib.util import find_spec
 from typing import Any
 
 import nbopt
@@ -15,6 +16,8 @@ default_role = "literal"
 myst_heading_anchors = 2
 myst_enable_extensions = ["dollarmath"]
 
+HAS_TORCH = find_spec("torch") is not None
+autodoc_mock_imports = [] if HAS_TORCH else ["torch"]
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_default_options = {
@@ -27,6 +30,7 @@ sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "gallery",
     "ignore_pattern": r"demo\.py",
+    "filename_pattern": "plot_" if HAS_TORCH else "plot_(?!torch)",  # the others are shown, but not run
     "within_subsection_order": "FileNameSortKey",
     "download_all_examples": False,
     "abort_on_example_error": True,

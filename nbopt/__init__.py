@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         subspace,
         tensor,
     )
+    from nbopt import torch as torch
     from nbopt._core.objective import objective
     from nbopt._impl.precompile import precompile
     from nbopt.io._models import load, save
@@ -76,7 +77,7 @@ _FUNCTION_HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _FUNCTION_HOMES:
         return getattr(import_module(f"nbopt.{_FUNCTION_HOMES[name]}"), name)
-    if name in __all__:
+    if name in __all__ or name == "torch":  # not in __all__, since a star import must not need PyTorch
         return import_module(f"nbopt.{name}")
     raise AttributeError(f"module 'nbopt' has no attribute {name!r}")
 

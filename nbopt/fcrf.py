@@ -7,7 +7,7 @@ Ye, "Probabilistic learning: sparsity and non-decomposable losses", PhD thesis, 
 Sutton, McCallum and Rohanimanesh, "Dynamic conditional random fields", JMLR 8, 2007.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from numbers import Integral
@@ -21,15 +21,32 @@ from nbopt._core.exports import publish
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
 from nbopt._impl.crf.base import SequenceModel
-from nbopt._impl.crf.graph import Graph
+from nbopt._impl.crf.fitted import copied_list
+from nbopt._impl.crf.graph import Graph, forbid_ends
 from nbopt._impl.crf.inputs import as_list, split_sequences
-from nbopt._impl.crf.labels import Labels, choices, count_ngrams, seen_patterns, sorted_labels
+from nbopt._impl.crf.labels import (
+    Constraints,
+    Labels,
+    choices,
+    count_ngrams,
+    require_constraints_hold,
+    seen_patterns,
+    sorted_labels,
+)
 from nbopt._impl.crf.patterns import choose_patterns
 from nbopt._impl.crf.settings import TrainingSettings
 from nbopt._impl.crf.typing import FeatureSequence, LabelSequence, LabelTuples
 from nbopt._impl.crf.weights import WeightRow
+from nbopt._impl.fcrf import migrations  # noqa: F401
 from nbopt._impl.fcrf.closed import ClosedGraph
-from nbopt._impl.fcrf.joint import JointLabels, chain_entry, count_chains, is_complete, read_joint_labels
+from nbopt._impl.fcrf.joint import (
+    JointLabels,
+    chain_entry,
+    count_chains,
+    is_complete,
+    read_chain_constraints,
+    read_joint_labels,
+)
 from nbopt._impl.fcrf.open import OpenGraph, RecursionCosts
 from nbopt._impl.fcrf.structures import ClosedStructure, DenseStructure, MarkedStructure, OpaqueStructure
 from nbopt._types import Floats
@@ -57,6 +74,10 @@ class FactorialCRF(SequenceModel):
     joint_labels : list of tuples, optional
         Z, the combinations of labels that get a weight. By default it is the complete tuples in `y` and in
         `allowed`.
+    forbidden : dict, list or str, optional
+        The strings of labels that a chain may not have, written as for :class:`nbopt.hocrf.CRF`. A dict maps
+        chains' numbers to them, as in ``{1: "bio"}``, and a list has an entry for each chain. "bio" or
+        "bioes" alone applies to every chain whose labels are chunk tags.
     pattern_transitions : bool, default=False
         Give a weight to each step between joint labels that training sees.
     recursion : {"auto", "dense", "marked"}, default="auto"
@@ -116,6 +137,7 @@ class FactorialCRF(SequenceModel):
     """
 
     _joint_labels = True
+    chain_classes_ = copied_list("chain_classes_")
 
     def __init__(
         self,
@@ -123,6 +145,7 @@ class FactorialCRF(SequenceModel):
         mode: Literal["closed", "open"] = "closed",
         order: int | list[int] = 1,
         joint_labels: LabelTuples | None = None,
+        forbidden: Mapping[int, Any] | Sequence[Any] | Literal["bio", "bioes"] | None = None,
         pattern_transitions: bool = False,
         recursion: Literal["auto", "dense", "marked"] = "auto",
         c1: float = 0.0,
@@ -176,10 +199,15 @@ class FactorialCRF(SequenceModel):
         ]
 
     def label_scores(self, X: Iterable[FeatureSequence]) -> list[Floats]:
-        """Return for each sequence the attributes' score for each chain label, chain after chain."""
+        """Return for each sequence the attributes' score for each chain label, chain after chain.
+
+        A label that `forbidden` rules out at the start or the end of a sequence scores ``-inf`` there.
+        """
         with use_threads(self.n_jobs):
             tagger, scores, sequences = self._scores(X)
-        return split_sequences(scores[0][:, : tagger.graph.n_columns].copy(), sequences.offsets)
+        graph: Any = tagger.graph
+        forbid_ends(scores[0], sequences, graph.joint.forbidden_first, graph.joint.forbidden_last)
+        return split_sequences(scores[0][:, : graph.n_columns].copy(), sequences.offsets)
 
     @property
     def structure_(self) -> OpaqueStructure:
@@ -206,10 +234,16 @@ class FactorialCRF(SequenceModel):
         self.chain_classes_ = [
             sorted_labels(k for label in seen for k in choices(label[c])) for c in range(n_chains)
         ]
+        chain_classes = self.chain_classes_
+        by_chain = [labels.mapped(partial(chain_entry, chain=c)) for c in range(n_chains)]
+        constraints = read_chain_constraints(self.forbidden, chain_classes)
+        for chain_labels, own in zip(by_chain, constraints, strict=True):
+            require_constraints_hold(chain_labels, own)
+        self.chain_forbidden_ = list(map(tuple, constraints))
         self.chain_patterns_ = [
             choose_patterns(
-                partial(count_ngrams, labels.mapped(lambda label, c=c: chain_entry(label, c))),  # type: ignore[misc]
-                self.chain_classes_[c],
+                partial(count_ngrams, by_chain[c]),
+                chain_classes[c],
                 order,
                 None,
                 self.all_possible_transitions,
@@ -238,7 +272,10 @@ class FactorialCRF(SequenceModel):
         return [checks.integer(order, "order") for order in orders]
 
     def _joint(self) -> JointLabels:
-        return JointLabels(self.chain_classes_, self.chain_patterns_, self.classes_, self.joint_transitions_)
+        constraints = list(map(Constraints._make, self.chain_forbidden_))
+        return JointLabels(
+            self.chain_classes_, self.chain_patterns_, self.classes_, self.joint_transitions_, constraints
+        )
 
     def _graph(self) -> Graph:
         return (

@@ -10,8 +10,8 @@ segmentation", JMLR 15, 2014.
 Sarawagi and Cohen, "Semi-Markov conditional random fields for information extraction", NIPS 2004.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeAlias
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,15 +24,13 @@ from nbopt._core.labels import Axis, label_like
 from nbopt._core.results import Result, over
 from nbopt._impl.crf.automata import compile_patterns
 from nbopt._impl.crf.chain import require_lattice_fits
-from nbopt._impl.crf.inputs import as_list, split_sequences
 from nbopt._impl.crf.kernel_types import LARGEST_SCORE, Automaton
-from nbopt._impl.crf.labels import label_list, read_labels
 from nbopt._impl.crf.log_space_kernels import forward, forward_backward
-from nbopt._impl.crf.typing import LabelSequence
 from nbopt._impl.crf.viterbi_kernels import viterbi_path
+from nbopt._impl.hocrf import migrations  # noqa: F401
 from nbopt._impl.hocrf.estimator import CRF
 from nbopt._impl.hocrf.semi_markov import SemiMarkovCRF
-from nbopt._impl.hocrf.spans import OUTSIDE, spans_of, uses_tags
+from nbopt._impl.hocrf.spans import convert_tags, span_f1
 from nbopt._types import Floats
 
 __all__ = [
@@ -40,6 +38,7 @@ __all__ = [
     "Labelling",
     "SemiMarkovCRF",
     "automaton",
+    "convert_tags",
     "log_partition",
     "marginals",
     "span_f1",
@@ -111,6 +110,7 @@ def automaton(patterns: PatternWeights, n_labels: int) -> Automaton:
             pattern = tuple(checks.integer(k, "a label in patterns", at_most=n_labels - 1) for k in pattern)
         if isinstance(weight, float | np.floating) and weight == -np.inf:
             forbidden.append(pattern)
+            weighted[pattern] = 0.0  # so that the patterns keep their places, for `kernels.hocrf.gradient`
         elif type(weight) is float and abs(weight) <= LARGEST_SCORE:
             weighted[pattern] = weight
         else:
@@ -254,73 +254,6 @@ def viterbi(scores: ArrayLike, patterns: PatternWeights | Automaton) -> Labellin
     if score == -np.inf:
         raise InfeasibleError(_NO_LABELLING)
     return Labelling(Axis.of(scores, 0).label(labels, "labels"), score)
-
-
-def span_f1(
-    y_true: Iterable[LabelSequence],
-    y_pred: Iterable[LabelSequence],
-    *,
-    scheme: Literal["auto", "bio", "runs"] = "auto",
-) -> float:
-    """Return the F1 of the predicted spans. One is right if its start, its end and its label are.
-
-    Spans are counted over all sequences, as in the CoNLL shared tasks, and ``O`` is never one. The time is
-    linear in the positions.
-
-    Parameters
-    ----------
-    y_true, y_pred : list of label lists
-        The true and the predicted labels of each sequence. Their lengths must agree, and every position needs
-        one known label.
-    scheme : {"auto", "bio", "runs"}, default="auto"
-        "bio" reads tags such as ``B-NP`` and ``I-NP``, and also the ``E-``, ``S-``, ``L-`` and ``U-`` of its
-        relatives. With "runs" a span is a run of one label. "auto" is "bio" if every label is ``O`` or a tag.
-
-    Returns
-    -------
-    float
-        In [0, 1]. It is 0 if there are no spans at all.
-
-    See Also
-    --------
-    CRF.score : The accuracy over single positions.
-
-    Examples
-    --------
-    >>> from nbopt.hocrf import span_f1
-    >>> span_f1([["B-NP", "I-NP", "O", "B-VP"]], [["B-NP", "I-NP", "O", "B-NP"]])
-    0.5
-    """
-    checks.require_no_gradient(y_true, "y_true")
-    checks.require_no_gradient(y_pred, "y_pred")
-    truth = [
-        label_list(labels, f"y_true[{index}]")
-        for index, labels in enumerate(as_list(y_true, "y_true", "label lists"))
-    ]
-    offsets = np.cumsum([0, *map(len, truth)])
-    given = [
-        read_labels(y, offsets, name, joint=False, against="y_true")
-        for name, y in (("y_true", truth), ("y_pred", y_pred))
-    ]
-    for labels in given:
-        for code, label in enumerate(labels.distinct):
-            if label is None or isinstance(label, frozenset):
-                raise ValueError(
-                    f"{labels.location(code)} is not one known label, so the spans are not known"
-                )
-    is_bio = uses_tags(scheme, given[0].distinct + given[1].distinct, "BIESLU")
-    true, predicted = (
-        {
-            (index, *span)
-            for index, sequence in enumerate(
-                split_sequences([labels.distinct[code] for code in labels.codes.tolist()], offsets)
-            )
-            for span in spans_of(sequence, is_bio)
-            if span[2] != OUTSIDE
-        }
-        for labels in given
-    )
-    return 2 * len(true & predicted) / max(len(true) + len(predicted), 1)
 
 
 publish(globals())

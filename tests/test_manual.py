@@ -16,6 +16,8 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_blocks_run(page, tmp_path, monkeypatch):
+    if page.stem == "torch":
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "manual"}
     for block in BLOCK.findall(page.read_text("utf-8")):

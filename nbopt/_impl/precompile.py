@@ -12,7 +12,7 @@ from nbopt._core.threads import compiling_parallel_loops
 
 _PAPERS = "csdpp curvature cvar dictionary fcrf fmeasure hocrf invariance ksubmodular laplacian lattice"
 # For each public module, the folders whose kernels it runs.
-FOLDERS = {paper: (paper,) for paper in f"{_PAPERS} sparsify subspace tensor".split()} | {
+FOLDERS = {paper: (paper,) for paper in f"{_PAPERS} sparsify subspace tensor torch".split()} | {
     "hypergraph": ("hypergraph",),
     "io": ("hypergraph",),
     "objectives": ("submodular",),

@@ -10,18 +10,33 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._compiler.jit import jit
-from nbopt._impl.crf.kernel_types import INFEASIBLE, Automaton, valid_scores
+from nbopt._impl.crf.kernel_types import (
+    INFEASIBLE,
+    LARGEST_SCORE,
+    WEIGHT_RANGE,
+    Automaton,
+    valid_scores,
+    with_weights,
+)
 from nbopt._impl.crf.log_space_kernels import forward, forward_backward
 from nbopt._impl.crf.viterbi_kernels import viterbi_path
+from nbopt._numeric.exp import exp
 from nbopt._numeric.vectors import fill
 from nbopt._types import BAD_INPUT, DONE, Array, Floats, Indices
 
-__all__ = ["log_partition", "marginals", "viterbi"]
+__all__ = ["gradient", "log_partition", "marginals", "viterbi"]
 
 
 class Labelling(NamedTuple):
     labels: Indices
     score: float
+    status: int
+
+
+class Gradient(NamedTuple):
+    log_partition: float
+    marginals: Floats
+    pattern_counts: Floats
     status: int
 
 
@@ -104,6 +119,82 @@ def marginals(scores: Array, automaton: Automaton) -> Floats:
     if valid_scores(scores, automaton.node.shape[1]):
         forward_backward(automaton, scores, out, np.zeros(len(automaton.target)), np.bool_(False))
     return out
+
+
+@jit
+def gradient(scores: Array, automaton: Automaton, weights: Array) -> Gradient:
+    """Return `log_partition` under new pattern weights, and its derivatives in the scores and the weights.
+
+    A labelling's log-likelihood is its score less `log_partition`. So its gradient is the labelling's own
+    counts of labels and patterns, less the expected ones that are returned here. They are exact to rounding,
+    and need O(T P) memory.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (T, K)
+        The log potential of each label at each position, with any stride. ``-inf`` rules a label out at that
+        position.
+    automaton : object
+        The patterns, as :func:`nbopt.hocrf.automaton` compiles them. It is not changed.
+    weights : ndarray of shape (n_patterns,)
+        They take the place of the automaton's, with one for each pattern of its dict, in that order. A
+        pattern is forbidden if its weight is ``-inf`` here or there.
+
+    Returns
+    -------
+    log_partition : float
+        ``-inf`` if no labelling is allowed, and NaN for bad input.
+    marginals : ndarray of shape (T, K)
+        The probability of each label at each position. All NaN if `status` is negative.
+    pattern_counts : ndarray of shape (n_patterns,)
+        How often each pattern is expected to occur. All NaN if `status` is negative.
+    status : int
+        0 when done, -1 for a wrong shape or for a value that `log_partition` refuses, -3 if no labelling is
+        allowed.
+
+    See Also
+    --------
+    nbopt.torch.CRF : The same derivatives, in a PyTorch layer.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nbopt.hocrf import automaton
+    >>> from nbopt.kernels.hocrf import gradient
+    >>> patterns = automaton({(0, 1): 0.0, (1, 1, 1): 0.0}, 2)
+    >>> gradient(np.zeros((3, 2)), patterns, np.zeros(2)).pattern_counts.round(6)
+    array([0.5  , 0.125])
+    """
+    starts, nodes, n_nodes = automaton.pattern_starts, automaton.pattern_nodes, len(automaton.weight)
+    out, counts = np.empty(scores.shape), np.empty(len(weights))
+    fill(out.ravel(), np.nan)
+    fill(counts, np.nan)
+    is_valid = len(weights) == len(starts) - 1 and valid_scores(scores, automaton.node.shape[1])
+    for z in range(len(weights)):
+        is_valid &= abs(float(weights[z])) <= LARGEST_SCORE or weights[z] == -np.inf
+    if not is_valid:
+        return Gradient(np.nan, out, counts, BAD_INPUT)
+    weight, potential, fired = np.empty(n_nodes), np.empty(n_nodes), np.zeros(n_nodes)
+    for n in range(n_nodes):
+        weight[n] = 0.0 if automaton.weight[n] > -np.inf else -np.inf
+    for z in range(len(weights)):
+        for j in range(starts[z], starts[z + 1]):
+            weight[nodes[j]] += weights[z]
+    lowest = highest = 0.0
+    for value in weight:
+        if value > -np.inf:
+            lowest, highest = min(lowest, value), max(highest, value)
+    for n in range(n_nodes):
+        potential[n] = exp(weight[n] - highest)
+    weighted = with_weights(automaton, weight, potential, highest, highest - lowest <= WEIGHT_RANGE)
+    log_z = forward_backward(weighted, scores, out, fired, np.bool_(False))
+    if log_z == -np.inf:
+        return Gradient(log_z, out, counts, INFEASIBLE)
+    for z in range(len(weights)):
+        counts[z] = 0.0
+        for j in range(starts[z], starts[z + 1]):
+            counts[z] += fired[nodes[j]]
+    return Gradient(log_z, out, counts, DONE)
 
 
 @jit

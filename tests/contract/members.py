@@ -1,6 +1,7 @@
 """Everything that an ``__all__`` lists, by its full name."""
 
 import inspect
+from importlib.util import find_spec
 
 import nbopt
 
@@ -12,3 +13,5 @@ def _members(package):
 
 
 PUBLIC = dict(_members(nbopt))
+if find_spec("torch"):
+    PUBLIC |= dict(_members(nbopt.torch))

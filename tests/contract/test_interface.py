@@ -24,8 +24,12 @@ CALLABLES = [(name.rpartition(".")[0], member) for name, member in PUBLIC.items(
 
 def test_every_public_function_and_estimator_has_a_case():
     covered = [getattr(case.target, "__self__", case.target) for case in CASES]
-    # Kernels have their own contract, and the top level's few names are tested in tests/core.
-    in_scope = [member for home, member in CALLABLES if home != "nbopt" and ".kernels" not in home]
+    # Kernels have their own contract. The top level is tested in tests/core, and tensors in tests/torch.
+    in_scope = [
+        member
+        for home, member in CALLABLES
+        if home not in ("nbopt", "nbopt.torch") and ".kernels" not in home
+    ]
     assert [member.__name__ for member in in_scope if member not in covered] == []
 
 
@@ -44,4 +48,4 @@ def test_docstrings_list_the_parameters_and_have_an_example(member):
 def test_every_public_module_is_listed():
     for package in (nbopt, import_module("nbopt.kernels")):
         files = {path.stem for path in Path(package.__file__).parent.glob("[a-z]*.py")}
-        assert files <= set(package.__all__)
+        assert files - {"torch"} <= set(package.__all__)  # a star import must not need PyTorch

@@ -68,7 +68,7 @@ def test_the_public_kernels_folder_holds_nothing_else():
     assert sorted(path.stem for path in PACKAGE.glob("kernels/*.py")) == ["__init__", *PAPERS]
 
 
-@pytest.mark.parametrize("owner", sorted({*PAPERS, *FAMILIES, "io", "objectives"}))
+@pytest.mark.parametrize("owner", sorted({*PAPERS, *FAMILIES, "io", "objectives", "torch"}))
 def test_no_paper_reaches_into_the_folder_of_another(owner):
     families = {family for family, members in FAMILIES.items() if owner in members}
     public = {owner, *BUILDS_ON.get(owner, ()), *(families & {"hypergraph"})}

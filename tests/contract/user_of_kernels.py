@@ -60,6 +60,7 @@ def on_structures(tables, automaton, structure, arrays, cut, bounds, out):
         out[t, 0] = hocrf.viterbi(scores, automaton).score
         out[t, 1] = hocrf.log_partition(scores, automaton)
         out[t, 2] = hocrf.marginals(scores, automaton)[0, 0]
+        out[t, 2] += hocrf.gradient(scores, automaton, row[:2]).pattern_counts[0]
         out[t, 3] = fcrf.viterbi(scores, structure).score
         out[t, 4] = laplacian.energy(arrays, row)
         out[t, 5] = laplacian.smooth(arrays, row, scores[1], 1e-9, seed).x[0]

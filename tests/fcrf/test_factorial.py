@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import cross_val_score
 
+import nbopt
 from asv_benches.fcrf import fit_for, many_chains
 from nbopt import InfeasibleError
 from nbopt._impl.fcrf import recursions
@@ -45,6 +46,30 @@ def test_inference_and_training_equal_enumeration(kind, order, transitions, part
             possible = sorted({label for labelling in scored for label in labelling})
             members = [[label[c] == k for k in model.chain_classes_[c]] for label in possible]
             assert_allclose(table, reference.marginals(scored, possible) @ members, atol=1e-10)
+
+
+@each_kind
+@pytest.mark.parametrize(
+    ("order", "forbidden"), [(1, {1: "bioes"}), (2, {1: "bioes"}), (1, {0: [(1, 1, 1)], 1: [("B-x", "O")]})]
+)
+def test_forbidden_strings_of_a_chain(kind, order, forbidden, tmp_path):
+    b, e, o, p = (0, "B-x"), (1, "E-x"), (0, "O"), (1, "O")
+    labels = [[b, e, p], [o], [o, b, e], [b, e], [p, p, o], [None, e, o]]
+    model = FactorialCRF(order=order, forbidden=forbidden, c2=0.1, tol=1e-13, **KINDS[kind]).fit(X, labels)
+    reference.check_minimum(model, X, labels, joint_scores, (kind == "marked") * len(model.classes_))
+    nbopt.save(model, tmp_path / "model")
+    reference.check_inference(nbopt.load(tmp_path / "model"), X[:4], labels[:4], joint_scores)
+    for x, scores in zip(X, model.label_scores(X), strict=True):
+        assert viterbi(scores, model.structure_).score == pytest.approx(max(joint_scores(model, x).values()))
+    with pytest.raises(InfeasibleError, match=r"y\[1\]\[0\] starts \('B-x', 'O'\)"):
+        model.fit(X[2:4], [labels[2], [b, o]])
+
+
+def test_a_scheme_finds_the_chain_of_tags():
+    labels = [[("NN", "B-x"), ("NN", "I-x"), ("VB", "O")]]
+    for forbidden in ("bio", [None, "bio"]):
+        model = FactorialCRF(forbidden=forbidden).fit(X[:1], labels)
+        assert model.log_probability(X[:1], [labels[0][::-1]]) == -np.inf
 
 
 def test_negative_weights_on_long_sequences_do_not_cancel():

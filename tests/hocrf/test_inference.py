@@ -83,6 +83,30 @@ def test_kernels_run_in_a_users_loop():
     assert kernels.viterbi(batch[0], hocrf.automaton({}, 3)).status == -1
 
 
+@pytest.mark.parametrize("size", [1, 300])
+def test_the_gradient_kernel_equals_enumeration(size):
+    generator = np.random.default_rng(0)
+    patterns = {(0, 1): 5.0, (2, 2): -np.inf, (1,): 0.0, (0, 1, 1): 1.0, (1, 0): 0.0}
+    scores, weights = generator.standard_normal((4, 3)), size * generator.standard_normal(5)
+    weights[4], automaton = -np.inf, hocrf.automaton(patterns, 3)
+    scored = reference.all_scores(scores, dict(zip(patterns, weights, strict=True)) | {(2, 2): -np.inf})
+    log_z, found = logsumexp(list(scored.values())), kernels.gradient(scores, automaton, weights)
+    counts = [
+        sum(
+            np.exp(score - log_z) * reference.pattern_score(labels, {z: 1})
+            for labels, score in scored.items()
+        )
+        for z in patterns
+    ]
+    assert_allclose(
+        [found.log_partition, found.status, *found.pattern_counts], [log_z, 0, *counts], atol=1e-10
+    )
+    assert_allclose(found.marginals, reference.marginals(scored, [0, 1, 2]), atol=1e-10)
+    assert kernels.gradient(scores, automaton, weights[1:]).status == -1
+    assert kernels.gradient(scores, automaton, weights * np.nan).status == -1
+    assert kernels.gradient(scores - np.inf, automaton, weights).status == -3
+
+
 def sum_of_first_column(sequence, start, stop):
     return {"total": float(sequence[start:stop, 0].sum()), "late": float(start > 1)}
 
@@ -96,6 +120,7 @@ TAGS = [
     ["O", "O"],
     ["B-x"] * 4,
 ]
+NAMES = [["O", "O", "O", "a"], ["a"], ["b", "O", "a"], ["O"] * 4, ["a", "b"], ["b", "O", "O", "b"]]
 
 
 @pytest.mark.parametrize("partial", [False, True])
@@ -106,7 +131,15 @@ TAGS = [
         (CRF(1, c1=0.05, forbidden=[(2, 1)]), RUNS),
         (CRF(3, forbidden=[(0, 0, 0)]), RUNS),
         (CRF(patterns=[(1,), (0, 1, 2), (1, 2)]), RUNS),
+        (CRF(pattern_attributes="all", forbidden=[(2, 1)]), RUNS),
+        (CRF(3, pattern_attributes=[1], c1=0.02), RUNS),
+        (CRF(patterns=[(1,), (0, 1, 2), (1, 2)], pattern_attributes="all", all_possible_states=True), RUNS),
         (SemiMarkovCRF(), RUNS),
+        (SemiMarkovCRF(max_length=1, segment_features=sum_of_first_column), NAMES),
+        (
+            SemiMarkovCRF(),
+            hocrf.convert_tags([[tag.replace("y", "x") for tag in tags] for tags in TAGS], "bioes"),
+        ),
         (SemiMarkovCRF(2, max_length=3, segment_features=sum_of_first_column), RUNS),
         (SemiMarkovCRF(2), TAGS),
     ],

@@ -1,6 +1,7 @@
 """The estimators as people use them."""
 
 import pickle
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_s
 import nbopt
 from asv_benches._sequences import accuracy, by_words, chunking, crfsuite, handwriting
 from nbopt.hocrf import CRF, SemiMarkovCRF, span_f1
+from tests.reference.hocrf import well_formed
 
 X = [[{"w": word} for word in text.split()] for text in ("Ann Lee left", "see New York", "Ann left York")] * 2
 y = [["B-P", "I-P", "O"], ["O", "B-L", "I-L"], ["B-P", "O", "B-L"]] * 2
@@ -209,10 +211,91 @@ def test_segments():
     assert model.predict_segments(X[:2]) == [[(0, 2, "P")], [(1, 3, "L")]]
     with pytest.raises(ValueError, match=r"y\[0\] has a segment of 2 positions"):
         SemiMarkovCRF(max_length=1).fit(X, y)
-    with pytest.raises(ValueError, match="E-, S-"):
-        SemiMarkovCRF().fit(X[:1], [["B-P", "E-P", "O"]])
+    with pytest.raises(ValueError, match=r"got '\[PAD\]'"):
+        SemiMarkovCRF().fit(X[:1], [["B-P", "I-P", "[PAD]"]])
     with pytest.raises(nbopt.InfeasibleError, match="max_length"):
-        SemiMarkovCRF().fit(X[:1], [["a"] * 3]).predict([X[0] * 2])
+        SemiMarkovCRF(max_length=3).fit(X[:1], [["a"] * 3]).predict([X[0] * 2])
+
+
+@pytest.mark.parametrize(("outside", "max_length"), [("O", None), ("O", 2), (0, None)])
+def test_a_run_may_be_longer_than_those_seen(outside, max_length):
+    def read(text):
+        return [{"w": word, "capital": word.istitle()} for word in text.split()]
+
+    texts = ["Ann Lee saw the dog", "then Bo left", "we saw Ann in the park", "Bo Lee left"]
+    labels = [["NAME" if word.istitle() else outside for word in text.split()] for text in texts]
+    model = SemiMarkovCRF(max_length=max_length).fit(list(map(read, texts)), labels)
+    for repeats in (1, 20):
+        sentence = read("then we saw the dog in the park") * repeats
+        assert model.predict_single(sentence) == [outside] * len(sentence)
+
+
+@pytest.mark.parametrize("model", [CRF(forbidden="bioes", c2=0.1), SemiMarkovCRF(c2=0.1)])
+@pytest.mark.parametrize("spelling", ["BIES-", "BILU-", "BMES_"])
+def test_chunks_with_end_tags_are_well_formed(model, spelling):
+    spell = str.maketrans("BIES-", spelling)
+    tags = [["B-p", "I-p", "E-p"], ["O", "B-l", "E-l"], ["S-p", "O", "S-l"]]
+    labels = [[tag.translate(spell) for tag in each] for each in tags]
+    assert model.fit(X[:3], labels).predict(X[:3]) == labels
+    for found, _ in model.predict_nbest([X[1][::-1]], 1000)[0]:
+        assert well_formed([tag.translate(str.maketrans(spelling, "BIES-")) for tag in found], "bioes")
+    with pytest.raises(nbopt.InfeasibleError, match=r"y\[0\]\[2\] is .*may not end"):
+        model.fit(
+            X[:1],
+            [["O", "O", labels[0][0]]] if isinstance(model, CRF) else [[labels[2][0], "O", labels[0][0]]],
+        )
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_label_that_switches_where_an_attribute_says_so(order, tmp_path):
+    flips = np.random.default_rng(0).random((60, 12)) < 0.3
+    features = [[{"flip": str(flip), "first": t == 0} for t, flip in enumerate(row)] for row in flips]
+    labels = (flips.cumsum(axis=1) % 2).tolist()
+    for sequence, row in zip(features, flips, strict=True):
+        sequence[0]["start"] = str(row[0])
+    model = CRF(order, pattern_attributes=["flip"], c2=0.1).fit(features[:40], labels[:40])
+    nbopt.save(model, tmp_path / "model")
+    assert nbopt.load(tmp_path / "model").predict(features[40:]) == labels[40:]
+    assert model.predict_single(features[-1]) == model.predict(model.encode(features))[-1] == labels[-1]
+    assert set(model.weights().query("kind == 'pattern attribute'").attribute) == {"flip:True", "flip:False"}
+    assert CRF(order, c2=0.1).fit(features[:40], labels[:40]).score(features[40:], labels[40:]) < 0.8
+    with pytest.raises(ValueError, match="'fli', which is no feature key"):
+        CRF(pattern_attributes=["fli"]).fit(features, labels)
+
+
+@both
+def test_one_sequence_a_call_equals_a_batch(estimator):
+    model = estimator(c2=0.1, all_possible_states=estimator is CRF).fit(X, y)
+    unusual = [[{"w": "new", "n": 2.5}, ["w:Ann"], {}], [{"w": {"Ann"}}, {"w": "Lee"}], [{"w:York": -3}]]
+    for sequence, labels, table in zip(
+        *(given := X + unusual, model.predict(given), model.predict_proba(given)), strict=True
+    ):
+        assert model.predict_single(sequence) == labels
+        assert_allclose(model.predict_proba([sequence])[0], table, atol=1e-14)
+    with pytest.raises(ValueError, match=r"X\[0\]\[1\]: the feature 'n' is nan"):
+        model.predict_single([{}, {"n": np.nan}])
+
+
+@both
+def test_fitted_attributes_cannot_corrupt_a_model(estimator):
+    model = estimator(c2=0.1).fit(X, y)
+    expected = model.predict_marginals(X)
+    model.classes_.remove("O")
+    model.patterns_.clear()
+    for edit in (model.attributes_.sort, model.state_features_.clear):
+        with pytest.raises(TypeError, match="read-only"):
+            edit()
+    with pytest.raises(TypeError, match="read-only"):
+        model.transition_features_["O", "O"] = 1.0
+    assert Counter(model.state_features_) == pickle.loads(pickle.dumps(model.state_features_))
+    assert model.predict_marginals(X) == pickle.loads(pickle.dumps(model)).predict_marginals(X) == expected
+
+
+def test_options_as_sklearn_crfsuite_takes_them():
+    model = CRF("lbfgs", keep_tempfiles=True, all_possible_states=0, all_possible_transitions=1)
+    assert model.fit(X, y).loss_ == CRF(all_possible_transitions=True).fit(X, y).loss_
+    with pytest.raises(ValueError, match="algorithm"):
+        CRF("pa").fit(X, y)
 
 
 def test_an_order_beyond_memory_is_refused():
@@ -251,17 +334,3 @@ def test_model_selection(estimator):
     assert cross_val_score(estimator(c2=0.1), X, y, cv=2).tolist() == [1, 1]
     uneven = [*X[:3], X[0][:2]] * 2, [*y[:3], y[0][:2]] * 2
     assert cross_val_predict(estimator(c2=0.1), *uneven, cv=2).tolist() == uneven[1]
-
-
-@pytest.mark.parametrize(
-    ("truth", "predicted", "expected"),
-    [
-        ("B-x I-x B-x O", "B-x I-x I-x O", 0),
-        ("B-x I-x O B-y", "I-x I-x O I-x", 0.5),
-        ("B-x E-x S-x O", "B-x I-x B-x O", 1),
-        ("a a b c", "a a b b", 0.4),
-        ("O O", "O O", 0),
-    ],
-)
-def test_span_f1(truth, predicted, expected):
-    assert span_f1([truth.split(), []], [predicted.split(), []]) == pytest.approx(expected)

@@ -27,4 +27,7 @@ def test_files_of_earlier_releases_open_and_give_the_same_probabilities(name, y)
     assert model.predict(X) == y
     assert_allclose(model.log_probability(X, y), model.log_probability_when_saved_, rtol=1e-9)
     assert model.score(X, y) == model.score_when_saved_
-    assert model.loss_ == pytest.approx(model.fit(X, y).loss_, rel=1e-3)
+    stored_loss, model = model.loss_, model.fit(X, y)
+    assert model.predict(X) == y
+    if name != "hocrf-SemiMarkovCRF":  # whose fits have more weights than those of format 1
+        assert model.loss_ == pytest.approx(stored_loss, rel=1e-3)

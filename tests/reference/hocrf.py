@@ -1,6 +1,7 @@
 """CRFs by enumeration. A fitted model is read only through its public table of weights."""
 
-from itertools import groupby, product
+import re
+from itertools import combinations, groupby, pairwise, product
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -50,37 +51,48 @@ def row_score(row, label, weights):
 def chain_scores(model, x):
     weights, forbidden = weights_of(model), dict.fromkeys(model.forbidden or [], -np.inf)
     scores = np.array([[row_score(row, k, weights("state")) for k in model.classes_] for row in x])
-    return all_scores(scores, weights("pattern") | forbidden)
+    return {
+        labels: score
+        + sum(
+            row_score(x[stop - 1], labels[start:stop], weights("pattern attribute"))
+            for start, stop in combinations(range(len(x) + 1), 2)
+        )
+        for labels, score in all_scores(scores, weights("pattern") | forbidden).items()
+    }
 
 
-def segments_of(labels, tagged):
-    """None if the labels are not well-formed BIO."""
-    if not tagged:
+def well_formed(labels, scheme):
+    """By a regular expression, for kinds of one letter."""
+    chunk = r"B-(.)(I-\2)*" if scheme == "bio" else r"S-.|B-(.)(I-\2)*E-\2"
+    return bool(re.fullmatch(f"(O|{chunk})*", "".join(labels)))
+
+
+def segments_of(labels, scheme):
+    """None if the labels are not well-formed."""
+    if scheme == "runs":
         return [(kind, len(list(run))) for kind, run in groupby(labels)]
-    segments = []
-    for label in labels:
-        if not label.startswith("I-"):
-            segments.append((label.removeprefix("B-"), 1))
-        elif segments and segments[-1][0] == label[2:]:
-            segments[-1] = label[2:], segments[-1][1] + 1
-        else:
-            return None
-    return segments
+    if not well_formed(labels, scheme):
+        return None
+    starts = [t for t, label in enumerate(labels) if label[0] in "BSO"]
+    return [(labels[start][-1], stop - start) for start, stop in pairwise([*starts, len(labels)])]
 
 
 def segment_scores(model, x):
     weights, scored = weights_of(model), {}
     for labels in product(model.classes_, repeat=len(x)):
-        segments = segments_of(labels, model.scheme_ == "bio")
-        if segments is None or max(size for _, size in segments) > model.max_length_:
+        segments = segments_of(labels, model.scheme_)
+        if segments is None or any(
+            size > (model.max_length or size) for kind, size in segments if kind != "O"
+        ):
             continue
         score, start = pattern_score([kind for kind, _ in segments], weights("pattern")), 0
         for kind, size in segments:
             rows = x[start : start + size]
             score += sum(row_score(row, kind, weights("state")) for row in rows)
             score += row_score(rows[0], kind, weights("first")) + row_score(rows[-1], kind, weights("last"))
-            score += weights("length").get((size, kind), 0)
-            if model.segment_features:
+            score += weights("length").get((min(size, model.max_length_), kind), 0)
+            score += (size - 1) * weights("continuation").get(kind, 0)
+            if model.segment_features and size <= model.max_length_:
                 for name, value in model.segment_features(x, start, start + size).items():
                     score += value * weights("segment").get((name, kind), 0)
             start += size
@@ -132,16 +144,25 @@ def check_minimum(model, X, y, scores_of, n_nonnegative=0):
     assert_allclose(loss(), model.loss_, rtol=1e-10)
     state, own, generator = model.state_weights_, model.structure_weights_, np.random.default_rng(0)
     steps = [1e-4 * generator.standard_normal(size) for size in (state.nnz, len(own))]
+    by_pattern = getattr(model, "pattern_weights_", None)
+    pair_step = None if by_pattern is None else 1e-4 * generator.standard_normal(by_pattern.nnz)
     for sign in (1, -1):
+        if by_pattern is not None:
+            model.pattern_weights_ = by_pattern.copy()
+            model.pattern_weights_.data += sign * pair_step
         model.state_weights_, model.structure_weights_ = state.copy(), own + sign * steps[1]
         model.state_weights_.data += sign * steps[0]
         bounded = model.structure_weights_[len(own) - n_nonnegative :]
         bounded[:] = np.maximum(bounded, 0)
         assert loss() > model.loss_
     model.state_weights_, model.structure_weights_ = state, own
+    if by_pattern is not None:
+        model.pattern_weights_ = by_pattern
 
 
 def magnify(model, factor):
+    if getattr(model, "pattern_weights_", None) is not None:
+        model.pattern_weights_ = factor * model.pattern_weights_
     model.state_weights_, model.structure_weights_ = (
         factor * model.state_weights_,
         factor * model.structure_weights_,

@@ -25,7 +25,8 @@ class Topology:
             np.ascontiguousarray(each, np.uint32) for each in (label, node, target)
         )
         self.incidence, self.forbidden = sparse.csr_array(incidence), np.flatnonzero(forbidden)
-        self.transposed = self.incidence.T
+        self.transposed = self.incidence.T.tocsr()
+        self.by_pattern = self.transposed.indptr.astype(np.int64), self.transposed.indices.astype(np.uint32)
         self.n_states, self.n_labels = node.shape
         self.first_order = self.n_states == self.n_labels + 1 and np.array_equal(
             node.ravel(), np.arange(node.size)
@@ -34,15 +35,27 @@ class Topology:
             node[: 0 if self.first_order else None], len(target)
         )
 
-    def parameterize(self, weights: Floats) -> Automaton:
+    def node_weights(self, weights: Floats) -> Floats:
         weight = self.incidence @ weights
         weight[self.forbidden] = -np.inf
+        return weight
+
+    def parameterize(self, weights: Floats) -> Automaton:
+        weight = self.node_weights(weights)
         finite = weight[weight > -np.inf] if len(self.forbidden) else weight
         lowest, highest = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
         table = aligned_zeros(self.n_states * self.first_order, padded(self.n_labels))
         if self.first_order:
             table[:, : self.n_labels], table[:, self.n_labels :] = weight.reshape(self.node.shape), -np.inf
-        shape = self.label, self.node, self.target, self.cover_starts, self.cover, self.first_order
+        shape = (
+            self.label,
+            self.node,
+            self.target,
+            self.cover_starts,
+            self.cover,
+            *self.by_pattern,
+            self.first_order,
+        )
         return Automaton(
             *shape, weight, np.exp(weight - highest), highest, highest - lowest <= WEIGHT_RANGE, table
         )

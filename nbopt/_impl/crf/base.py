@@ -1,7 +1,8 @@
 """Fitting and prediction, for any graph."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -16,7 +17,7 @@ from nbopt._core.lazy import require_in_memory
 from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._core.threads import use_threads
-from nbopt._impl.crf.graph import Graph, Posterior, SequenceSubset
+from nbopt._impl.crf.graph import Graph, Posterior, SequenceSubset, single_sequence
 from nbopt._impl.crf.inputs import (
     EncodedFeatures,
     RaggedList,
@@ -30,27 +31,13 @@ from nbopt._impl.crf.inputs import (
 from nbopt._impl.crf.labels import Labels, read_labels
 from nbopt._impl.crf.linear import AttributeStatistics, LinearLayer, TrainingLayer
 from nbopt._impl.crf.settings import TrainingSettings, check_settings
+from nbopt._impl.crf.tagger import Tagger
 from nbopt._impl.crf.training import Likelihood, Loss, preconditioner, require_feasible
 from nbopt._impl.crf.typing import FeatureSequence, LabelSequence
 from nbopt._impl.crf.vocabulary import Vocabulary
 from nbopt._impl.crf.weights import NamedWeights
 from nbopt._numeric import lbfgs
 from nbopt._types import Array, Floats, Indices
-
-
-@dataclass(frozen=True)
-class Tagger:
-    """The structures that prediction derives from a model's fitted attributes.
-
-    `source` is the ``state_weights_`` that they came from, by which a refitted model is recognized.
-    """
-
-    source: Any
-    graph: Graph
-    tables: Any
-    layers: list[LinearLayer]
-    vocabularies: list[Vocabulary]
-
 
 # Kept outside the models, so that it is never pickled or saved.
 _TAGGERS: WeakKeyDictionary[Any, Tagger] = WeakKeyDictionary()
@@ -68,15 +55,28 @@ class SequenceModel(NamedWeights, BaseEstimator):
     def _graph(self) -> Graph:
         raise NotImplementedError
 
+    def _training_graph(
+        self,
+        encoded: EncodedFeatures,
+        vocabulary: Vocabulary | None,
+        labels: Labels,
+        settings: TrainingSettings,
+    ) -> Graph:
+        """The graph for these rows. There is no `vocabulary` if they are tables."""
+        return self._graph()
+
+    def _graph_weights(self) -> Floats:
+        return self.structure_weights_
+
     def _segment_inputs(
         self, sequences: list[Any], offsets: Indices, vocabularies: list[Vocabulary]
     ) -> list[EncodedFeatures]:
         return []
 
     def _stored_layers(self) -> list[tuple[list[str] | None, Any]]:
-        return [(self.attributes_, self.state_weights_)]
+        return [(vars(self)["attributes_"], self.state_weights_)]
 
-    def _store_layers(self, layers: list[tuple[list[str] | None, Any]]) -> None:
+    def _store_layers(self, layers: list[tuple[list[str] | None, Any]], by_pattern: Any) -> None:
         self.attributes_, self.state_weights_ = layers[0]
 
     def _settings(self) -> TrainingSettings:
@@ -92,15 +92,16 @@ class SequenceModel(NamedWeights, BaseEstimator):
             if not labels.classes():
                 raise ValueError("y has no known label")
             self._learn_structure(labels, candidates, settings)
-            graph, has_names = self._graph(), not holds_tables(sequences)
-            gold, vocabularies = _mask(graph, labels), [Vocabulary(), Vocabulary()]  # positions', segments'
+            has_names = not holds_tables(sequences)
+            vocabularies = [Vocabulary(), Vocabulary()]  # positions', segments'
             inputs = [
                 encode_positions(sequences, offsets, vocabularies[0])
                 if has_names
                 else encode_tables(sequences, offsets, None),
                 *self._segment_inputs(sequences, offsets, vocabularies),
             ]
-            layers, inverse_curvatures = [], []
+            graph = self._training_graph(inputs[0], vocabularies[0] if has_names else None, labels, settings)
+            gold, layers, inverse_curvatures = _mask(graph, labels), [], []
             for encoded, columns in zip(inputs, graph.gold(labels), strict=False):
                 statistics = AttributeStatistics.of(encoded, columns, settings.min_freq)
                 pairs = statistics.pairs(settings.min_freq, settings.all_possible_states)
@@ -130,17 +131,21 @@ class SequenceModel(NamedWeights, BaseEstimator):
         all their columns, so that it takes their arrays too.
         """
         stored: list[tuple[list[str] | None, Any]] = []
+        self.structure_weights_, by_pattern = graph.split_weights(result.x[len(result.x) - graph.n_weights :])
         for k, weights in enumerate(matrices):
             names = None
             if has_names or k:
-                used = np.flatnonzero((np.diff(weights.indptr) > 0) | (from_frames and k == 0))
+                is_used = (np.diff(weights.indptr) > 0) | (from_frames and k == 0)
+                if by_pattern is not None:
+                    is_used |= np.diff(by_pattern.indptr) > 0
+                    by_pattern = by_pattern[np.flatnonzero(is_used)]
+                used = np.flatnonzero(is_used)
                 names, weights = vocabularies[k].keep(used), weights[used]
             stored.append((names, weights))
-        self._store_layers(stored)
-        self.structure_weights_ = result.x[len(result.x) - graph.n_weights :].copy()
+        self._store_layers(stored, by_pattern)
         self.n_weights_ = len(result.x)
         self.loss_, self.n_iter_, self.converged_ = result.value, result.n_iter, result.converged
-        _TAGGERS[self] = self._new_tagger(graph, vocabularies)
+        _TAGGERS[self] = self._new_tagger(graph if by_pattern is None else self._graph(), vocabularies)
         if not result.converged:
             at_limit = result.n_iter == settings.stopping.max_iter
             advice = f"Raise {settings.max_iter_name} or tol" if at_limit else "Try a larger c2"
@@ -167,7 +172,9 @@ class SequenceModel(NamedWeights, BaseEstimator):
                 settings.stopping,
                 l1=settings.c1,
                 n_nonnegative=graph.n_nonnegative,
-                diagonal=preconditioner([*inverse_curvatures, np.ones(graph.n_weights)], likelihood.observed),
+                diagonal=preconditioner(
+                    [*inverse_curvatures, graph.inverse_curvatures()], likelihood.observed
+                ),
                 n_memories=settings.n_memories,
                 callback=callback,
             )
@@ -182,29 +189,31 @@ class SequenceModel(NamedWeights, BaseEstimator):
 
     def _new_tagger(self, graph: Graph, vocabularies: list[Vocabulary]) -> Tagger:
         layers = [LinearLayer(weights) for _, weights in self._stored_layers()]
-        return Tagger(
-            self.state_weights_, graph, graph.parameterize(self.structure_weights_), layers, vocabularies
-        )
+        tables, has_names = graph.parameterize(self._graph_weights()), vars(self)["attributes_"] is not None
+        return Tagger(self.state_weights_, graph, tables, layers, vocabularies, has_names)
 
     def _tagger(self) -> Tagger:
-        check_is_fitted(self, "state_weights_")
         tagger = _TAGGERS.get(self)
-        if tagger is None or tagger.source is not self.state_weights_:
+        if tagger is None or tagger.source is not vars(self).get("state_weights_"):
+            check_is_fitted(self, "state_weights_")
             vocabularies = [Vocabulary(names or []) for names, _ in self._stored_layers()]
             tagger = _TAGGERS[self] = self._new_tagger(self._graph(), vocabularies)
         return tagger
 
     def _encode(self, sequences: list[Any], offsets: Indices) -> EncodedFeatures:
         tagger = self._tagger()
-        by_place = holds_tables(sequences) or (self.attributes_ is None and frame_columns(sequences))
+        by_place = holds_tables(sequences) or (not tagger.has_names and frame_columns(sequences))
         if by_place or not offsets[-1]:
             return encode_tables(sequences, offsets, self.state_weights_.shape[0])
-        if self.attributes_ is None:
+        if not tagger.has_names:
             raise TypeError("X has named features, but the model was fitted on tables of numbers")
         return encode_positions(sequences, offsets, tagger.vocabularies[0])
 
     def _scores(self, X: Any) -> tuple[Tagger, list[Floats], SequenceSubset]:
-        tagger, (sequences, offsets) = self._tagger(), read_sequences(X)
+        tagger = self._tagger()
+        if (scores := tagger.single_scores(X)) is not None:
+            return tagger, [scores], single_sequence(len(scores))
+        sequences, offsets = read_sequences(X)
         inputs = [self._encode(sequences, offsets)]
         if len(tagger.layers) > 1:
             inputs += self._segment_inputs(sequences, offsets, tagger.vocabularies)
@@ -212,13 +221,13 @@ class SequenceModel(NamedWeights, BaseEstimator):
             raise ValueError("segment_features is None, but the model was fitted with a function")
         pairs = zip(tagger.layers, inputs, strict=True)
         return (
-            tagger,
+            replace(tagger, graph=tagger.graph.given(inputs[0].rows)),
             [layer.score(*layer.prepare(rows)) for layer, (rows, _) in pairs],
             SequenceSubset(offsets),
         )
 
     def _allowed_mask(self, allowed: Any, offsets: Indices) -> Array | None:
-        return _mask(self._tagger().graph, self._read_allowed(allowed, offsets))
+        return None if allowed is None else _mask(self._tagger().graph, self._read_allowed(allowed, offsets))
 
     def _posterior(self, X: Any, allowed: Any) -> tuple[Floats, Posterior, Indices]:
         with use_threads(self.n_jobs):
@@ -248,16 +257,21 @@ class SequenceModel(NamedWeights, BaseEstimator):
         InfeasibleError
             If the constraints leave a sequence no labelling. Its ``witness`` is the sequence's index.
         """
-        with use_threads(self.n_jobs):
-            tagger, scores, sequences = self._scores(X)
-            mask = self._allowed_mask(allowed, sequences.offsets)
-            codes, best = tagger.graph.viterbi(tagger.tables, scores, sequences, mask)
+        is_single = type(X) is list and len(X) == 1
+        with nullcontext() if is_single else use_threads(self.n_jobs):  # one sequence takes one thread
+            labels, offsets = self._decode(X, allowed)
+        return RaggedList(split_sequences(labels, offsets))
+
+    def _decode(self, X: Any, allowed: Any) -> tuple[list[Any], Indices]:
+        tagger, scores, sequences = self._scores(X)
+        mask = self._allowed_mask(allowed, sequences.offsets)
+        codes, best = tagger.graph.viterbi(tagger.tables, scores, sequences, mask)
         require_feasible(best, self._infeasible_reason)
-        return RaggedList(split_sequences(tagger.graph.decode(codes), sequences.offsets))
+        return tagger.graph.decode(codes), sequences.offsets
 
     def predict_single(self, xseq: FeatureSequence, *, allowed: LabelSequence | None = None) -> list[Any]:
         """Return the most probable labelling of one sequence."""
-        return self.predict([xseq], allowed=None if allowed is None else [allowed])[0]
+        return self._decode([xseq], None if allowed is None else [allowed])[0]
 
     def predict_nbest(
         self,
@@ -290,7 +304,7 @@ class SequenceModel(NamedWeights, BaseEstimator):
                     each[first * rows : last * rows]
                     for each, rows in zip(scores, rows_per_position, strict=True)
                 ]
-                best_paths = graph.n_best(
+                best_paths = graph.sliced(first, last).n_best(
                     tagger.tables, sequence_scores, None if mask is None else mask[first:last], n
                 )
                 n_best.append([(graph.decode(codes), min(score - total, 0.0)) for codes, score in best_paths])
@@ -307,9 +321,9 @@ class SequenceModel(NamedWeights, BaseEstimator):
         self, X: Iterable[FeatureSequence], *, allowed: Iterable[LabelSequence | None] | None = None
     ) -> list[list[dict[Any, float]]]:
         """Return `predict_proba` as a dict from label to probability at each position."""
-        tables = self.predict_proba(X, allowed=allowed)
+        tables, classes = self.predict_proba(X, allowed=allowed), self.classes_
         return RaggedList(
-            [dict(zip(self.classes_, row, strict=True)) for row in table.tolist()] for table in tables
+            [dict(zip(classes, row, strict=True)) for row in table.tolist()] for table in tables
         )
 
     def predict_marginals_single(

@@ -7,9 +7,9 @@ import numpy as np
 from nbopt._compiler.simd import LANES
 from nbopt._core.memory import require_memory
 from nbopt._impl.crf.automata import Topology
-from nbopt._impl.crf.graph import Graph, Posterior, SequenceSubset, apply_mask
+from nbopt._impl.crf.graph import Graph, Posterior, SequenceSubset, apply_mask, forbid_ends
 from nbopt._impl.crf.kernel_types import Automaton
-from nbopt._impl.crf.labels import index_map, indicator
+from nbopt._impl.crf.labels import Constraints, index_map, indicator
 from nbopt._impl.crf.log_space_kernels import log_space_block
 from nbopt._impl.crf.n_best import Arcs, n_best_paths, steps_into
 from nbopt._impl.crf.scaled_kernels import any_order_block, first_order_block
@@ -30,10 +30,12 @@ def step_cost(automaton: Automaton) -> int:
 
 
 class ChainGraph(Graph):
-    """The graph of `CRF`. Its tags are the labels. Those in `forbidden_first` cannot start a sequence."""
+    """The graph of `CRF`. Its tags are the labels. The topology must hold the forbidden patterns."""
 
-    def __init__(self, classes: list[Any], topology: Topology, forbidden_first: list[int]) -> None:
-        self.index, self.topology, self.forbidden_first = index_map(classes), topology, forbidden_first
+    def __init__(self, classes: list[Any], topology: Topology, constraints: Constraints) -> None:
+        self.index, self.topology = index_map(classes), topology
+        self.forbidden_first = [self.index[label] for label in constraints.first]
+        self.forbidden_last = [self.index[label] for label in constraints.last]
         self.objects = np.fromiter(classes, object, len(classes))
         self.n_tags = self.n_columns = len(classes)
         self.n_weights = topology.incidence.shape[1]
@@ -50,8 +52,7 @@ class ChainGraph(Graph):
     def tag_scores(self, scores: Floats, sequences: SequenceSubset, mask: Array | None) -> Floats:
         require_lattice_fits(sequences.longest, self.topology.n_states)
         apply_mask(scores, mask)
-        if self.forbidden_first:
-            scores[sequences.offsets[:-1][sequences.selected, None], self.forbidden_first] = -np.inf
+        forbid_ends(scores, sequences, self.forbidden_first, self.forbidden_last)
         return scores
 
     def forward_backward(
@@ -68,11 +69,11 @@ class ChainGraph(Graph):
                 kernel, size = first_order_block, 32 if many_sequences else 8
             elif sequences.longest * n_nodes * LANES > _MAX_LANE_VALUES:
                 fits = sequences.lengths * n_nodes * LANES <= _MAX_LANE_VALUES
-                batched = SequenceSubset(sequences.offsets, sequences.selected & fits)
+                batched = SequenceSubset(sequences.offsets, sequences.selected & fits, sequences.weights)
             cost = 3 * step_cost(tables) + 200
             counts += batched.run(kernel, tables, emissions, log_z, cost=cost, size=size, n_counts=n_nodes)
         if (remaining := np.isnan(log_z)).any():
-            rest = SequenceSubset(sequences.offsets, remaining)
+            rest = SequenceSubset(sequences.offsets, remaining, sequences.weights)
             counts += rest.run(
                 log_space_block,
                 tables,

@@ -1,8 +1,8 @@
 """The interface between a model's structure and training or prediction, and the batching of sequences."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,13 +12,20 @@ from nbopt._core.errors import InfeasibleError
 from nbopt._core.threads import SMALL_WORK, run_blocks, run_tasks
 from nbopt._impl.crf.kernel_types import Batches
 from nbopt._impl.crf.labels import Labels
+from nbopt._numeric.csr import Csr
 from nbopt._types import Array, Floats, Indices
 
 
 class SequenceSubset:
-    """A selection of the sequences that `offsets` delimits. Empty sequences are never selected."""
+    """A selection of the sequences that `offsets` delimits. Empty sequences are never selected.
 
-    def __init__(self, offsets: Indices, selected: Array | None = None) -> None:
+    `weights` multiply the sequences' expected counts, in a `ChainGraph` alone.
+    """
+
+    def __init__(
+        self, offsets: Indices, selected: Array | None = None, weights: Floats | None = None
+    ) -> None:
+        self.weights = np.empty(0) if weights is None else weights
         self.offsets, self.lengths = offsets, offsets[1:] - offsets[:-1]
         self.selected = self.lengths > 0 if selected is None else selected & (self.lengths > 0)
         self.longest = int(self.lengths.max(initial=0, where=self.selected))
@@ -39,7 +46,9 @@ class SequenceSubset:
             cuts = np.append(np.flatnonzero(order % size == 0), len(order))
             n_blocks = min(len(cuts) - 1, max_blocks)
             blocks = np.arange(n_blocks + 1) * (len(cuts) - 1) // n_blocks
-            self._batches[size, max_blocks] = Batches(self.offsets, members[order], cuts, blocks)
+            self._batches[size, max_blocks] = Batches(
+                self.offsets, members[order], cuts, blocks, self.weights
+            )
         return self._batches[size, max_blocks]
 
     def run(
@@ -71,6 +80,11 @@ class SequenceSubset:
         return counts.sum(axis=0)
 
 
+@lru_cache(maxsize=1024)
+def single_sequence(length: int) -> SequenceSubset:
+    return SequenceSubset(np.array([0, length]))
+
+
 class Posterior(NamedTuple):
     """What forward-backward returns.
 
@@ -96,6 +110,7 @@ class Graph(ABC):
     n_columns: int
     n_weights: int
     n_nonnegative = 0
+    reads_attributes = False
 
     @abstractmethod
     def allowed_tags(self, label: Any) -> Array:
@@ -130,6 +145,21 @@ class Graph(ABC):
     def decode(self, codes: Indices) -> list[Any]:
         """The labels of a path."""
 
+    def given(self, rows: Csr) -> Self:
+        """The graph for these positions' attributes, which matter only if it `reads_attributes`."""
+        return self
+
+    def sliced(self, first: int, last: int) -> Self:
+        """The graph for a range of the rows that it was `given`."""
+        return self
+
+    def inverse_curvatures(self) -> Floats:
+        return np.ones(self.n_weights)
+
+    def split_weights(self, weights: Floats) -> tuple[Floats, Any]:
+        """Return the weights that belong to no attribute, and a matrix of the others or ``None``."""
+        return weights.copy(), None
+
     def probabilities(self, posterior: Posterior) -> Floats:
         """The probability of each class at each position."""
         return posterior.per_tag
@@ -161,3 +191,11 @@ class Graph(ABC):
 def apply_mask(scores: Floats, mask: Array | None) -> None:
     if mask is not None:
         np.copyto(scores[:, : mask.shape[1]], -np.inf, where=~mask)
+
+
+def forbid_ends(scores: Floats, sequences: SequenceSubset, first: list[int], last: list[int]) -> None:
+    """Rule out the columns `first` at each sequence's first position, and `last` at its last."""
+    if first:
+        scores[sequences.offsets[:-1][sequences.selected, None], first] = -np.inf
+    if last:
+        scores[sequences.offsets[1:][sequences.selected, None] - 1, last] = -np.inf

@@ -25,6 +25,8 @@ class Automaton(NamedTuple):
     holds the weights by (p, k), padded with -inf. In the others, the states that fire node n are the leaves
     under the vertices ``cover[cover_starts[n]:cover_starts[n + 1]]`` of a segment tree. Vertex v has the
     children 2v and 2v + 1, and state p is the leaf ``n_states + p``.
+
+    Pattern z adds its weight to the nodes ``pattern_nodes[pattern_starts[z]:pattern_starts[z + 1]]``.
     """
 
     label: Array
@@ -32,6 +34,8 @@ class Automaton(NamedTuple):
     target: Array
     cover_starts: Indices
     cover: Array
+    pattern_starts: Indices
+    pattern_nodes: Array
     first_order: bool
     weight: Floats
     potential: Floats
@@ -44,13 +48,15 @@ class Batches(NamedTuple):
     """Sequence i has the rows ``offsets[i]:offsets[i + 1]``, and none that is listed here is empty.
 
     Batch b is the sequences ``members[cuts[b]:cuts[b + 1]]``, longest first. A block of work is the
-    batches ``blocks[block]:blocks[block + 1]``.
+    batches ``blocks[block]:blocks[block + 1]``. Unless `weights` is empty, the chain kernels multiply
+    sequence i's expected counts by ``weights[i]``.
     """
 
     offsets: Indices
     members: Indices
     cuts: Indices
     blocks: Indices
+    weights: Floats
 
 
 class OpenModel(NamedTuple):
@@ -75,6 +81,33 @@ class OpenModel(NamedTuple):
 @jit.inline
 def block_sequences(batches: Batches, block: int) -> Indices:
     return batches.members[batches.cuts[batches.blocks[block]] : batches.cuts[batches.blocks[block + 1]]]
+
+
+@jit.inline
+def sequence_weight(batches: Batches, i: int) -> float:
+    return batches.weights[i] if len(batches.weights) else 1.0
+
+
+@jit.helper
+def with_weights(
+    automaton: Automaton, weight: Floats, potential: Floats, shift: float, can_scale: bool
+) -> Automaton:
+    """The automaton with other node weights, for the log-space recursions, which do not read `table`."""
+    return Automaton(
+        automaton.label,
+        automaton.node,
+        automaton.target,
+        automaton.cover_starts,
+        automaton.cover,
+        automaton.pattern_starts,
+        automaton.pattern_nodes,
+        automaton.first_order,
+        weight,
+        potential,
+        shift,
+        can_scale,
+        automaton.table,
+    )
 
 
 @jit.helper

@@ -47,6 +47,14 @@ class Labels(NamedTuple):
         return sorted_labels(chain.from_iterable(map(choices, self.distinct)))
 
 
+class Constraints(NamedTuple):
+    """The strings of labels that may not occur, and the labels that may not come first, or last."""
+
+    patterns: list[tuple[Any, ...]]
+    first: list[Any]
+    last: list[Any]
+
+
 def read_labels(
     y: Any, offsets: Indices, name: str, *, joint: bool, optional: bool = False, against: str = "X"
 ) -> Labels:
@@ -182,20 +190,16 @@ def read_patterns(patterns: Any, classes: list[Any], name: str) -> list[tuple[An
     return [pattern for pattern in unique if unknown.isdisjoint(pattern)]
 
 
-def require_constraints_hold(
-    labels: Labels, forbidden: list[tuple[Any, ...]], forbidden_first: list[Any]
-) -> None:
+def require_constraints_hold(labels: Labels, constraints: Constraints) -> None:
     """Raise if known labels violate a constraint. Inference would notice too, but could not say where."""
-    forbidden_ngrams, forbidden_starts = set(forbidden), set(forbidden_first)
+    forbidden_ngrams = set(constraints.patterns)
     lengths = sorted(set(map(len, forbidden_ngrams)))
-    for index, codes in enumerate(
-        split_sequences(labels.codes, labels.offsets) if forbidden_ngrams or forbidden_starts else []
-    ):
+    for index, codes in enumerate(split_sequences(labels.codes, labels.offsets) if any(constraints) else []):
         sequence = tuple(map(labels.distinct.__getitem__, codes.tolist()))
-        if sequence and sequence[0] in forbidden_starts:
-            raise InfeasibleError(
-                f"y[{index}][0] is {sequence[0]!r}, which may not start sequence {index}", index
-            )
+        for t, verb, forbidden in (0, "start", constraints.first), (len(codes) - 1, "end", constraints.last):
+            if sequence and sequence[t] in forbidden:
+                message = f"y[{index}][{t}] is {sequence[t]!r}, which may not {verb} sequence {index}"
+                raise InfeasibleError(message, index)
         for length, t in product(lengths, range(len(sequence))):
             if (ngram := sequence[t : t + length]) in forbidden_ngrams:
                 message = f"y[{index}][{t}] starts {ngram!r}, which is forbidden, so sequence {index} has"

@@ -115,6 +115,46 @@ def add_sparse_entries(entries: SparseEntries, weights: Floats, scores: Floats, 
 
 
 @jit
+def score_positions(
+    sizes: Indices,
+    attributes: Array,
+    values: Floats,
+    largest: float,
+    layout: WeightLayout,
+    table: Floats,
+    weights: Floats,
+    out: Floats,
+) -> bool:
+    """Set `out` to ``X @ W`` for a few rows, without splitting them first.
+
+    Row t has ``sizes[t]`` entries, and those with a negative attribute are skipped. Return false if a size is
+    negative or a value is beyond `largest`.
+    """
+    width, last = out.shape[1], 0
+    for t in range(len(sizes)):
+        if sizes[t] < 0:
+            return False
+        first, last = last, last + sizes[t]
+        for k in range(0, width, LANES):
+            store(out, t * width + k, spread(0.0))
+        for entry in range(first, last):
+            if not abs(values[entry]) <= largest:
+                return False
+            if attributes[entry] >= 0 and layout.dense_row[attributes[entry]] >= 0:
+                source, value = np.int64(layout.dense_row[attributes[entry]]) * width, spread(values[entry])
+                for k in range(0, width, LANES):
+                    j = t * width + k
+                    store(out, j, add(load(out, j), times(value, load(table, source + k))))
+        # The single weights come second, as in a batch, so that sums round alike.
+        for entry in range(first, last):
+            if attributes[entry] >= 0:
+                start = layout.starts[attributes[entry]]
+                for j in range(start, start + layout.n_sparse[attributes[entry]]):
+                    out[t, layout.columns[j]] += values[entry] * weights[j]
+    return True
+
+
+@jit
 def sum_columns_block(block: int, n_blocks: int, pairs: Array, table: Floats, out: Floats) -> None:
     """On a block of rows, set column k of `out` to the sum of `table`'s columns j over the `pairs` (j, k)."""
     first, last = block_range(block, n_blocks, len(table))

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbopt._compiler.interrupts import interrupted
 from nbopt._compiler.jit import jit
-from nbopt._impl.crf.kernel_types import Automaton, Batches, block_sequences
+from nbopt._impl.crf.kernel_types import Automaton, Batches, block_sequences, sequence_weight
 from nbopt._numeric.exp import exp, log
 from nbopt._numeric.vectors import fill
 from nbopt._types import Array, Floats
@@ -197,4 +197,7 @@ def log_space_block(
     """Run `forward_backward` on a block's sequences, with the outputs that the scaled kernels have."""
     for i in block_sequences(batches, block):
         rows = scores[batches.offsets[i] : batches.offsets[i + 1]]
-        log_z[i] = forward_backward(automaton, rows, rows, counts[block], np.bool_(True))
+        fired = np.zeros(counts.shape[1])
+        log_z[i] = forward_backward(automaton, rows, rows, fired, np.bool_(True))
+        for n in range(len(fired)):
+            counts[block, n] += sequence_weight(batches, i) * fired[n]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any
 
-from nbopt._core import checks
 from nbopt._impl.crf.automata import require_automaton_fits
 from nbopt._impl.crf.labels import read_patterns, seen_patterns
+from nbopt._impl.crf.settings import switch
 
 # Takes an order, and returns `count_ngrams` of the training labels.
 NgramCounter = Callable[[int], Counter[tuple[Any, ...]]]
@@ -22,6 +22,6 @@ def choose_patterns(
         chosen = seen_patterns(ngrams(order), classes, min_freq)
     else:
         chosen = read_patterns(patterns, classes, "patterns")
-    if all_pairs is not None and checks.flag(all_pairs, "all_possible_transitions") and min_freq <= 0 < order:
+    if switch(all_pairs, "all_possible_transitions") and min_freq <= 0 < order:
         chosen = list(dict.fromkeys([*product(classes, repeat=2), *chosen]))
     return chosen

@@ -27,7 +27,7 @@ from nbopt._compiler.simd import (
     store,
     times,
 )
-from nbopt._impl.crf.kernel_types import Automaton, Batches
+from nbopt._impl.crf.kernel_types import Automaton, Batches, sequence_weight
 from nbopt._numeric.exp import exp, log
 from nbopt._types import Floats
 
@@ -144,6 +144,11 @@ def first_order_block(
                     store(emission, j, times(times(load(emission, j), spread(scales[first + i])), value))
             if t:
                 multiply(emission[first:last], transition_t, backward[: last - first])
+        for t in range(1, longest if len(batches.weights) else 0):
+            for row in range(row_starts[t], row_starts[t + 1]):
+                factor = spread(batches.weights[members[row - row_starts[t]]])
+                for j in range(row * width, (row + 1) * width, LANES):
+                    store(emission, j, times(load(emission, j), factor))
         # Line each row's predecessor up with it, so that one product counts all the batch's transitions.
         for t in range(2, longest):
             source, row = row_starts[t - 1] * width, (row_starts[t] - row_starts[1]) * width
@@ -157,7 +162,7 @@ def first_order_block(
         for i in range(len(members)):
             log_z[members[i]] = batch_log_z[i]
             for k in range(n_labels):
-                counts[block, k] += scores[offsets[members[i]], k]
+                counts[block, k] += sequence_weight(batches, members[i]) * scores[offsets[members[i]], k]
 
 
 @jit
@@ -184,8 +189,9 @@ def any_order_block(
     by_label, node_counts, sums = np.empty((n_labels, LANES)), np.zeros((n_nodes, LANES)), np.empty(LANES)
     for batch in range(batches.blocks[block], batches.blocks[block + 1]):
         members = batches.members[batches.cuts[batch] : batches.cuts[batch + 1]]
-        lengths, batch_log_z = np.zeros(LANES, np.int64), np.zeros(LANES)
+        lengths, batch_log_z, weights = np.zeros(LANES, np.int64), np.zeros(LANES), np.zeros(LANES)
         for lane in range(len(members)):
+            weights[lane] = sequence_weight(batches, members[lane])
             lengths[lane] = offsets[members[lane] + 1] - offsets[members[lane]]
         emission, inflow = np.empty((lengths[0], n_labels, LANES)), np.empty((lengths[0], n_nodes, LANES))
         scales = np.zeros((lengths[0] + 1, LANES))
@@ -236,6 +242,7 @@ def any_order_block(
 
         for j in range(0, leaves, LANES):
             store(tree, leaves + j, zero)
+        lane_weights = load(weights, 0)
         for t in range(lengths[0] - 1, -1, -1):
             if interrupted(t, LANES * len(cover)):
                 return
@@ -252,7 +259,9 @@ def any_order_block(
             for n in range(n_nodes):
                 value, j = load(states, target[n] * LANES), label[target[n]] * LANES
                 marginal = times(value, load(inflow, (t * n_nodes + n) * LANES))
-                store(node_counts, n * LANES, add(load(node_counts, n * LANES), marginal))
+                store(
+                    node_counts, n * LANES, add(load(node_counts, n * LANES), times(marginal, lane_weights))
+                )
                 store(by_label, j, add(load(by_label, j), marginal))
                 value = times(value, spread(potential[n]))
                 for entry in range(cover_starts[n], cover_starts[n + 1]):

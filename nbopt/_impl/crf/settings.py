@@ -20,13 +20,20 @@ class TrainingSettings:
     callback: Callable[[int, float], object] | None = None
 
 
+def switch(value: Any, name: str) -> bool:
+    """A flag that may also be written as CRFsuite's are: 0 or 1, or ``None`` for off."""
+    return (
+        bool(value) if value is None or (type(value) is int and value in (0, 1)) else checks.flag(value, name)
+    )
+
+
 def check_settings(given: Mapping[str, Any]) -> TrainingSettings:
     checks.flag(given["progress"], "progress")
     return TrainingSettings(
         checks.number(given["c1"], "c1", at_least=0),
         checks.number(given["c2"], "c2", at_least=0),
         checks.number(given["min_freq"], "min_freq"),
-        checks.flag(given["all_possible_states"], "all_possible_states"),
+        switch(given["all_possible_states"], "all_possible_states"),
         lbfgs.StoppingCriteria(
             checks.integer(given["max_iter"], "max_iter", at_least=1),
             tol := checks.number(given["tol"], "tol", at_least=0),

@@ -13,7 +13,7 @@ from nbopt._types import Array, Floats, Indices
 
 def require_feasible(values: Floats, cause: str) -> None:
     """Refuse the first sequence whose log Z or best score is -inf."""
-    if (values == -np.inf).any():
+    if len(values) and values[values.argmin()] == -np.inf:
         index = int(np.argmin(values))
         raise InfeasibleError(f"sequence {index} has no labelling that {cause}", index)
 

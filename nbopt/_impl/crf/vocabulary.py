@@ -48,12 +48,15 @@ class Vocabulary:
 
     def keep(self, columns: Indices) -> list[str]:
         """Stop growing, forget all but these ascending columns, and return their names."""
-        self.grows, text = False, self.known.words.tobytes()
-        cuts = zip(*((8 * self.known.starts[columns + k]).tolist() for k in (0, 1)), strict=True)
-        names = [text[start:stop].rstrip(_PAD).decode(errors="surrogatepass") for start, stop in cuts]
+        self.grows, names = False, self.texts(columns)
         if len(names) < self.size:
             self._reset(names)
         return names
+
+    def texts(self, columns: Indices) -> list[str]:
+        text = self.known.words.tobytes()
+        cuts = zip(*((8 * self.known.starts[columns + k]).tolist() for k in (0, 1)), strict=True)
+        return [text[start:stop].rstrip(_PAD).decode(errors="surrogatepass") for start, stop in cuts]
 
     def names(self) -> PackedNames:
         starts = self.known.starts[: self.size + 1].copy()
@@ -61,7 +64,7 @@ class Vocabulary:
 
     def read(self, positions: list[Any]) -> tuple[Indices, Array, Floats]:
         """Return each position's count of entries, and their columns and values. A column may be UNKNOWN."""
-        sizes, names, values = _extract(positions)
+        sizes, names, values = extract(positions)
         columns, unsupported = self.columns(names), np.flatnonzero(sizes == UNSUPPORTED)
         if len(unsupported):
             parts = [list(position_entries(positions[row])) for row in unsupported.tolist()]
@@ -87,7 +90,8 @@ class Vocabulary:
             look_up(old, self.known, self.slots, 0, True, np.empty(self.size, np.int32))
 
 
-def _extract(positions: list[Any]) -> tuple[Indices, PackedNames, Floats]:
+def extract(positions: list[Any]) -> tuple[Indices, PackedNames, Floats]:
+    """Return each position's count of entries, or UNSUPPORTED, and the entries' names and values."""
     if not cpython.CAN_READ_OBJECTS:
         return np.full(len(positions), UNSUPPORTED), _packed([]), np.empty(0)
     sizes, capacity = np.empty(len(positions), np.int64), 32 * len(positions) + 64

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from nbopt._impl.crf.fitted import ReadOnlyDict, copied_list, viewed_list
+
 if TYPE_CHECKING:
     import pandas
 
@@ -13,8 +15,7 @@ WeightRow = tuple[str, Any, Any, float]
 
 
 class NamedWeights:
-    classes_: list[Any]
-    attributes_: list[str] | None
+    classes_, attributes_ = copied_list("classes_"), viewed_list("attributes_")
     state_weights_: Any
 
     def _structure_rows(self) -> Iterator[WeightRow]:
@@ -40,9 +41,9 @@ class NamedWeights:
     def weights(self) -> "pandas.DataFrame":
         """Return a table of the weights that are not 0, largest in size first.
 
-        Its columns are ``kind``, ``attribute``, ``labels`` and ``weight``. ``labels`` is a label where
-        there is an attribute, and otherwise the tuple that the weight is for. The attributes of a model
-        fitted on tables are column numbers.
+        Its columns are ``kind``, ``attribute``, ``labels`` and ``weight``. ``labels`` is the label, or the
+        tuple of labels, that the weight is for. The attributes of a model fitted on tables are column
+        numbers.
         """
         import pandas
 
@@ -53,15 +54,17 @@ class NamedWeights:
 
     @property
     def state_features_(self) -> dict[tuple[Any, Any], float]:
-        """The weights that are not 0, by attribute and label."""
-        return {(name, label): weight for kind, name, label, weight in self._state_rows() if kind == "state"}
+        """The weights that are not 0, by attribute and label. It is read-only."""
+        return ReadOnlyDict(
+            ((name, label), weight) for kind, name, label, weight in self._state_rows() if kind == "state"
+        )
 
     @property
     def transition_features_(self) -> dict[tuple[Any, ...], float]:
-        """The weights that are not 0, by pattern."""
+        """The weights that are not 0, by pattern. It is read-only."""
         check_is_fitted(self, "state_weights_")
-        return {
-            labels: weight
+        return ReadOnlyDict(
+            (labels, weight)
             for kind, _, labels, weight in self._structure_rows()
             if kind == "pattern" and weight
-        }
+        )

@@ -12,7 +12,7 @@ from nbopt._impl.crf.automata import Topology, require_automaton_fits
 from nbopt._impl.crf.chain import ChainGraph
 from nbopt._impl.crf.graph import Posterior, SequenceSubset
 from nbopt._impl.crf.kernel_types import Automaton
-from nbopt._impl.crf.labels import choices
+from nbopt._impl.crf.labels import Constraints, choices
 from nbopt._impl.crf.linear_kernels import sum_columns_block
 from nbopt._impl.fcrf.joint import JointLabels
 from nbopt._types import Array, Floats
@@ -22,7 +22,11 @@ class ClosedGraph(ChainGraph):
     """A linear chain whose tags are the joint labels. A tag scores the sum of its chain labels' scores."""
 
     def __init__(self, joint: JointLabels) -> None:
-        super().__init__(joint.classes, product_topology(joint), [])
+        first, last = (
+            [joint.classes[z] for z in np.flatnonzero(np.isin(joint.columns, columns).any(axis=1))]
+            for columns in (joint.forbidden_first, joint.forbidden_last)
+        )
+        super().__init__(joint.classes, product_topology(joint), Constraints([], first, last))
         self.joint, self.n_columns = joint, int(joint.column_offsets[-1])
         tags = np.arange(self.n_tags).repeat(joint.columns.shape[1])
         self.to_tags = np.column_stack([joint.columns.ravel(), tags]).astype(np.uint32)
@@ -91,7 +95,10 @@ def product_topology(joint: JointLabels) -> Topology:
     target[node] = rank[1:]
     parts = [topology.incidence[nodes[:, c + 1]] for c, topology in enumerate(joint.topologies)]
     parts += [_one_hot(nodes[:, 0], n_labels), _one_hot(nodes[:, -1], len(joint.transitions))]
-    incidence, forbidden = sparse.hstack(parts, "csr"), np.zeros(len(nodes), bool)
+    incidence = sparse.hstack(parts, "csr")
+    forbidden = np.any(
+        [np.isin(nodes[:, c + 1], each.forbidden) for c, each in enumerate(joint.topologies)], 0
+    )
     return Topology(np.maximum(states[:, 0], 0), node.reshape(-1, n_labels), target, incidence, forbidden)
 
 

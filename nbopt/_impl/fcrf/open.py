@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbopt._core.memory import memory_size, require_memory
-from nbopt._impl.crf.graph import Graph, Posterior, SequenceSubset, apply_mask
+from nbopt._impl.crf.graph import Graph, Posterior, SequenceSubset, apply_mask, forbid_ends, single_sequence
 from nbopt._impl.crf.kernel_types import Batches, OpenModel, block_sequences
 from nbopt._impl.crf.labels import choices
 from nbopt._impl.fcrf.joint import JointLabels
@@ -75,7 +75,7 @@ class OpenGraph(Graph):
         for c, topology in enumerate(joint.topologies):
             self.column[c] = joint.column_offsets[c]
             self.column[c, : self.sizes[c]] += topology.label[1:]
-            self.start[c, topology.target[topology.node[0]] - 1] = 0.0
+            self.start[c, topology.target[np.setdiff1d(topology.node[0], topology.forbidden)] - 1] = 0.0
             self.steps.append((c, np.arange(self.sizes[c])[:, None], topology.target[topology.node[1:]] - 1))
         coupled = [
             (z, *states)
@@ -122,7 +122,7 @@ class OpenGraph(Graph):
         *by_chain, theta, joint_transitions = np.split(weights, self.joint.weight_cuts[:-1])
         transition = np.full((*self.column.shape, self.column.shape[1]), -np.inf)
         for topology, steps, chain_weights in zip(self.joint.topologies, self.steps, by_chain, strict=True):
-            transition[steps] = (topology.incidence @ chain_weights)[topology.node[1:]]
+            transition[steps] = topology.node_weights(chain_weights)[topology.node[1:]]
         tau = np.zeros((0, 0))
         if len(joint_transitions):
             tau = np.zeros((len(theta), len(theta)))
@@ -135,6 +135,10 @@ class OpenGraph(Graph):
         self.costs.require(self.recursion, length)
         return (DenseRecursion if self.recursion == "dense" else MarkedRecursion)(tables, self._cost(length))
 
+    def _constrain(self, scores: Floats, sequences: SequenceSubset, mask: Array | None) -> None:
+        apply_mask(scores, mask)
+        forbid_ends(scores, sequences, self.joint.forbidden_first, self.joint.forbidden_last)
+
     def _cost(self, length: int) -> float:
         return 4 * self.costs.operations(self.recursion, length) + 2000
 
@@ -142,7 +146,7 @@ class OpenGraph(Graph):
         self, tables: OpenModel, scores: list[Floats], sequences: SequenceSubset, mask: Array | None
     ) -> Posterior:
         recursion = self._recursion(tables, sequences.longest)
-        apply_mask(scores[0], mask)
+        self._constrain(scores[0], sequences, mask)
         n_patterns, n_steps = len(self.joint.classes), tables.transition.size
         log_z, patterns = np.zeros(len(sequences.lengths)), np.zeros((len(scores[0]), n_patterns))
 
@@ -171,7 +175,7 @@ class OpenGraph(Graph):
         self, tables: OpenModel, scores: list[Floats], sequences: SequenceSubset, mask: Array | None
     ) -> tuple[Indices, Floats]:
         recursion = self._recursion(tables, sequences.longest)
-        apply_mask(scores[0], mask)
+        self._constrain(scores[0], sequences, mask)
         codes, best_scores = (
             np.zeros((len(scores[0]), len(self.sizes)), np.int64),
             np.zeros(len(sequences.lengths)),
@@ -192,7 +196,7 @@ class OpenGraph(Graph):
         n_chains = len(self.sizes)
         column_offsets = self.joint.column_offsets
         recursion = self._recursion(tables, len(scores[0]))
-        apply_mask(scores[0], mask)
+        self._constrain(scores[0], single_sequence(len(scores[0])), mask)
         subproblems: list[tuple[float, int, Indices, Floats]] = []
         n_best: list[tuple[Indices, float]] = []
         tie_breaker = count()

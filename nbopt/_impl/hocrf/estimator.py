@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nbopt._core import checks
@@ -13,21 +14,31 @@ from nbopt._core.estimator import all_or_nothing, store_parameters
 from nbopt._core.lazy import is_bag, require_in_memory
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
-from nbopt._impl.crf.automata import compile_patterns
+from nbopt._impl.crf.automata import Topology, compile_patterns
 from nbopt._impl.crf.base import SequenceModel
 from nbopt._impl.crf.chain import ChainGraph
+from nbopt._impl.crf.fitted import copied_list
+from nbopt._impl.crf.inputs import EncodedFeatures
 from nbopt._impl.crf.labels import (
+    Constraints,
     Labels,
     as_indices,
     count_ngrams,
-    read_patterns,
     require_constraints_hold,
 )
 from nbopt._impl.crf.patterns import NgramCounter, choose_patterns
 from nbopt._impl.crf.settings import TrainingSettings, check_settings
+from nbopt._impl.crf.tags import read_forbidden
 from nbopt._impl.crf.typing import FeatureSequence, LabelSequence, LabelTuples
+from nbopt._impl.crf.vocabulary import Vocabulary
 from nbopt._impl.crf.weights import WeightRow
-from nbopt._impl.hocrf.spans import bio_rules
+from nbopt._impl.hocrf.pattern_attributes import (
+    PatternAttributeGraph,
+    choose_pairs,
+    chosen_attributes,
+    pattern_occurrences,
+)
+from nbopt._types import Floats
 
 # sklearn-crfsuite takes None for any of these.
 _DEFAULTS = {"c1": 0.0, "c2": 1.0, "min_freq": 0, "all_possible_states": False, "algorithm": "lbfgs"}
@@ -47,12 +58,18 @@ class CRF(SequenceModel):
     ----------
     order : int, default=1
         How many earlier labels a label can depend on. The patterns are the label n-grams of length 2 to
-        ``order + 1`` that occur in training, so 1 is the usual linear-chain CRF.
+        ``order + 1`` that occur in training, so 1 is the usual linear-chain CRF. sklearn-crfsuite's first
+        argument, "lbfgs", stands for 1.
     patterns : list of tuples of labels, optional
         The patterns that get a weight, in place of those seen.
-    forbidden : list of tuples of labels, or "bio", optional
+    pattern_attributes : list of feature keys, or "all", optional
+        The attributes that also weigh patterns, as bigram templates do in CRF++. Each gets a weight for every
+        pattern that ends where it occurs in training. The key ``"word"`` names ``word`` and all of
+        ``word:...``. For tables, list column numbers.
+    forbidden : list of tuples of labels, "bio" or "bioes", optional
         Strings of labels that have probability 0, in training and in prediction. "bio" forbids ``I-x``
-        at the start and after anything but ``B-x`` or ``I-x``.
+        at the start and after anything but ``B-x`` or ``I-x``. "bioes" also makes every chunk end with
+        ``E-x`` or be one ``S-x``, and reads BILOU and BMES tags too.
     c1, c2 : float, default=0 and 1
         The strengths of the L1 and the L2 penalty. The loss is the negative log-likelihood plus
         ``c1 * |w|_1 + c2 * |w|^2``, as in CRFsuite. A positive `c1` sets many weights to exactly 0.
@@ -85,11 +102,13 @@ class CRF(SequenceModel):
         Any of CRFsuite's names. The search is always by backtracking, which reaches the same minimum.
     verbose : bool, default=False
         Print the loss at each iteration.
+    keep_tempfiles : bool, default=False
+        It has no effect, since no file is written.
 
     Attributes
     ----------
     classes_ : list
-        The labels, sorted.
+        The labels, sorted. It is a copy, which you may edit.
     patterns_ : list of tuples
         The patterns that have a weight.
     attributes_ : list of str or None
@@ -117,12 +136,15 @@ class CRF(SequenceModel):
     ['DET', 'NOUN', 'VERB']
     """
 
+    patterns_ = copied_list("patterns_")
+
     def __init__(
         self,
-        order: int = 1,
+        order: int | Literal["lbfgs"] = 1,
         *,
         patterns: LabelTuples | None = None,
-        forbidden: LabelTuples | Literal["bio"] | None = None,
+        pattern_attributes: Iterable[str] | Iterable[int] | Literal["all"] | None = None,
+        forbidden: LabelTuples | Literal["bio", "bioes"] | None = None,
         c1: float = 0.0,
         c2: float = 1.0,
         min_freq: float = 0,
@@ -141,6 +163,7 @@ class CRF(SequenceModel):
         max_linesearch: int | None = None,
         linesearch: Literal["MoreThuente", "Backtracking", "StrongBacktracking"] | None = None,
         verbose: bool = False,
+        keep_tempfiles: bool = False,
     ) -> None:
         store_parameters(self, locals())
 
@@ -175,6 +198,8 @@ class CRF(SequenceModel):
             raise ValueError("pass both X_dev and y_dev, or neither")
         require_in_memory(X_dev, "X_dev")
         if is_bag(X):
+            if self.pattern_attributes is not None:
+                raise TypeError("pattern_attributes needs X in memory; call X.compute() first")
             from nbopt._impl.hocrf.dask import bags
 
             with use_threads(self.n_jobs):
@@ -197,6 +222,8 @@ class CRF(SequenceModel):
 
     def _settings(self) -> TrainingSettings:
         given = vars(self) | {name: value for name, value in _DEFAULTS.items() if getattr(self, name) is None}
+        if isinstance(self.order, str):
+            checks.option(self.order, "order, where it names an algorithm,", ["lbfgs"])
         checks.option(given["algorithm"], "algorithm", ["lbfgs"])
         checks.option(
             given["linesearch"], "linesearch", ["MoreThuente", "Backtracking", "StrongBacktracking"]
@@ -223,33 +250,62 @@ class CRF(SequenceModel):
 
     def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: TrainingSettings) -> None:
         require_constraints_hold(
-            labels, *self._choose_structure(labels.classes(), partial(count_ngrams, labels), settings)
+            labels, self._choose_structure(labels.classes(), partial(count_ngrams, labels), settings)
         )
 
     def _choose_structure(
         self, classes: list[Any], ngrams: NgramCounter, settings: TrainingSettings
-    ) -> tuple[list[Any], list[Any]]:
-        order, self.classes_ = checks.integer(self.order, "order"), classes
-        if isinstance(self.forbidden, str):
-            checks.option(self.forbidden, "forbidden", ["bio"])
-            self.forbidden_, self.forbidden_first_ = bio_rules(self.classes_)
-        else:
-            given = [] if self.forbidden is None else self.forbidden
-            self.forbidden_, self.forbidden_first_ = read_patterns(given, self.classes_, "forbidden"), []
-        all_pairs = self.all_possible_transitions
-        self.patterns_ = choose_patterns(
-            ngrams, self.classes_, order, self.patterns, all_pairs, settings.min_freq
-        )
-        return self.forbidden_, self.forbidden_first_
+    ) -> Constraints:
+        order = 1 if isinstance(self.order, str) else checks.integer(self.order, "order")
+        self.classes_, all_pairs = classes, self.all_possible_transitions
+        self.patterns_ = choose_patterns(ngrams, classes, order, self.patterns, all_pairs, settings.min_freq)
+        self.forbidden_, self.forbidden_first_, self.forbidden_last_ = read_forbidden(self.forbidden, classes)
+        self.pattern_weights_: Any = None
+        return Constraints(self.forbidden_, self.forbidden_first_, self.forbidden_last_)
+
+    def _chain(self) -> tuple[list[Any], Topology, Constraints]:
+        classes = self.classes_
+        patterns, forbidden = (as_indices(each, classes) for each in (self.patterns_, self.forbidden_))
+        constraints = Constraints(self.forbidden_, self.forbidden_first_, self.forbidden_last_)
+        return classes, compile_patterns(patterns, forbidden, len(classes)), constraints
 
     def _graph(self) -> ChainGraph:
-        patterns, forbidden = (as_indices(each, self.classes_) for each in (self.patterns_, self.forbidden_))
-        topology = compile_patterns(patterns, forbidden, len(self.classes_))
-        return ChainGraph(self.classes_, topology, list(map(self.classes_.index, self.forbidden_first_)))
+        if self.pattern_weights_ is None:
+            return ChainGraph(*self._chain())
+        return PatternAttributeGraph(*self._chain(), self.pattern_weights_)
+
+    def _training_graph(
+        self,
+        encoded: EncodedFeatures,
+        vocabulary: Vocabulary | None,
+        labels: Labels,
+        settings: TrainingSettings,
+    ) -> ChainGraph:
+        if self.pattern_attributes is None:
+            return self._graph()
+        names = None if vocabulary is None else vocabulary.texts(np.arange(vocabulary.size))
+        chosen = chosen_attributes(self.pattern_attributes, names, encoded.n_columns)
+        if not (chosen.any() and self.patterns_):
+            return self._graph()
+        occurrences = pattern_occurrences(labels, self.patterns_)
+        pairs, inverse_curvatures, rows = choose_pairs(encoded, chosen, occurrences, settings)
+        return PatternAttributeGraph(*self._chain(), pairs, inverse_curvatures).given(rows)
+
+    def _graph_weights(self) -> Floats:
+        return np.append(
+            self.structure_weights_, [] if self.pattern_weights_ is None else self.pattern_weights_.data
+        )
+
+    def _store_layers(self, layers: list[tuple[list[str] | None, Any]], by_pattern: Any) -> None:
+        super()._store_layers(layers, by_pattern)
+        self.pattern_weights_ = by_pattern
 
     def _structure_rows(self) -> Iterator[WeightRow]:
         for pattern, weight in zip(self.patterns_, self.structure_weights_.tolist(), strict=True):
             yield "pattern", None, pattern, weight
+        if self.pattern_weights_ is not None:
+            columns = [("pattern attribute", pattern) for pattern in self.patterns_]
+            yield from self._attribute_rows(self.attributes_, self.pattern_weights_, columns)
 
     @property
     def num_attributes_(self) -> int:
@@ -261,7 +317,10 @@ class CRF(SequenceModel):
     def size_(self) -> int:
         """About how many bytes the saved model takes."""
         names = 4 * self.num_attributes_ + sum(len(name) + 4 for name in self.attributes_ or [])
-        return names + 12 * self.state_weights_.nnz + self.structure_weights_.nbytes
+        n_pairs = self.state_weights_.nnz + (
+            0 if self.pattern_weights_ is None else self.pattern_weights_.nnz
+        )
+        return names + 12 * n_pairs + self.structure_weights_.nbytes
 
 
 def _print_loss(iteration: int, loss: float) -> None:

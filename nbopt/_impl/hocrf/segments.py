@@ -12,90 +12,112 @@ from nbopt._impl.crf.graph import Graph, Posterior, SequenceSubset, apply_mask
 from nbopt._impl.crf.kernel_types import Automaton
 from nbopt._impl.crf.labels import Labels, choices, index_map
 from nbopt._impl.crf.n_best import Arcs, n_best_paths, steps_into
+from nbopt._impl.crf.tags import Span, TagScheme, runs
 from nbopt._impl.hocrf.segments_kernels import (
+    FIRST,
+    INSIDE,
+    LAST,
+    SINGLE,
+    head_terms,
     segment_values,
     semi_markov_block,
     semi_markov_viterbi,
     semi_markov_viterbi_block,
 )
-from nbopt._impl.hocrf.spans import OUTSIDE, Span, join_tag, spans_of, split_tag
 from nbopt._types import Array, Floats, Indices
 
 Tables = tuple[Automaton, Floats]
 
 
-def known_segments(labels: Labels, is_bio: bool) -> list[list[Span]]:
+def known_segments(labels: Labels, tags: TagScheme | None) -> list[list[Span]]:
     """Each sequence's segments. Where the label is not certain, a segment's label is ``None``."""
     known = [None if isinstance(label, frozenset) else label for label in labels.distinct]
     flat = np.fromiter(known, object, len(known))[labels.codes].tolist()
-    return [spans_of(flat[first:last], is_bio) for first, last in pairwise(labels.offsets.tolist())]
+    sequences = [flat[first:last] for first, last in pairwise(labels.offsets.tolist())]
+    if tags is None:
+        return list(map(runs, sequences))
+    return [
+        sorted(
+            tags.spans(each) + [(t, t + 1, label) for t, label in enumerate(each) if label not in tags.tags]
+        )
+        for each in sequences
+    ]
 
 
-def position_classes(segment_labels: list[Any], is_bio: bool) -> list[Any]:
-    if not is_bio:
-        return list(segment_labels)
-    return sorted(
-        {kind if kind == OUTSIDE else join_tag(prefix, kind) for kind in segment_labels for prefix in "BI"}
-    )
+def tag_labels(segment_labels: list[Any], tags: TagScheme | None, scheme: str) -> list[Any]:
+    """The label that each of the 4 K tags of `SegmentGraph` is written as."""
+    if tags is None:
+        return segment_labels * 4
+    roles = "IBES" if scheme == "bioes" else "IBIB"
+    return [
+        kind if kind == tags.outside else tags.label(role, kind) for role in roles for kind in segment_labels
+    ]
 
 
 class SegmentGraph(Graph):
     """The semi-Markov model.
 
-    With K segment labels, tag k is a position inside a segment of label k, and tag K + k is its first
-    position. The first layer has 3 K columns: K apply to every position of a segment, K more to its first
-    position, and K more to its last. A second layer, if there is one, scores whole segments.
+    With K segment labels, tag ``place * K + k`` is a position of a segment of label k, where the place is
+    INSIDE, FIRST, LAST or SINGLE. The first layer has 3 K columns: K apply to every position of a segment, K
+    more to its first position, and K more to its last. A second layer, if there is one, scores whole
+    segments.
+
+    The weights are the patterns', one for each length up to `max_length` and each label, and for each label
+    one that every position after a segment's first adds. Segments of the `unbounded` labels may be of any
+    length.
     """
 
-    def __init__(self, segment_labels: list[Any], is_bio: bool, topology: Topology, max_length: int) -> None:
-        self.index, self.is_bio = index_map(segment_labels), is_bio
+    def __init__(
+        self,
+        segment_labels: list[Any],
+        tags: TagScheme | None,
+        scheme: str,
+        topology: Topology,
+        max_length: int,
+        unbounded: list[Any],
+    ) -> None:
+        self.index, self.tags, self.scheme = index_map(segment_labels), tags, scheme
         self.topology, self.max_length = topology, max_length
+        self.is_bounded = np.array([label not in unbounded for label in segment_labels])
         self.n_segment_labels, self.n_patterns = len(segment_labels), topology.incidence.shape[1]
-        self.n_tags, self.n_columns = 2 * len(segment_labels), 3 * len(segment_labels)
-        self.n_weights = self.n_patterns + max_length * len(segment_labels)
-        names = [
-            join_tag(p, kind) if is_bio and kind != OUTSIDE else kind for p in "IB" for kind in segment_labels
-        ]
+        self.n_tags, self.n_columns = 4 * len(segment_labels), 3 * len(segment_labels)
+        self.n_weights = self.n_patterns + (max_length + 1) * len(segment_labels)
+        names = tag_labels(segment_labels, tags, scheme)
         self.objects = np.fromiter(names, object, len(names))
-        self.class_tags = np.array(
-            [self.allowed_tags(label) for label in position_classes(segment_labels, is_bio)]
-        )
+        self.classes = index_map(segment_labels if tags is None else sorted(set(names)))
+        self.class_tags = np.arange(len(self.classes))[:, None] == [self.classes[name] for name in names]
+        if tags and tags.outside in self.index:  # each O is a segment, so it has one tag
+            self.class_tags[self.classes[tags.outside], : SINGLE * len(segment_labels)] = False
 
     def allowed_tags(self, label: Any) -> Array:
-        row = np.full((2, self.n_segment_labels), label is None)
-        for option in choices(label):
-            parts, kind = [0, 1], option
-            if self.is_bio:
-                prefix, kind = split_tag(option) or ("B", OUTSIDE if option == OUTSIDE else None)
-                parts = [int(prefix == "B")]
-            if kind in self.index:
-                row[parts, self.index[kind]] = True
-        return row.ravel()
+        known = [self.classes[option] for option in choices(label) if option in self.classes]
+        return self.class_tags[slice(None) if label is None else known].any(axis=0)
 
     def mask(self, labels: Labels) -> Array:
         mask = super().mask(labels)
-        if self.is_bio and labels.name == "y":  # an I- tag that can continue nothing begins a segment
-            inside, first = mask[:, : self.n_segment_labels], mask[:, self.n_segment_labels :]
-            can_continue = np.roll(inside | first, 1, axis=0)
+        if (
+            self.scheme == "bio" and labels.name == "y"
+        ):  # an I- tag that can continue nothing begins a segment
+            places = mask.reshape(len(mask), 4, self.n_segment_labels)
+            can_continue = np.roll(places[:, INSIDE] | places[:, FIRST], 1, axis=0)
             can_continue[labels.offsets[:-1][np.diff(labels.offsets) > 0]] = False
-            first |= inside & ~can_continue
-            inside &= can_continue
+            for continues, begins in (INSIDE, FIRST), (LAST, SINGLE):
+                places[:, begins] |= places[:, continues] & ~can_continue
+                places[:, continues] &= can_continue
         return mask
 
     def is_unambiguous(self, mask: Array) -> Array:
-        return mask.sum(axis=1) == (1 if self.is_bio else 2)
+        return mask[:, self.class_tags.argmax(axis=1)].sum(axis=1) == 1
 
     def gold_columns(self, label: Any) -> Array:
-        return np.tile(self.allowed_tags(label).reshape(2, -1).any(axis=0) & (label is not None), 3)
+        return np.tile(self.allowed_tags(label).reshape(4, -1).any(axis=0) & (label is not None), 3)
 
     def gold(self, labels: Labels) -> list[Any]:
         """An attribute that is seen with a segment label gets a weight in all three of its columns."""
         rows, segment_labels = [], []
-        for first, segments in zip(
-            labels.offsets.tolist(), known_segments(labels, self.is_bio), strict=False
-        ):
+        for first, segments in zip(labels.offsets.tolist(), known_segments(labels, self.tags), strict=False):
             for start, stop, kind in segments:
-                if kind is not None:
+                if kind is not None and stop - start <= self.max_length:
                     rows.append((first + start) * self.max_length + stop - start - 1)
                     segment_labels.append(self.index[kind])
         shape = len(labels.codes) * self.max_length, self.n_segment_labels
@@ -105,17 +127,20 @@ class SegmentGraph(Graph):
         ]
 
     def parameterize(self, weights: Floats) -> Tables:
-        length_weights = weights[self.n_patterns :].reshape(self.max_length, self.n_segment_labels).copy()
-        if self.is_bio and OUTSIDE in self.index:
-            length_weights[1:, self.index[OUTSIDE]] = -np.inf
+        length_weights = weights[self.n_patterns :].reshape(-1, self.n_segment_labels).copy()
+        length_weights[:-1] += np.outer(np.arange(self.max_length), length_weights[-1])
+        length_weights[-1, self.is_bounded] = -np.inf
+        if self.tags and self.tags.outside in self.index:
+            length_weights[1:, self.index[self.tags.outside]] = -np.inf
         return self.topology.parameterize(weights[: self.n_patterns]), length_weights
 
     def _prepare(self, scores: list[Floats], longest: int, mask: Array | None) -> tuple[Floats, Floats]:
-        require_lattice_fits(longest, 3 * (self.topology.n_states + self.n_segment_labels))
-        position_scores = scores[0]
-        position_scores[:, self.n_segment_labels : self.n_tags] += position_scores[:, : self.n_segment_labels]
-        apply_mask(position_scores, mask)
-        return position_scores, scores[1] if len(scores) > 1 else np.empty((0, self.n_segment_labels))
+        """Return the scores of the tags, and of the segments."""
+        require_lattice_fits(longest, 5 * (self.topology.n_states + self.n_segment_labels))
+        every, first, last = np.split(scores[0][:, : self.n_columns], 3, axis=1)
+        tag_scores = np.hstack([every, every + first, every + last, every + first + last])
+        apply_mask(tag_scores, mask)
+        return tag_scores, scores[1] if len(scores) > 1 else np.empty((0, self.n_segment_labels))
 
     @property
     def _cost(self) -> int:
@@ -124,15 +149,21 @@ class SegmentGraph(Graph):
     def forward_backward(
         self, tables: Tables, scores: list[Floats], sequences: SequenceSubset, mask: Array | None
     ) -> Posterior:
-        position_scores, segment_scores = self._prepare(scores, sequences.longest, mask)
+        per_tag, segment_scores = self._prepare(scores, sequences.longest, mask)
         log_z, n_nodes = np.zeros(len(sequences.lengths)), len(self.topology.target)
-        arguments = *tables, position_scores, segment_scores, log_z
+        arguments = *tables, per_tag, segment_scores, log_z
         counts = sequences.run(
             semi_markov_block, *arguments, cost=self._cost, n_counts=n_nodes + tables[1].size, as_tasks=True
         )
-        per_tag = position_scores[:, : self.n_tags].copy()
-        position_scores[:, : self.n_segment_labels] += position_scores[:, self.n_segment_labels : self.n_tags]
-        return Posterior(log_z, np.r_[self.topology.transposed @ counts[:n_nodes], counts[n_nodes:]], per_tag)
+        inside, first, last, single = np.split(per_tag, 4, axis=1)
+        scores[0][:, : self.n_columns] = np.hstack(
+            [inside + first + last + single, first + single, last + single]
+        )
+        by_length = counts[n_nodes:].reshape(tables[1].shape)
+        by_length[-1] += np.arange(self.max_length) @ by_length[:-1]
+        return Posterior(
+            log_z, np.r_[self.topology.transposed @ counts[:n_nodes], by_length.ravel()], per_tag
+        )
 
     def probabilities(self, posterior: Posterior) -> Floats:
         return posterior.per_tag @ self.class_tags.T
@@ -140,52 +171,39 @@ class SegmentGraph(Graph):
     def viterbi(
         self, tables: Tables, scores: list[Floats], sequences: SequenceSubset, mask: Array | None
     ) -> tuple[Indices, Floats]:
-        position_scores, segment_scores = self._prepare(scores, sequences.longest, mask)
-        codes, best_scores = np.zeros(len(position_scores), np.int64), np.zeros(len(sequences.lengths))
-        sequences.run(
-            semi_markov_viterbi_block,
-            *tables,
-            position_scores,
-            segment_scores,
-            best_scores,
-            codes,
-            cost=self._cost / 4,
-            as_tasks=True,
-        )
+        tag_scores, segment_scores = self._prepare(scores, sequences.longest, mask)
+        codes, best_scores = np.zeros(len(tag_scores), np.int64), np.zeros(len(sequences.lengths))
+        arguments = *tables, tag_scores, segment_scores, best_scores, codes
+        sequences.run(semi_markov_viterbi_block, *arguments, cost=self._cost / 4, as_tasks=True)
         return codes, best_scores
 
     def n_best(
         self, tables: Tables, scores: list[Floats], mask: Array | None, n: int
     ) -> list[tuple[Indices, float]]:
         (automaton, length_weights), size, n_states = tables, len(scores[0]), self.topology.n_states
-        position_scores, segment_scores = self._prepare(scores, size, mask)
-        alpha, incoming = np.empty((size + 1, n_states)), np.empty((size, n_states))
-        semi_markov_viterbi(
-            automaton,
-            position_scores,
-            length_weights,
-            segment_scores,
-            alpha,
-            incoming,
-            np.empty(size, np.int64),
-        )
-        values = np.empty((self.max_length, n_states))
+        tag_scores, segment_scores = self._prepare(scores, size, mask)
+        alpha, (incoming, heads) = np.empty((size + 1, n_states)), np.empty((2, size, n_states))
+        model = automaton, tag_scores, length_weights, segment_scores
+        semi_markov_viterbi(*model, alpha, incoming, heads, np.empty(size, np.int64))
 
         def arcs_into(vertex: tuple[str, int, int]) -> Arcs | None:
             side, t, state = vertex
             if side == "stop":
-                n_lengths = segment_values(
-                    automaton, position_scores, length_weights, segment_scores, incoming, t, values
-                )
-                return values[:n_lengths, state], lambda d: ("start", t - 1 - d, state)
+                values = np.empty((self.max_length + 1, n_states))
+                values = values[: segment_values(*model, incoming, heads, t, values), state]
+                return values, lambda d: ("head" if d == self.max_length else "start", t - 1 - d, state)
+            if side == "head":
+                terms = head_terms(tag_scores, incoming, heads, t, state, automaton.label[state])
+                return np.array(terms), lambda goes_on: ("head" if goes_on else "start", t - goes_on, state)
             return (steps_into(automaton, alpha[t], state), lambda source: ("stop", t, source)) if t else None
 
         result = []
         for path, score in n_best_paths((alpha[size], lambda state: ("stop", size, state)), arcs_into, n):
-            codes = np.empty(size, np.int64)
-            for (_, start, state), (_, stop, _) in zip(path[::2], path[1::2], strict=True):
+            codes, ends = np.empty(size, np.int64), [vertex for vertex in path if vertex[0] != "head"]
+            for (_, start, state), (_, stop, _) in zip(ends[::2], ends[1::2], strict=True):
                 codes[start:stop] = automaton.label[state]
-                codes[start] += self.n_segment_labels
+                codes[start] += FIRST * self.n_segment_labels
+                codes[stop - 1] += LAST * self.n_segment_labels
             result.append((codes, score))
         return result
 

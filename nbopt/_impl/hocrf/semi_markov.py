@@ -13,15 +13,24 @@ from nbopt._core.memory import require_memory
 from nbopt._core.storable import storable
 from nbopt._impl.crf.automata import compile_patterns
 from nbopt._impl.crf.base import SequenceModel
+from nbopt._impl.crf.fitted import copied_list
 from nbopt._impl.crf.inputs import EncodedFeatures, Frame, encode_names, location_of
-from nbopt._impl.crf.labels import Labels, as_indices, count_ngrams, read_labels, read_patterns, sorted_labels
+from nbopt._impl.crf.labels import (
+    Labels,
+    as_indices,
+    count_ngrams,
+    read_labels,
+    read_patterns,
+    require_constraints_hold,
+    sorted_labels,
+)
 from nbopt._impl.crf.patterns import choose_patterns
 from nbopt._impl.crf.settings import TrainingSettings
+from nbopt._impl.crf.tags import OUTSIDE, Span, TagScheme, has_tags, read_scheme, runs
 from nbopt._impl.crf.typing import FeatureSequence, LabelSequence, LabelTuples
 from nbopt._impl.crf.vocabulary import Vocabulary
 from nbopt._impl.crf.weights import WeightRow
-from nbopt._impl.hocrf.segments import SegmentGraph, known_segments, position_classes
-from nbopt._impl.hocrf.spans import OUTSIDE, Span, spans_of, split_tag, uses_tags
+from nbopt._impl.hocrf.segments import SegmentGraph, known_segments, tag_labels
 from nbopt._types import Indices
 
 
@@ -30,8 +39,8 @@ class SemiMarkovCRF(SequenceModel):
     """A conditional random field over segments, whose patterns are strings of segment labels.
 
     A segment scores the attributes of its positions, with further weights for those of its first and its
-    last, plus a weight for its label and length. Inference is exact, and costs O(P (K + D)) a position for
-    P states, K labels and segments of up to D positions.
+    last, plus weights for its label and length. Inference is exact, and costs O(P (K + D)) a position for
+    P states, K labels and D lengths that have a weight of their own.
 
     Parameters
     ----------
@@ -39,12 +48,12 @@ class SemiMarkovCRF(SequenceModel):
         How many earlier segments' labels a segment's label can depend on. The patterns are the n-grams of 2
         to ``order + 1`` segment labels that occur in training.
     max_length : int, optional
-        D, the limit on a segment's length in positions. By default it is the longest segment in training. No
-        predicted segment is longer.
-    scheme : {"auto", "bio", "runs"}, default="auto"
+        D, a limit on the length of a segment, which does not apply to a run of ``O``. By default there is no
+        limit: D is the longest segment in training, and longer ones share the weight of that length.
+    scheme : {"auto", "bio", "bioes", "runs"}, default="auto"
         How `y` marks segments. With "bio", each ``O`` is a segment, and an ``I-`` tag that continues nothing
-        begins one. With "runs" a segment is a run of one label, so neighbours differ. "auto" is "bio" if
-        every label is ``O`` or such a tag.
+        begins one. "bioes" reads well-formed BIOES, BILOU or BMES tags. With "runs" a segment is a run of one
+        label, so neighbours differ. "auto" is "runs" if no label is a tag.
     segment_features : callable, optional
         ``segment_features(sequence, start, stop)`` returns a feature dict. It is called once for each
         segment of up to D positions. A model with one can be pickled, but not saved.
@@ -74,9 +83,9 @@ class SemiMarkovCRF(SequenceModel):
     classes_, segment_classes_ : list
         The labels of positions and of segments, sorted.
     scheme_ : str
-        How `y` was read: "bio" or "runs".
+        How `y` was read: "bio", "bioes" or "runs".
     max_length_ : int
-        The limit D on a segment's length that was used.
+        D, the longest segment that has a length weight of its own.
     attributes_ : list of str or None
         The attributes that have a weight other than 0, or ``None`` if the sequences were tables.
     loss_ : float
@@ -101,6 +110,7 @@ class SemiMarkovCRF(SequenceModel):
     """
 
     _infeasible_reason = "max_length and the constraints allow"
+    segment_classes_, patterns_ = copied_list("segment_classes_"), copied_list("patterns_")
     segment_attributes_: list[str] | None
     segment_weights_: Any
 
@@ -109,7 +119,7 @@ class SemiMarkovCRF(SequenceModel):
         order: int = 1,
         *,
         max_length: int | None = None,
-        scheme: Literal["auto", "bio", "runs"] = "auto",
+        scheme: Literal["auto", "bio", "bioes", "runs"] = "auto",
         segment_features: Callable[[Any, int, int], Any] | None = None,
         patterns: LabelTuples | None = None,
         forbidden: LabelTuples | None = None,
@@ -133,35 +143,45 @@ class SemiMarkovCRF(SequenceModel):
     def predict_segments(
         self, X: Iterable[FeatureSequence], *, allowed: Iterable[LabelSequence | None] | None = None
     ) -> list[list[Span]]:
-        """Return the best segmentation of each sequence, as (start, stop, label). BIO's ``O`` is left out."""
-        predictions, is_bio = self.predict(X, allowed=allowed), self.scheme_ == "bio"
-        return [
-            [span for span in spans_of(labels, is_bio) if not (is_bio and span[2] == OUTSIDE)]
-            for labels in predictions
-        ]
+        """Return the best segmentation of each sequence, as (start, stop, label). The tag ``O`` is none."""
+        predictions, tags = self.predict(X, allowed=allowed), self._tags()
+        return list(map(tags.spans if tags else runs, predictions))
+
+    def _tags(self) -> TagScheme | None:
+        return None if self.scheme_ == "runs" else read_scheme(self.classes_, "classes_")
+
+    def _read_scheme(self, labels: Labels) -> tuple[str, TagScheme | None]:
+        scheme = checks.option(self.scheme, "scheme", ("auto", "bio", "bioes", "runs"))
+        classes = labels.classes()
+        # Single letters such as E and I, for exons and introns, are names unless B is among them.
+        are_letters = all(isinstance(label, str) and len(label) == 1 and label != "B" for label in classes)
+        if scheme == "runs" or (scheme == "auto" and (are_letters or not has_tags(classes))):
+            return "runs", None
+        tags = read_scheme(classes, f"y, with scheme={scheme!r},", ". Mend that, or pass scheme='runs'")
+        if any(kind == tags.outside for _, kind in tags.tags.values()):
+            raise ValueError("y has a chunk named O, which is the label for what is outside chunks")
+        if (scheme, tags.name) == ("bio", "bioes"):
+            raise ValueError("scheme is 'bio', but some tags in y mark the ends of chunks. Use 'bioes'")
+        if "bioes" not in (scheme, tags.name):
+            return "bio", tags
+        require_constraints_hold(labels, tags.constraints(classes, has_ends=True))
+        return "bioes", tags
 
     def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: TrainingSettings) -> None:
         if not (self.segment_features is None or callable(self.segment_features)):
             raise TypeError(f"segment_features must be a function or None; got {self.segment_features!r}")
         order, segment_labels = checks.integer(self.order, "order"), labels.classes()
-        is_bio = uses_tags(self.scheme, segment_labels)
-        if (
-            self.scheme == "auto"
-            and not is_bio
-            and uses_tags("auto", segment_labels, "BIESLU")
-            and max(map(len, segment_labels)) > 1
-        ):
-            raise ValueError("y has E-, S-, L- or U- tags. Rewrite them as B- and I-, or pass scheme='runs'")
-        if is_bio:
-            if {"B-O", "I-O"}.intersection(segment_labels):
-                raise ValueError("y has a chunk named O, which is the label for what is outside chunks")
-            segment_labels = sorted_labels((split_tag(label) or ("", label))[1] for label in segment_labels)
-        segments = known_segments(labels, is_bio)
-        self.max_length_ = self._choose_max_length(
-            segments, int(np.diff(labels.offsets).max()), len(segment_labels)
-        )
-        self.scheme_, self.segment_classes_ = "bio" if is_bio else "runs", segment_labels
-        self.classes_ = position_classes(segment_labels, is_bio)
+        self.scheme_, tags = self._read_scheme(labels)
+        self.classes_ = segment_labels
+        if tags:
+            segment_labels = sorted_labels(tags.tags.get(label, ("", label))[1] for label in segment_labels)
+            self.classes_ = sorted(set(tag_labels(segment_labels, tags, self.scheme_)))
+        segments = known_segments(labels, tags)
+        self.segment_classes_ = segment_labels
+        self.unbounded_classes_ = [
+            label for label in segment_labels if self.max_length is None or label == OUTSIDE
+        ]
+        self.max_length_ = self._choose_max_length(segments, len(segment_labels))
         label_sequences = [[kind for _, _, kind in each] for each in segments]
         by_segment = read_labels(
             label_sequences, np.cumsum([0, *map(len, label_sequences)]), "y", joint=False
@@ -179,23 +199,18 @@ class SemiMarkovCRF(SequenceModel):
             [] if self.forbidden is None else self.forbidden, segment_labels, "forbidden"
         )
 
-    def _choose_max_length(
-        self, segments: list[list[Span]], longest_sequence: int, n_segment_labels: int
-    ) -> int:
-        known = (
-            (stop - start, -index)
-            for index, each in enumerate(segments)
-            for start, stop, kind in each
-            if kind is not None
-        )
-        longest, index = max(known, default=(longest_sequence, 0))
+    def _choose_max_length(self, segments: list[list[Span]], n_segment_labels: int) -> int:
         if self.max_length is None:
-            return longest
+            known = (stop - start for each in segments for start, stop, kind in each if kind is not None)
+            return max(known, default=1)
         max_length = checks.integer(self.max_length, "max_length", at_least=1)
-        if max_length < longest and any(kind is not None for _, _, kind in segments[-index]):
-            raise ValueError(
-                f"y[{-index}] has a segment of {longest} positions, but max_length is {max_length}"
-            )
+        for index, each in enumerate(segments):
+            for start, stop, kind in each:
+                if stop - start > max_length and kind not in (None, OUTSIDE):
+                    size = stop - start
+                    raise ValueError(
+                        f"y[{index}] has a segment of {size} positions, but max_length is {max_length}"
+                    )
         require_memory(
             200 * max_length * n_segment_labels,
             f"A weight for each of {max_length:,} lengths",
@@ -204,13 +219,15 @@ class SemiMarkovCRF(SequenceModel):
         return max_length
 
     def _graph(self) -> SegmentGraph:
-        segment_labels, is_bio = self.segment_classes_, self.scheme_ == "bio"
-        repeats = [] if is_bio else [(k, k) for k in range(len(segment_labels))]
+        segment_labels, tags = self.segment_classes_, self._tags()
+        repeats = [] if tags else [(k, k) for k in range(len(segment_labels))]
         forbidden = as_indices(self.forbidden_, segment_labels) + repeats
         topology = compile_patterns(
             as_indices(self.patterns_, segment_labels), forbidden, len(segment_labels)
         )
-        return SegmentGraph(segment_labels, is_bio, topology, self.max_length_)
+        return SegmentGraph(
+            segment_labels, tags, self.scheme_, topology, self.max_length_, self.unbounded_classes_
+        )
 
     def _segment_inputs(
         self, sequences: list[Any], offsets: Indices, vocabularies: list[Vocabulary]
@@ -239,8 +256,8 @@ class SemiMarkovCRF(SequenceModel):
         )
         return [*super()._stored_layers(), *segment_layer]
 
-    def _store_layers(self, layers: list[tuple[list[str] | None, Any]]) -> None:
-        super()._store_layers(layers)
+    def _store_layers(self, layers: list[tuple[list[str] | None, Any]], by_pattern: Any) -> None:
+        super()._store_layers(layers, by_pattern)
         self.segment_attributes_, self.segment_weights_ = layers[1] if len(layers) > 1 else (None, None)
 
     def _column_names(self) -> list[tuple[str, Any]]:
@@ -249,7 +266,10 @@ class SemiMarkovCRF(SequenceModel):
     def _structure_rows(self) -> Iterator[WeightRow]:
         patterns = (("pattern", None, pattern) for pattern in self.patterns_)
         lengths = product(["length"], range(1, self.max_length_ + 1), self.segment_classes_)
-        for names, weight in zip(chain(patterns, lengths), self.structure_weights_.tolist(), strict=True):
+        steps = product(["continuation"], [None], self.segment_classes_)
+        for names, weight in zip(
+            chain(patterns, lengths, steps), self.structure_weights_.tolist(), strict=True
+        ):
             yield *names, weight
         if self.segment_weights_ is not None:
             columns = list(product(["segment"], self.segment_classes_))

@@ -20,7 +20,8 @@ closed = replace(
     target=FactorialCRF,
     arrays={"X": X, "y": two_chains(y)},
     bad_options=TRAINING
-    | {"mode": ["half"], "recursion": ["fast"], "pattern_transitions": [1], "joint_labels": [[], [(0,)], 3]},
+    | {"mode": ["half"], "recursion": ["fast"], "pattern_transitions": [1], "joint_labels": [[], [(0,)], 3]}
+    | {"forbidden": ["bio", {2: []}, {0: "bio"}, [None], 3]},
     large=lambda: large(520, 30),
     too_large=lambda: crf.too_large() | {"y": np.zeros((1, 1000, 2))},
 )

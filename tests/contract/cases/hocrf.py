@@ -24,7 +24,14 @@ LABEL_PATTERNS = {"patterns": [3, ["ab"], [()]], "forbidden": ["iob", "bio", [0]
 crf = Case(
     hocrf.CRF,
     {"X": X, "y": y},
-    bad_options=TRAINING | LABEL_PATTERNS | {"algorithm": ["ap"], "max_iterations": [0], "num_memories": [0]},
+    bad_options=TRAINING
+    | LABEL_PATTERNS
+    | {
+        "algorithm": ["ap"],
+        "max_iterations": [0],
+        "num_memories": [0],
+        "pattern_attributes": [3, [4], "word"],
+    },
     sparse=("X",),
     sequences=("X", "y"),
     large=lambda: large_sequences(520),
@@ -47,6 +54,12 @@ CASES = [
     replace(crf, variant="order3-l1", options={"order": 3, "c1": 0.1}, large=lambda: large_sequences(50)),
     replace(
         crf,
+        variant="pattern-attributes",
+        options={"pattern_attributes": "all"},
+        large=lambda: large_sequences(360),
+    ),
+    replace(
+        crf,
         target=hocrf.SemiMarkovCRF,
         bad_options=TRAINING
         | LABEL_PATTERNS
@@ -60,8 +73,21 @@ CASES = [
     Case(
         hocrf.span_f1,
         {"y_true": y, "y_pred": X[..., 0]},
-        bad_options={"scheme": ["iob", "bio"]},
+        {"outside": 0},
+        bad_options={"scheme": ["iob", "bio"], "outside": [None, [0]], "strict": ["yes"]},
         sequences=("y_true", "y_pred"),
+    ),
+    Case(
+        hocrf.convert_tags,
+        options={"y": [["I-x", "I-x", "O"]], "to": "bioes"},
+        bad_options={"y": [[[0, 1]], [["B-x", None]], "B-x"], "to": ["iob1"]},
+        outcome=lambda y: [ord(tag[0]) for tag in y[0]],
+    ),
+    Case(
+        io.read_crfsuite,
+        options={"path": Path(__file__).parents[2] / "io" / "chunks.crfsuite"},
+        bad_options={"path": [3]},
+        outcome=lambda model: model.predict_proba([[{"word": "Rain"}, {"word": "fell"}]]),
     ),
     Case(
         io.read_conll,

@@ -24,7 +24,14 @@ from nbopt._impl.crf.inputs import (
     holds_tables,
     read_sequences,
 )
-from nbopt._impl.crf.labels import Labels, count_ngrams, read_labels, require_constraints_hold, sorted_labels
+from nbopt._impl.crf.labels import (
+    Constraints,
+    Labels,
+    count_ngrams,
+    read_labels,
+    require_constraints_hold,
+    sorted_labels,
+)
 from nbopt._impl.crf.linear import AttributeStatistics, LinearLayer, TrainingLayer
 from nbopt._impl.crf.patterns import NgramCounter
 from nbopt._impl.crf.settings import TrainingSettings
@@ -34,8 +41,7 @@ from nbopt._impl.crf.vocabulary_kernels import PackedNames
 from nbopt._impl.hocrf.dask.shards import Shard, ShardedLikelihood, sending_weights
 from nbopt._types import Indices
 
-# Takes the classes, and returns the forbidden strings and first labels.
-ChooseStructure = Callable[[list[Any], NgramCounter, TrainingSettings], tuple[list[Any], list[Any]]]
+ChooseStructure = Callable[[list[Any], NgramCounter, TrainingSettings], Constraints]
 
 
 class PartitionFeatures(NamedTuple):
@@ -192,7 +198,7 @@ def _statistics(
 
 def _shard(
     graph: Graph,
-    forbidden: tuple[list[Any], list[Any]],
+    forbidden: Constraints,
     sequence_offsets: list[int],
     k: int,
     features: PartitionFeatures,
@@ -204,7 +210,7 @@ def _shard(
         return None
     local_pairs = sparse.csr_array((np.arange(pairs.nnz), pairs.indices, pairs.indptr), pairs.shape)[columns]
     try:
-        require_constraints_hold(labels, *forbidden)
+        require_constraints_hold(labels, forbidden)
         layer = TrainingLayer(features.encoded, local_pairs)
         likelihood = Likelihood(graph, [layer], features.offsets, graph.checked_mask(labels), None, 0.0)
     except InfeasibleError as error:
