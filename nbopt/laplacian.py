@@ -128,6 +128,7 @@ def solve(
     tol: float = 1e-6,
     max_iter: int | None = None,
     random_state: RandomState = None,
+    n_jobs: int | None = None,
     progress: bool = False,
 ) -> Solution:
     """Minimise ``H.energy(x) / 2 + sum(regularization * x ** 2) / 2 - b @ x``, with some entries fixed.
@@ -161,6 +162,8 @@ def solve(
         block descent, and 1,000 Newton steps for the method of multipliers.
     random_state : int or numpy.random.Generator, optional
         Fixes the order of sweeps and the preconditioner. ``None`` is one fixed seed.
+    n_jobs : int, optional
+        The number of threads, by default all. Only block descent on a large hypergraph uses more than one.
     progress : bool, default=False
         Whether to show a count of the iterations.
 
@@ -194,7 +197,7 @@ def solve(
     anchors = (a > 0) | ~np.isnan(values)
     infeasible = _infeasible_part(system, supplies, anchors)
     rounding = 1e-6 if getattr(b, "dtype", None) == np.float32 else 1e-10
-    if np.abs(infeasible).sum() > rounding * np.abs(supplies[~anchors]).sum():
+    if infeasible.any() and np.abs(infeasible).sum() > rounding * np.abs(supplies).sum(where=~anchors):
         inside = infeasibility_witness(system.arc_relaxation, infeasible, anchors)
         total, witness = supplies[inside].sum(), system.H.vertices[inside].tolist()
         shown = ", ".join(map(repr, witness[:5])) + f" and {len(witness) - 5:,} more" * (len(witness) > 5)
@@ -203,7 +206,7 @@ def solve(
             "them. Balance b, add regularization, or use regress.",
             frozenset(witness),
         )
-    return _solution(system, a, supplies - infeasible, values, settings, progress)
+    return _solution(system, a, supplies - infeasible, values, settings, n_jobs, progress)
 
 
 def regress(
@@ -217,6 +220,7 @@ def regress(
     tol: float = 1e-6,
     max_iter: int | None = None,
     random_state: RandomState = None,
+    n_jobs: int | None = None,
     progress: bool = False,
 ) -> Regression:
     """Change b as little as possible in the 2-norm so that the system has a solution, and solve it.
@@ -230,7 +234,7 @@ def regress(
         The hypergraph, with edges of any kind.
     b : vector over the vertices
         The supply at each vertex, or if negative the demand.
-    fixed, regularization, method, linear_solver, tol, max_iter, random_state, progress : optional
+    fixed, regularization, method, linear_solver, tol, max_iter, random_state, n_jobs, progress : optional
         As in :func:`solve`.
 
     Returns
@@ -253,7 +257,7 @@ def regress(
     system, a, supplies, values = _read(H, b, fixed, regularization)
     infeasible = _infeasible_part(system, supplies, (a > 0) | ~np.isnan(values))
     rest = np.where(np.abs(supplies - infeasible) > 1e-14 * np.abs(infeasible), supplies - infeasible, 0.0)
-    found = _solution(system, a, rest, values, settings, progress)
+    found = _solution(system, a, rest, values, settings, n_jobs, progress)
     return Regression(**vars(found), correction=system.H._series(0 - infeasible, "correction"))
 
 
@@ -321,21 +325,31 @@ def _read(H: Any, b: Any, fixed: Any, regularization: Any) -> tuple[LaplacianSys
 
 
 def _infeasible_part(system: LaplacianSystem, supplies: Floats, anchors: Any) -> Floats:
-    return (
-        infeasible_part(system.arc_relaxation, supplies, anchors)
-        if supplies[~anchors].any()
-        else np.zeros(system.n)
-    )
+    if anchors.all() or not supplies.any(where=~anchors):
+        return np.zeros(system.n)
+    if not system.is_symmetric:
+        return infeasible_part(system.arc_relaxation, supplies, anchors)
+    if not (component := system.components).any():
+        return np.full(system.n, 0.0 if anchors.any() else supplies.mean())
+    means = np.bincount(component, supplies) / np.bincount(component).clip(1)
+    means[component[anchors]] = 0
+    return means[component]
 
 
 def _solution(
-    system: LaplacianSystem, a: Floats, b: Floats, fixed: Floats, settings: SolveSettings, progress: bool
+    system: LaplacianSystem,
+    a: Floats,
+    b: Floats,
+    fixed: Floats,
+    settings: SolveSettings,
+    n_jobs: int | None,
+    progress: bool,
 ) -> Solution:
-    with use_threads(1), progress_bar(progress, None, "iterations") as advance:
+    with use_threads(n_jobs), progress_bar(progress, None, "iterations") as advance:
         x, dual, energy, gap, converged, n_iter, method = system.solve(a, b, fixed, settings, advance)
     if not converged:
         warn_not_converged(f"With a gap of {gap:.2g} beside an energy of {energy:.2g}, method={method!r}")
-    flows, currents = system.labelled(dual)
+    flows, currents = system.labelled(dual())
     return Solution(system.H._series(x, "x"), energy, flows, currents, gap, converged, n_iter, method)
 
 

@@ -21,20 +21,11 @@ class SparseSolver:
     """
 
     def __init__(self, n_nodes: int, sources: Array, targets: Array, seed: int = 0) -> None:
-        degrees = np.bincount(sources, minlength=n_nodes + 1) + np.bincount(targets, minlength=n_nodes + 1)
-        # Eliminate nodes of low degree first. Ties are broken at random, because a grid would otherwise be
-        # eliminated along a single front.
-        keys = degrees[:-1] + np.random.default_rng(seed).random(n_nodes)
-        self.order, self.ranks = np.append(np.argsort(keys), n_nodes), np.empty(n_nodes + 1, np.uint32)
-        self.ranks[self.order] = np.arange(n_nodes + 1)
-        sources, targets = self.ranks[sources], self.ranks[targets]
-        rows = np.minimum(sources, targets)
-        columns = np.maximum(sources, targets)
         self.stream = new_stream(seed, 0)
-        # Sort the links stably by row. Sorting packed keys is several times as fast as `argsort`.
-        self.links = np.sort(rows.astype(np.int64) << 31 | np.arange(len(rows))) & 2**31 - 1
-        self.links = self.links[(rows != columns)[self.links]]
-        self.graph = kernels.Graph(rows[self.links], columns[self.links], np.empty(0))
+        sources, targets = (np.require(each, np.uint32, ["C", "W"]) for each in (sources, targets))
+        ordering = kernels.order_nodes(int(n_nodes), sources, targets, self.stream)
+        self.order, self.ranks, self.links, rows, columns = ordering
+        self.graph = kernels.Graph(rows, columns, np.empty(0))
         capacity = 2 * len(self.links) + 2 * n_nodes
         starts = np.zeros(n_nodes + 1, np.int64)
         self.factors = kernels.Factor(

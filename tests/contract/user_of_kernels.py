@@ -54,7 +54,7 @@ def on_numbers(tables, loss, grams, out):
 
 
 @numba.njit(cache=True, parallel=True)
-def on_structures(tables, automaton, structure, arrays, cut, bounds, out):
+def on_structures(tables, automaton, structure, arrays, free, cut, bounds, out):
     for t in numba.prange(len(tables)):
         scores, row, seed = tables[t, 0], tables[t, 0, 0], np.int64(t)
         out[t, 0] = hocrf.viterbi(scores, automaton).score
@@ -62,7 +62,8 @@ def on_structures(tables, automaton, structure, arrays, cut, bounds, out):
         out[t, 2] = hocrf.marginals(scores, automaton)[0, 0]
         out[t, 2] += hocrf.gradient(scores, automaton, row[:2]).pattern_counts[0]
         out[t, 3] = fcrf.viterbi(scores, structure).score
-        out[t, 4] = laplacian.energy(arrays, row)
+        built = laplacian.arrays(arrays.starts, arrays.pins, arrays.weights, 4)
+        out[t, 4] = laplacian.energy(built, laplacian.solve(arrays, row, row, free, 1e-9).x)
         out[t, 5] = laplacian.smooth(arrays, row, scores[1], 1e-9, seed).x[0]
         out[t, 6] = sparsify.sample(arrays, row, 2, seed).weights[0]
         out[t, 7] = curvature.greedy(cut, seed).value
@@ -90,7 +91,14 @@ def results(compiled):
     learners = [nbopt.csdpp.CSDPP(1, random_state=0).fit(tables[0, 0], np.eye(4)[:, :3]) for _ in range(2)]
     arguments = {
         on_numbers: (Distance(np.arange(9.0)), tables[:, 1] @ tables[:, 1].transpose(0, 2, 1)),
-        on_structures: (automaton, factorial.structure_, graph.arrays, cut, np.ones(4, np.int64)),
+        on_structures: (
+            automaton,
+            factorial.structure_,
+            graph.arrays,
+            np.full(4, np.nan),
+            cut,
+            np.ones(4, np.int64),
+        ),
         on_learners: (*(learner.state_ for learner in learners), np.array([True, False, True])),
     }
     out = np.zeros((len(arguments), 2, 10))

@@ -32,6 +32,18 @@ def draw(kind, seed, n=7, m=8, spread=1):
     return make(given, weights=weights, vertices=range(n)), edges
 
 
+def posed(setting, seed, n):
+    """Return a, b and the fixed values."""
+    generator = np.random.default_rng(seed)
+    a, b, fixed = generator.uniform(0.05, 2, n), generator.standard_normal(n), {0: 1.5, 1: -1.0, 2: 0.25}
+    return {
+        "system": (0 * a, b, {}),
+        "boundary": (0 * a, 0 * b, fixed),
+        "smooth": (a, b, {}),
+        "mixed": (a * (np.arange(n) == 3), b, {0: 1.5}),
+    }[setting]
+
+
 def _special(kind, pins, generator):
     size = len(pins)
     if kind == "cardinality":

@@ -8,26 +8,14 @@ from sklearn.exceptions import ConvergenceWarning
 
 from asv_benches._hypergraphs import real
 from nbopt import InfeasibleError
-from nbopt._impl.laplacian import augmented_lagrangian
+from nbopt._impl.laplacian import augmented_lagrangian, descent
 from nbopt.hypergraph import CardinalityEdge, Hypergraph, OracleEdge, mutual_information_edge
 from nbopt.kernels import laplacian as kernels
 from nbopt.laplacian import regress, resistance, solve
-from tests.laplacian.instances import KINDS, PLAIN, draw
+from tests.laplacian.instances import KINDS, PLAIN, draw, posed
 from tests.reference import laplacian as reference
 
 ROUTES = [{"linear_solver": each} for each in ("vertices", "edges", "cg")] + [{"method": "lagrangian"}]
-
-
-def posed(setting, seed, n):
-    """Return a, b and the fixed values."""
-    generator = np.random.default_rng(seed)
-    a, b, fixed = generator.uniform(0.05, 2, n), generator.standard_normal(n), {0: 1.5, 1: -1.0, 2: 0.25}
-    return {
-        "system": (0 * a, b, {}),
-        "boundary": (0 * a, 0 * b, fixed),
-        "smooth": (a, b, {}),
-        "mixed": (a * (np.arange(n) == 3), b, {0: 1.5}),
-    }[setting]
 
 
 def assert_certified(found, edges, a, b, fixed):
@@ -94,7 +82,7 @@ def test_a_demand_that_no_fixed_vertex_can_meet():
     assert caught.value.witness == {"a"}
 
 
-@pytest.mark.parametrize("route", ROUTES, ids=str)
+@pytest.mark.parametrize("route", [{}, *ROUTES], ids=str)
 def test_graphs_give_the_pseudo_inverse(route):
     G = nx.disjoint_union(nx.karate_club_graph(), nx.path_graph(5))
     G.add_node(39)
@@ -249,6 +237,17 @@ def test_a_run_cut_short_keeps_an_honest_gap(method):
         short = solve(H, b, regularization=a, method=method, max_iter=3)
     full = solve(H, b, regularization=a)
     assert 0 < objective(short) - objective(full) <= short.gap
+
+
+@pytest.mark.parametrize("min_sharded_pins", [0, 10**9])
+@pytest.mark.parametrize("kind", KINDS[:5])
+def test_descent_in_lanes_and_shards_is_certified_at_any_thread_count(kind, min_sharded_pins, monkeypatch):
+    monkeypatch.setattr(descent, "_MIN_SHARDED_PINS", min_sharded_pins)
+    (H, edges), (a, b, _) = draw(kind, 0, n=50, m=150), posed("smooth", 0, 50)
+    one, many = (solve(H, b, regularization=a, method="descent", n_jobs=n_jobs) for n_jobs in (1, None))
+    assert_array_equal(one.flows, many.flows)
+    assert_certified(one, edges, a, b, {})
+    assert one.gap <= 1e-6 * one.energy / 2
 
 
 @pytest.mark.parametrize("kind", ["hyperarcs", "cardinality"])

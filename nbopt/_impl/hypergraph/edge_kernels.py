@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._numeric.random_streams import mix
 from nbopt._numeric.sort import sort_pairs
@@ -77,8 +78,7 @@ def find_representatives(edges: Edges) -> Indices:
     slots, representatives = np.zeros(n_slots, np.int64), np.empty(n_edges, np.int64)
     for e in range(n_edges):
         start, stop = starts[e], starts[e + 1]
-        uncuttable = stop - start < 2 or edges.tail_ends[e] == start or edges.head_starts[e] == stop
-        if uncuttable or edges.weights[e] == 0 or (edges.kinds[e] == CARDINALITY and edges.gains[start] == 0):
+        if not is_cuttable(edges, e):
             representatives[e] = -1
             continue
         representatives[e] = e
@@ -93,6 +93,15 @@ def find_representatives(edges: Edges) -> Indices:
             slots[slot] = slots[slot] or tag << 39 | e
             representatives[e] = slots[slot] % 2**39
     return representatives
+
+
+@jit.inline
+def is_cuttable(edges: Edges, e: int) -> bool:
+    """Whether some cut of the edge costs anything, or might if it is an oracle."""
+    start, stop = edges.starts[e], edges.starts[e + 1]
+    if stop - start < 2 or edges.tail_ends[e] == start or edges.head_starts[e] == stop:
+        return False
+    return edges.weights[e] > 0 and not (edges.kinds[e] == CARDINALITY and edges.gains[start] == 0)
 
 
 @jit.helper
@@ -178,8 +187,10 @@ def marginal_cuts(edges: Edges, ranks: Indices) -> Floats:
 def degrees(edges: Edges) -> Floats:
     out = np.zeros(edges.n_vertices)
     for e in range(len(edges.weights)):
-        for k in range(edges.starts[e], edges.starts[e + 1]):
-            out[edges.pins[k]] += edges.weights[e]
+        weight = edges.weights[e]
+        for k in range(np.uint64(edges.starts[e]), np.uint64(edges.starts[e + 1])):
+            stay_rolled()
+            out[edges.pins[k]] += weight
     return out
 
 

@@ -1,7 +1,7 @@
 """Choosing a method, and running it until the gap closes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -15,12 +15,14 @@ from nbopt._impl.laplacian import augmented_lagrangian, descent
 from nbopt._impl.laplacian import interior_point as interior
 from nbopt._impl.laplacian.gap_kernels import Dual
 from nbopt._impl.laplacian.problem import Iterate, Problem
+from nbopt._types import Floats
 
 Method: TypeAlias = Literal["auto", "interior", "descent", "lagrangian"]
 LinearSolver: TypeAlias = Literal["auto", "vertices", "edges", "cg"]
 METHODS = ("auto", "interior", "descent", "lagrangian")
 _TYPICAL_NEWTON_STEPS = 16
 _MIN_DESCENT_ITERATIONS = 6
+_MAX_STALLED_ITERATIONS = 100
 
 
 class SolveSettings(NamedTuple):
@@ -48,6 +50,18 @@ class SolveSettings(NamedTuple):
         )
 
 
+class SolveOutput(NamedTuple):
+    """The outcome of one solve, in the user's units and on the merged edges."""
+
+    x: Floats
+    dual: Callable[[], Dual]  # few callers need the flows
+    energy: float
+    gap: float
+    converged: bool
+    n_iter: int
+    method: str
+
+
 class AutoSolver:
     """Runs one or more methods on a problem, and keeps the iterate with the least duality gap."""
 
@@ -59,9 +73,10 @@ class AutoSolver:
 
     @property
     def gap_over_tolerance(self) -> float:
-        return (
-            self.gap / max(self.energy / 2, float(self.problem.energy_floor)) / max(self.settings.tol, 1e-30)
-        )
+        return self._excess(self.energy, self.gap)
+
+    def _excess(self, energy: float, gap: float) -> float:
+        return gap / max(energy / 2, float(self.problem.energy_floor)) / max(self.settings.tol, 1e-30)
 
     @property
     def converged(self) -> bool:
@@ -78,7 +93,7 @@ class AutoSolver:
                     'method="descent" needs a positive regularization at every vertex, no fixed vertex and '
                     'no oracle edge; use method="auto"'
                 )
-            self._run("descent", descent.iterate(problem, seed), descent.MAX_ITER)
+            self._run("descent", self._descend(np.inf), descent.MAX_ITER)
             return
         # The budget is the expected cost of the Newton method, counted in iterations of block descent. On a
         # graph the problem is linear, so one Newton step solves it.
@@ -93,8 +108,7 @@ class AutoSolver:
             and descent.applies(problem)
             and budget > _MIN_DESCENT_ITERATIONS
         ):
-            iterates = self._while_competitive(descent.iterate(problem, seed), budget)
-            self._run("descent", iterates, descent.MAX_ITER)
+            self._run("descent", self._descend(budget), descent.MAX_ITER)
             if self.converged:
                 return
         if method == "lagrangian" or not only_arcs:
@@ -104,15 +118,18 @@ class AutoSolver:
         n_steps = max_iter or interior.MAX_ITER
         self._run("interior", interior.iterate(problem, linear_solver, tol, n_steps, seed), interior.MAX_ITER)
 
-    def _while_competitive(self, iterates: Iterator[Iterate], budget: float) -> Iterator[Iterate]:
-        """Pass iterates on until, at their recent linear rate, more than `budget` would still be needed."""
-        log_gaps: list[float] = []
-        for iterate in iterates:
-            yield iterate
-            log_gaps.append(math.log(self.gap_over_tolerance))
+    def _descend(self, budget: float) -> Iterator[Iterate | None]:
+        """Run block descent until it stalls, or at its recent rate needs over `budget` more iterations."""
+        method, log_gaps = descent.Descent(self.problem, self.settings.seed), []
+        for remaining in range(self.settings.max_iter or descent.MAX_ITER, 0, -1):
+            excess = max(self._excess(*method.iterate()), 1e-300)
+            log_gaps.append(min([math.log(excess), *log_gaps[-1:]]))
             window = len(log_gaps) // 2
             decrease = log_gaps[-1 - window] - log_gaps[-1]
-            if len(log_gaps) > max(2, budget / 20) and log_gaps[-1] * window > budget * decrease:
+            is_slow = len(log_gaps) > max(2, budget / 20) and log_gaps[-1] * window > budget * decrease
+            is_over = is_slow or (window > _MAX_STALLED_ITERATIONS and not decrease)
+            yield method.point() if excess <= 1 or is_over or remaining == 1 else None
+            if is_over:
                 return
 
     def _run(self, method: str, iterates: Iterator[Iterate | None], default_max_iter: int) -> None:

@@ -152,7 +152,7 @@ def _scores_by_solves(
             return resistance, 0.0, True, 0
         if closeness:
             return resistance, 0.0, output.converged, output.n_iter
-        throughput = np.bincount(system.edges.pins, np.abs(output.dual.flows), system.n) * (resistance / 2)
+        throughput = np.bincount(system.edges.pins, np.abs(output.dual().flows), system.n) * (resistance / 2)
         throughput[pair] = 0
         return resistance, throughput, output.converged, output.n_iter
 

@@ -1,6 +1,7 @@
 """The clique expansion of a hypergraph, as a linear operator."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from nbopt._compiler.simd import LANES
 from nbopt._impl.hypergraph.arrays import edge_of_pins
 from nbopt._impl.hypergraph.edge_kernels import Edges, degrees
 from nbopt._impl.laplacian import cliques_kernels as kernels
+from nbopt._impl.laplacian import graph_kernels
 from nbopt._numeric.elimination import SparseSolver
 from nbopt._types import Floats
 
@@ -17,10 +19,17 @@ class CliqueExpansion:
     """The Laplacian in which an edge of r >= 2 pins is a clique whose pairs weigh ``w / (r - 1)``."""
 
     def __init__(self, edges: Edges) -> None:
-        self.edges, self.degrees = edges, degrees(edges)
+        self.edges, self._zeros = edges, np.zeros(edges.n_vertices)
+
+    @cached_property
+    def degrees(self) -> Floats:
+        return degrees(self.edges)
 
     def multiply(self, x: Floats) -> Floats:
-        return kernels.multiply(self.edges, x)
+        if len(self.edges.pins) > 2 * len(self.edges.weights):
+            return kernels.multiply(self.edges, x)
+        graph_kernels.multiply(self.edges.pins, self.edges.weights, self._zeros, x, out := np.empty(len(x)))
+        return out
 
     def preconditioner(self, seed: int) -> Callable[[Floats], Floats]:
         """Factor it, with each clique as the Schur complement of a star of spokes ``w r / (r - 1)``."""

@@ -15,12 +15,6 @@ from nbopt._types import Floats
 @jit
 def multiply(edges: Edges, x: Floats) -> Floats:
     starts, pins, weights, out = edges.starts, edges.pins, edges.weights, np.zeros(len(x))
-    if len(pins) == 2 * len(weights):
-        for e in range(len(weights)):
-            current = weights[e] * (x[pins[2 * e]] - x[pins[2 * e + 1]])
-            out[pins[2 * e]] += current
-            out[pins[2 * e + 1]] -= current
-        return out
     for e in range(len(weights)):
         start, stop, total = np.uint64(starts[e]), np.uint64(starts[e + 1]), 0.0
         for k in range(start, stop):

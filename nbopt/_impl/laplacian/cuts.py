@@ -1,24 +1,20 @@
 """Sweep cuts and minimum cuts."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
 
 import numpy as np
 
 from nbopt._core import checks
-from nbopt._core.memory import require_memory
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
 from nbopt._core.typing import Labelled
 from nbopt._impl.hypergraph import ids
-from nbopt._impl.hypergraph.arrays import edge_of_pins, pins_of
-from nbopt._impl.hypergraph.edge_kernels import ARC, Edges, marginal_cuts
-from nbopt._impl.hypergraph.star_expansion import star_arcs
+from nbopt._impl.hypergraph.edge_kernels import marginal_cuts
 from nbopt._impl.laplacian.max_flow import min_cut_source_side
 from nbopt._impl.laplacian.min_norm_point import minimize_cut_function
-from nbopt._impl.laplacian.system import LaplacianSystem
-from nbopt._types import Array, Floats, Indices
-from nbopt.hypergraph import HypergraphLike
+from nbopt._impl.laplacian.system import LaplacianSystem, is_plain_graph
+from nbopt._types import Floats, Indices
+from nbopt.hypergraph import HypergraphLike, as_hypergraph
 
 MAX_VERTICES_WITH_ORACLES = 2000
 
@@ -114,9 +110,10 @@ def min_cut(
 ) -> MinCut:
     """Return a set with the source and without the sink whose `Hypergraph.cut` is least.
 
-    It is exact, by one maximum flow with about two arcs for each pin. A cardinality edge takes as many again
-    for each breakpoint of its values. With oracle edges it runs the minimum-norm-point method of Fujishige
-    and Wolfe instead, on at most 2,000 vertices.
+    It is exact, by the maximum flow of Boykov and Kolmogorov. An edge of two or three pins adds no node to
+    the network, a larger one adds two, and a cardinality edge one for each breakpoint of its values. With
+    oracle edges it runs the minimum-norm-point method of Fujishige and Wolfe instead, on at most 2,000
+    vertices.
 
     Parameters
     ----------
@@ -142,26 +139,26 @@ def min_cut(
     >>> sorted(found.vertices), found.value
     ([1, 2, 3], 1.0)
     """
-    system = LaplacianSystem(H)
+    H = as_hypergraph(H)
     sources, sinks = (
-        np.unique(ids.members(system.H.vertices, *given)) for given in ((source, "source"), (sink, "sink"))
+        np.unique(ids.members(H.vertices, *given)) for given in ((source, "source"), (sink, "sink"))
     )
     if not len(sources) or not len(sinks) or np.isin(sources, sinks).any():
         raise ValueError("source and sink must each name a vertex, and have none in common")
-    if not system.oracles:
-        inside = _by_maximum_flow(system.edges, sources, sinks)
-    elif system.n <= MAX_VERTICES_WITH_ORACLES:
+    if not H._oracles():
+        inside = min_cut_source_side(H.arrays, is_plain_graph(H), sources, sinks)
+    elif H.n_vertices <= MAX_VERTICES_WITH_ORACLES:
+        system = LaplacianSystem(H)
         with use_threads(1):
             inside, _ = minimize_cut_function(
                 lambda order: _marginal_gains(system, order), system.n, sources, sinks
             )
     else:
         raise ValueError(
-            f"with oracle edges, H may have {MAX_VERTICES_WITH_ORACLES:,} vertices; it has {system.n:,}. "
+            f"with oracle edges, H may have {MAX_VERTICES_WITH_ORACLES:,} vertices; it has {H.n_vertices:,}. "
             "Sweep the x of solve(H, fixed=...) for a good cut instead"
         )
-    members = system.H.vertices[inside].tolist()
-    return MinCut(frozenset(members), system.H.cut(members))
+    return MinCut(frozenset(H.vertices[inside].tolist()), float(H.weights @ H._extensions(1.0 * inside)))
 
 
 def _marginal_gains(system: LaplacianSystem, order: Indices) -> Floats:
@@ -173,38 +170,3 @@ def _marginal_gains(system: LaplacianSystem, order: Indices) -> Floats:
         pins = edges.pins[edges.starts[e] : edges.starts[e + 1]]
         gains[pins] += edges.weights[e] * oracle.greedy_base(np.argsort(ranks[pins]))
     return gains
-
-
-def _by_maximum_flow(edges: Edges, sources: Indices, sinks: Indices) -> Array:
-    """Reduce the cut function to that of a digraph, and return the source's side of a minimum cut.
-
-    A hyperarc becomes two hubs joined by an arc of its weight. The concave costs of a cardinality edge are a
-    sum of tent functions, one for each breakpoint, and each tent becomes one more node.
-    """
-    n, m = edges.n_vertices, len(edges.weights)
-    tails, heads = star_arcs(edges)
-    hubs, source, sink = np.arange(n, n + m), n + 2 * m, n + 2 * m + 1
-    is_arc = edges.kinds[np.maximum(tails, heads) - n] == ARC
-    arcs: list[tuple[Any, Any, Any]] = [
-        (np.where(tails < n, tails, tails + m)[is_arc], heads[is_arc], np.inf),
-        (hubs, hubs + m, edges.weights),
-        (source, sources, np.inf),
-        (sinks, sink, np.inf),
-    ]
-    pin_edges = edge_of_pins(edges)[: len(edges.gains)]
-    breakpoints = np.flatnonzero((np.diff(edges.gains) < 0) & (np.diff(pin_edges) == 0))
-    pin_edges, sizes = pin_edges[breakpoints], np.diff(edges.starts)[pin_edges[breakpoints]]
-    require_memory(
-        200.0 * sizes.sum(), "The network of the cardinality edges", "Use values with fewer breakpoints."
-    )
-    heights = edges.weights[pin_edges] * (edges.gains[breakpoints] - edges.gains[breakpoints + 1])
-    peaks, pins = (breakpoints + 1 - edges.starts[pin_edges]) / sizes, edges.pins[pins_of(edges, pin_edges)]
-    gadget_nodes = np.repeat(sink + 1 + np.arange(len(breakpoints)), sizes)
-    arcs += [
-        (pins, gadget_nodes, np.repeat(heights * (1 - peaks), sizes)),
-        (gadget_nodes, pins, np.repeat(heights * peaks, sizes)),
-    ]
-    tails, heads, capacities = map(
-        np.concatenate, zip(*(np.broadcast_arrays(*each) for each in arcs), strict=True)
-    )
-    return min_cut_source_side(sink + 1 + len(breakpoints), tails, heads, capacities, source, sink)[:n]

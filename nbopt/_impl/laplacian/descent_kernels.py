@@ -21,37 +21,41 @@ from nbopt._types import Array, Floats
 
 # Edges are shuffled in contiguous batches, so that their arrays still stream through the cache.
 _MAX_BATCHES = 4096
-# Any step below twice the exact one still raises the dual objective. This one saves a quarter of the sweeps.
-_OVER_RELAXATION = 1.5
 
 
 @jit
-def sweep(edges: Edges, a: Floats, x: Floats, dual: Dual, n_sweeps: int, stream: Array) -> None:
-    """Update every edge's flows y, in a random order, `n_sweeps` times.
+def sweep(edges: Edges, a: Floats, x: Floats, dual: Dual, relaxation: float, stream: Array) -> None:
+    """Update every edge's flows y, in a random order.
 
     With ``c = x + y / p`` on the edge's pins, z minimises ``w f(z)^2 / 2 + sum(p * (z - c)^2) / 2``, and the
-    new flows are ``p * (c - z)``. The published step has the penalty ``p = a``; hyperarcs here are
-    over-relaxed with a larger one. Throughout, x is kept at ``(b - sum of flows) / a``.
+    new flows are ``p * (c - z)``. The published step has the penalty ``p = a``, and hyperarcs here take
+    `relaxation` times that. Any factor below 2 still raises the dual objective. Throughout, x is kept at
+    ``(b - sum of flows) / a``.
     """
     size, n_edges = max_edge_size(edges), len(edges.weights)
     scratch = (np.empty(size), np.empty(size), new_blocks(size))
     batches = np.arange(min(n_edges, _MAX_BATCHES))
-    for _ in range(n_sweeps):
-        shuffle(stream, batches)
-        for position in range(len(batches)):
-            batch = int(batches[position])
-            first, last = batch * n_edges // len(batches), (batch + 1) * n_edges // len(batches)
-            _update_edges(
-                borrowed(edges), borrowed(a), borrowed(x), borrowed(dual), borrowed(scratch), first, last
-            )
+    shuffle(stream, batches)
+    for position in range(len(batches)):
+        batch = int(batches[position])
+        bounds = batch * n_edges // len(batches), (batch + 1) * n_edges // len(batches)
+        _update_edges(
+            borrowed(edges), borrowed(a), borrowed(x), borrowed(dual), borrowed(scratch), bounds, relaxation
+        )
 
 
 @jit.helper
 def _update_edges(
-    edges: Edges, a: Floats, x: Floats, dual: Dual, scratch: tuple[Any, ...], first: int, last: int
+    edges: Edges,
+    a: Floats,
+    x: Floats,
+    dual: Dual,
+    scratch: tuple[Any, ...],
+    batch: tuple[int, int],
+    relaxation: float,
 ) -> None:
     (values, penalty, blocks), starts, pins, flows = scratch, edges.starts, edges.pins, dual.flows
-    for e in range(np.uint64(first), np.uint64(last)):
+    for e in range(np.uint64(batch[0]), np.uint64(batch[1])):
         start, size = np.uint64(starts[e]), np.uint64(starts[e + np.uint64(1)] - starts[e])
         if edges.kinds[e] == CARDINALITY:
             _update_cardinality_edge(edges, numba.int64(e), a, x, dual, values, blocks)
@@ -59,7 +63,7 @@ def _update_edges(
         head_start, tail_end = np.uint64(edges.head_starts[e]) - start, np.uint64(edges.tail_ends[e]) - start
         top, bottom, high, low = -np.inf, np.inf, -np.inf, np.inf
         for i in range(size):
-            potential, penalty[i] = x[pins[start + i]], _OVER_RELAXATION * a[pins[start + i]]
+            potential, penalty[i] = x[pins[start + i]], relaxation * a[pins[start + i]]
             values[i] = value = potential + flows[start + i] / penalty[i]
             if i < tail_end:
                 top, high = max(top, value), max(high, potential)
@@ -68,15 +72,13 @@ def _update_edges(
         if top > bottom:
             bounds, levels = (head_start, tail_end, size), (top, bottom, high, low)
             dual.currents[e], high, low = arc_prox(values, penalty, bounds, edges.weights[e], levels)
-        elif dual.currents[e] > 0:
-            dual.currents[e], high, low = 0.0, top, bottom
         else:
-            continue
+            dual.currents[e], high, low = 0.0, top, bottom
         for i in range(size):
             z = min(values[i], high) if i < tail_end else values[i]
             z = max(z, low) if i >= head_start else z
             flows[start + i] = penalty[i] * (values[i] - z)
-            x[pins[start + i]] += _OVER_RELAXATION * (z - x[pins[start + i]])
+            x[pins[start + i]] += relaxation * (z - x[pins[start + i]])
 
 
 @jit.helper

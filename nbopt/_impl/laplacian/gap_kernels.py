@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
 from nbopt._impl.hypergraph.edge_kernels import Edges
-from nbopt._types import Floats
+from nbopt._types import Floats, Indices
 
 
 class Dual(NamedTuple):
@@ -56,3 +57,18 @@ def energy_and_gap(
         )
         gap += abs((x[v] - minimizer) * (a * (x[v] + minimizer) / 2 - residual))
     return energy, gap
+
+
+@jit
+def share_dual(merged: Edges, dual: Dual, edges: Edges, inverse: Indices, out: Dual) -> None:
+    """Share each merged edge's flows among its copies by weight. `inverse` is -1 for edges that take none."""
+    for e in range(len(inverse)):
+        if inverse[e] >= 0:
+            share, shift = (
+                edges.weights[e] / merged.weights[inverse[e]],
+                merged.starts[inverse[e]] - edges.starts[e],
+            )
+            out.currents[e] = share * dual.currents[inverse[e]]
+            for k in range(edges.starts[e], edges.starts[e + 1]):
+                stay_rolled()
+                out.flows[k] = share * dual.flows[k + shift]

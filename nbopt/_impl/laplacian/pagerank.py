@@ -44,6 +44,7 @@ def pagerank(
     tol: float = 1e-9,
     max_iter: int | None = None,
     random_state: RandomState = None,
+    n_jobs: int | None = None,
     progress: bool = False,
 ) -> PageRank:
     """Return the PageRank of the nonlinear Laplacian, from one solve.
@@ -65,7 +66,7 @@ def pagerank(
         below 1.
     tol : float, default=1e-9
         As in :func:`solve`. The error in the scores is about its square root.
-    max_iter, random_state, progress : optional
+    max_iter, random_state, n_jobs, progress : optional
         As in :func:`solve`.
 
     Returns
@@ -93,7 +94,7 @@ def pagerank(
     if not restarts.any():
         raise ValueError("personalization must be positive somewhere" if system.n else "H has no vertex")
     restarts, degrees, odds = checks.shares(restarts), system.degrees, (1 - alpha) / max(alpha, 1e-20)
-    with use_threads(1), progress_bar(progress, None, "iterations") as advance:
+    with use_threads(n_jobs), progress_bar(progress, None, "iterations") as advance:
         output = system.solve(odds * degrees, odds * restarts * (degrees > 0), np.nan, settings, advance)
     if not output.converged:
         warn_not_converged("PageRank")

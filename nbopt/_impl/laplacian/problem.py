@@ -87,7 +87,7 @@ def scaled_problem(
     a, start = a / units.weight, np.where(is_fixed, start - units.centre, 0.0) / units.scale
     b = (b / units.weight - a * units.centre) / units.scale
 
-    lower, upper = _component_ranges(
+    lower, upper = component_ranges(
         np.where(is_fixed, start, b / np.where(a > 0, a, 1.0)), is_fixed | (a > 0), component
     )
     lower[is_fixed] = upper[is_fixed] = start[is_fixed]
@@ -117,9 +117,9 @@ def _edge_scales(edges: Edges, oracles: dict[int, Oracle]) -> Floats:
 
 def _units(edges: Edges, a: Floats, b: Floats, start: Floats, is_fixed: Array, component: Indices) -> Units:
     """Centre each component on its anchors, and scale x by the size of one Jacobi step."""
-    weight = _power_of_two(edges.weights.max(initial=0) or a.max(initial=0))
+    weight = power_of_two(edges.weights.max(initial=0) or a.max(initial=0))
     mass = np.bincount(component, a / weight, len(a))
-    (lower, upper) = _component_ranges(start, is_fixed, component)
+    (lower, upper) = component_ranges(start, is_fixed, component)
     mean = np.bincount(component, b / weight, len(a)) / np.where(mass > 0, mass, 1.0)
     has_fixed = lower <= upper
     centre = np.where(
@@ -130,14 +130,14 @@ def _units(edges: Edges, a: Floats, b: Floats, start: Floats, is_fixed: Array, c
     scale = np.abs(np.where(is_fixed, start - centre, jacobi_step)).max(initial=0)
     if not np.isfinite(scale):
         raise ValueError("b is so large beside the weights and the regularization that x overflows")
-    return Units(centre, _power_of_two(scale), weight)
+    return Units(centre, power_of_two(scale), weight)
 
 
-def _power_of_two(value: float) -> float:
+def power_of_two(value: float) -> float:
     return float(np.ldexp(0.5, np.frexp(value)[1])) if value else 1.0
 
 
-def _component_ranges(values: Floats, mask: Array, component: Indices) -> tuple[Floats, Floats]:
+def component_ranges(values: Floats, mask: Array, component: Indices) -> tuple[Floats, Floats]:
     lower, upper = np.full(len(component), np.inf), np.full(len(component), -np.inf)
     np.minimum.at(lower, component[mask], values[mask])
     np.maximum.at(upper, component[mask], values[mask])

@@ -9,8 +9,8 @@ from scipy.sparse import csgraph
 
 from nbopt._impl.hypergraph.edge_kernels import Edges, components
 from nbopt._impl.hypergraph.star_expansion import star_graph
-from nbopt._impl.laplacian.max_flow import min_cut_source_side
-from nbopt._types import Array, Floats, Indices
+from nbopt._impl.laplacian.max_flow import max_weight_closure
+from nbopt._types import Array, Floats
 
 
 def distances_to_anchors(edges: Edges, a: Floats, is_fixed: Array) -> tuple[Floats, Floats]:
@@ -50,7 +50,7 @@ def infeasible_part(edges: Edges, b: Floats, anchors: Array) -> Floats:
         means[blocks[ground]] = 0
         supplies = totals - counts * means[blocks]
         supplies[ground] -= supplies[blocks == blocks[ground]].sum()
-        above = _max_weight_closure(supplies * active, tails, heads)
+        above = max_weight_closure(supplies * active, tails, heads)
         splits = np.bincount(blocks, supplies * above) > 1e-14 * np.bincount(blocks, np.abs(totals))
         splits &= np.bincount(blocks, ~above) > 0
         if not splits.any():
@@ -59,14 +59,6 @@ def infeasible_part(edges: Edges, b: Floats, anchors: Array) -> Floats:
         kept = active[tails] & (above[tails] == above[heads])
         tails, heads = tails[kept], heads[kept]
         blocks = np.unique(2 * blocks + (above & active), return_inverse=True)[1]
-
-
-def _max_weight_closure(supplies: Floats, tails: Indices, heads: Indices) -> Array:
-    nodes, source, sink = np.arange(len(supplies)), len(supplies), len(supplies) + 1
-    tails = np.concatenate([tails, np.where(supplies > 0, source, nodes)])
-    heads = np.concatenate([heads, np.where(supplies > 0, nodes, sink)])
-    capacities = np.concatenate([np.full(len(tails) - len(nodes), np.inf), np.abs(supplies)])
-    return min_cut_source_side(sink + 1, tails, heads, capacities, source, sink)[:source]
 
 
 def infeasibility_witness(edges: Edges, infeasible: Floats, anchors: Array) -> Array:

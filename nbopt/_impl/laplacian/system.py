@@ -3,7 +3,8 @@
 import math
 from functools import cached_property
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -11,29 +12,21 @@ from scipy.sparse import csgraph
 
 from nbopt._core.errors import warn_unconverged
 from nbopt._core.progress import Advance, silent
-from nbopt._impl.hypergraph.arrays import is_symmetric, make_edges, pins_of, take
-from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, ORACLE, Edges, components
+from nbopt._impl.hypergraph.arrays import is_symmetric, make_edges, take
+from nbopt._impl.hypergraph.edge_kernels import CARDINALITY, ORACLE, Edges, components, degrees
 from nbopt._impl.hypergraph.oracles import MAX_ENUMERATED_SIZE, Oracle
 from nbopt._impl.hypergraph.star_expansion import star_graph
-from nbopt._impl.laplacian.auto import AutoSolver, SolveSettings
-from nbopt._impl.laplacian.gap_kernels import Dual
+from nbopt._impl.laplacian.auto import AutoSolver, SolveOutput, SolveSettings
+from nbopt._impl.laplacian.gap_kernels import Dual, share_dual
+from nbopt._impl.laplacian.graph import Graph
 from nbopt._impl.laplacian.min_norm_point import minimize_cut_function
 from nbopt._impl.laplacian.problem import scaled_problem
 from nbopt._numeric.csr import starts_of
-from nbopt._types import Floats, Indices
+from nbopt._types import Indices
 from nbopt.hypergraph import Hypergraph, as_hypergraph
 
-
-class SolveOutput(NamedTuple):
-    """The outcome of one solve, in the user's units and on the merged edges."""
-
-    x: Floats
-    dual: Dual
-    energy: float
-    gap: float
-    converged: bool
-    n_iter: int
-    method: str
+# A graph's spanning forest is kept for as long as its `Hypergraph` lives.
+_GRAPHS: WeakKeyDictionary[Hypergraph, Graph] = WeakKeyDictionary()
 
 
 def warn_not_converged(what: str) -> None:
@@ -47,7 +40,7 @@ class LaplacianSystem:
         self.H = as_hypergraph(H)
         # Merging equal edges of a graph would cost more than solving with them.
         self.edges, self.inverse = self.H.arrays, np.empty(0, np.int64)
-        if not (is_plain_graph := _is_plain_graph(self.H)):
+        if not (is_plain := is_plain_graph(self.H)):
             self.edges, _, self.inverse = self.H._merged
         self.n, self.degrees = self.H.n_vertices, self.H._degrees
         self.oracles = {
@@ -55,13 +48,21 @@ class LaplacianSystem:
         }
         for oracle in self.oracles.values():
             oracle.check()
-        self.is_symmetric = is_plain_graph or (not self.edges.kinds.any() and is_symmetric(self.edges))
+        self.is_symmetric = is_plain or (not self.edges.kinds.any() and is_symmetric(self.edges))
         self.is_graph = self.is_symmetric and len(self.edges.pins) == 2 * len(self.edges.weights)
 
     @cached_property
     def components(self) -> Indices:
         """The first vertex of each vertex's weakly connected component."""
-        return components(self.arc_relaxation)
+        return self.graph.forest.components if self.is_graph else components(self.arc_relaxation)
+
+    @cached_property
+    def graph(self) -> Graph:
+        if self.H not in _GRAPHS:
+            _GRAPHS[self.H] = Graph(
+                self.edges, self.degrees if self.edges is self.H.arrays else degrees(self.edges)
+            )
+        return _GRAPHS[self.H]
 
     @cached_property
     def arc_relaxation(self) -> Edges:
@@ -98,13 +99,13 @@ class LaplacianSystem:
         )
 
     @cached_property
-    def _graph(self) -> Any:
+    def _star_graph(self) -> Any:
         return star_graph(self.arc_relaxation)
 
     def reaches(self, u: int, v: int) -> bool:
         if self.is_symmetric:
             return bool(self.components[u] == self.components[v])
-        return v in csgraph.breadth_first_order(self._graph, u, return_predecessors=False)
+        return v in csgraph.breadth_first_order(self._star_graph, u, return_predecessors=False)
 
     def unit_current(
         self, u: int, v: int, settings: SolveSettings, advance: Advance = silent
@@ -122,6 +123,8 @@ class LaplacianSystem:
     ) -> SolveOutput:
         """Solve a feasible system. `fixed` is NaN where x is free, and scalars are broadcast."""
         a, b, fixed = (np.broadcast_to(np.asarray(each, float), self.n) for each in (a, b, fixed))
+        if self.is_graph and len(self.edges.weights) and settings.method == settings.linear_solver == "auto":
+            return self.graph.solve(a, b, fixed, settings, advance)
         problem = scaled_problem(self.edges, self.oracles, lambda: self.arc_relaxation, a, b, fixed)
         solver = AutoSolver(problem, settings, advance)
         solver.run_methods()
@@ -133,10 +136,9 @@ class LaplacianSystem:
             energy, gap = (
                 float(np.float64(each) * weight * scale * scale) for each in (solver.energy, solver.gap)
             )
-        dual = Dual(dual.flows * (weight * scale), dual.currents * (weight * scale))
         return SolveOutput(
             np.where(np.isnan(fixed), x, fixed),
-            dual,
+            lambda: Dual(dual.flows * (weight * scale), dual.currents * (weight * scale)),
             energy,
             gap,
             solver.converged,
@@ -148,18 +150,13 @@ class LaplacianSystem:
         """The flows and currents of the user's edges. Copies of an edge share them by weight."""
         H, (flows, currents) = self.H, dual
         if self.edges is not H.arrays:
-            kept = np.flatnonzero(self.inverse >= 0)
-            merged_indices, flows, currents = self.inverse[kept], np.zeros(H.n_pins), np.zeros(H.n_edges)
-            shares = np.zeros(H.n_edges)
-            shares[kept] = H.weights[kept] / self.edges.weights[merged_indices]
-            currents[kept] = dual.currents[merged_indices]
-            flows[pins_of(H.arrays, kept)] = dual.flows[pins_of(self.edges, merged_indices)]
-            flows, currents = flows * shares[H._pins.codes[0]], currents * shares
+            flows, currents = shared = Dual(np.zeros(H.n_pins), np.zeros(H.n_edges))
+            share_dual(self.edges, dual, H.arrays, self.inverse, shared)
         by_pin = pd.Series(flows, H._pins.view(), name="flow", copy=False)
         return by_pin, pd.Series(currents, H.edge_ids, name="current", copy=False)
 
 
-def _is_plain_graph(H: Hypergraph) -> bool:
+def is_plain_graph(H: Hypergraph) -> bool:
     """Whether every edge is an undirected pair of positive weight."""
     return (
         H.n_pins == 2 * H.n_edges

@@ -16,12 +16,14 @@ solve = Case(
     {"H": H},
     bad_options=BAD_H
     | {"method": ["newton"], "linear_solver": ["lu"], "regularization": [-1], "fixed": [[1], {9: 0}]},
+    serial=True,  # only block descent on a large hypergraph starts threads
     starved={"max_iter": 1},
     outcome=lambda result: [result.x, result.flows, result.currents],
     units=lambda: ({"b": b * 2.0**-400}, lambda found: found * 2.0**400),
 )
 CASES = [
     solve,
+    replace(solve, variant="graph", options={"H": draw("graph", 0, n=8, m=20)[0]}),
     *(
         replace(solve, variant=each, options={"H": directed, "linear_solver": each, "fixed": {0: 0}})
         for each in ("edges", "cg")
@@ -64,6 +66,7 @@ CASES = [
         {"personalization": np.abs(b)},
         {"H": H},
         bad_options=BAD_H | {"alpha": [1, -0.1]},
+        serial=True,
         starved={"max_iter": 1},
         units=lambda: ({"personalization": np.abs(b) * 1e300}, lambda found: found),
     ),
