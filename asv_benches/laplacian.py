@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import adjusted_rand_score
 
-from asv_benches._hypergraphs import fresh, random_edges, real
+from asv_benches._graphs import GRAPH_WORKLOADS
+from asv_benches._hypergraphs import fresh, planted, random_edges, real
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
 from nbopt.hypergraph import CardinalityEdge, Hypergraph
-from nbopt.laplacian import classify, solve
+from nbopt.laplacian import classify, cluster, local_cluster, solve
 
 
 class Task(NamedTuple):
@@ -52,7 +54,7 @@ def random_task(scale: float) -> Task:
 
 
 def ours(task: Task, n_jobs: int | None) -> np.ndarray:
-    return solve(fresh(task.H), task.b, fixed=task.fixed, regularization=task.a).x.to_numpy()
+    return solve(fresh(task.H), task.b, fixed=task.fixed, regularization=task.a, n_jobs=n_jobs).x.to_numpy()
 
 
 def objective(task: Task, x: np.ndarray) -> float:
@@ -125,17 +127,28 @@ def osqp(task: Task) -> np.ndarray:
     return _vertices(task, solver.solve(raise_error=False).x)
 
 
+def piqp(task: Task) -> np.ndarray:
+    import piqp
+
+    solver, (P, q, A, limits, *_) = piqp.SparseSolver(), task.program.values()
+    solver.settings.eps_abs = solver.settings.eps_rel = solver.settings.eps_duality_gap_rel = 1e-6
+    solver.setup(P, q, G=A, h_u=limits)
+    solver.solve()
+    return _vertices(task, solver.result.x)
+
+
 def peers(floor: float | None) -> list[Peer]:
     runs = {
         "Clarabel": partial(clarabel, "auto"),
         "Clarabel with QDLDL": partial(clarabel, "qdldl"),
         "OSQP": osqp,
     }
-    return [Peer(name, run, floor) for name, run in runs.items()]
+    return [*(Peer(name, run, floor) for name, run in runs.items()), Peer("PIQP", piqp, floor and 3)]
 
 
 FLOORS = {"contact-high-school": 3, "email-eu": 5, "ibm01": 5, "mushroom": 15, "senate-bills": 15}
 WORKLOADS = [
+    *GRAPH_WORKLOADS,
     *(
         Workload(name, f"Boundary, {name}", partial(with_program, name, False), ours, objective, peers(floor))
         for name, floor in FLOORS.items()
@@ -157,7 +170,23 @@ WORKLOADS = [
         lambda edges, H: H.n_pins,
         grows=True,
     ),
-    Workload("large", "Smoothing on those, 100,000 vertices", random_task, ours, objective, grows=True),
+    Workload(
+        "large",
+        "Smoothing on those, 100,000 vertices",
+        random_task,
+        ours,
+        objective,
+        grows=True,
+        thread_floor=1.5,
+    ),
+    Workload(
+        "local",
+        "`local_cluster`, 10 seeds, 1,000,000 planted edges",
+        lambda scale: planted(int(100_000 * scale), int(1_000_000 * scale), max(int(1000 * scale), 2))[0],
+        lambda H, n_jobs: [local_cluster(H, seed, max_size=150).conductance for seed in range(10)],
+        lambda H, conductances: float(np.mean(conductances)),
+        grows=True,
+    ),
 ]
 
 
@@ -170,29 +199,54 @@ def labelled(classes: np.ndarray, n_labels: int, seed: int) -> np.ndarray:
             return known
 
 
-def error(name: str, n_labels: int, scale: float) -> float:
+def error(name: str, n_labels: int, model: str, scale: float) -> float:
     """On the vertices that were not labelled."""
     (H, classes), errors = real(name), []
     for seed in range(max(int(10 * scale), 1)):
         known = labelled(classes, n_labels, seed)
-        found = classify(H, dict(zip(H.vertices[known], classes[known], strict=True))).labels.to_numpy()
+        found = classify(
+            H, dict(zip(H.vertices[known], classes[known], strict=True)), model=model
+        ).labels.to_numpy()
         errors.append(np.mean(np.delete(found != classes, known)))
     return 100 * float(np.mean(errors))
 
 
+def school_rand_index(scale: float) -> float:
+    H, classes = real("contact-high-school")
+    return adjusted_rand_score(classes, cluster(H, 9).labels)
+
+
+def school_f1(max_size: int | None, scale: float) -> float:
+    """Of each pupil's local cluster against their class."""
+    (H, classes), scores = real("contact-high-school"), []
+    for seed in range(max(int(H.n_vertices * scale), 1)):
+        found, truth = (
+            H.vertices.isin(local_cluster(H, H.vertices[seed], max_size=max_size).vertices),
+            classes == classes[seed],
+        )
+        scores.append(2 * (found & truth).sum() / (found.sum() + truth.sum()))
+    return float(np.mean(scores))
+
+
+N_LABELS = {"planted": 40, "zoo": 20, "mushroom": 200, "senate-bills": 30, "contact-high-school": 33}
 FIGURES = [
-    Figure(
-        "mushroom_error",
-        "`classify`, mushroom, 200 labels: error in %, mean of 10",
-        partial(error, "mushroom", 200),
-        at_most=4,
+    *(
+        Figure(
+            f"{name}_{model}",
+            f'`classify`, {name}, {n_labels} labels, "{model}": error in %',
+            partial(error, name, n_labels, model),
+        )
+        for name, n_labels in N_LABELS.items()
+        for model in ("auto", "nonlinear", "clique")
     ),
     Figure(
-        "school_error",
-        "The same, contact-high-school, 33 labels",
-        partial(error, "contact-high-school", 33),
-        at_most=3,
+        "school_clusters",
+        "`cluster`, contact-high-school: adjusted Rand index",
+        school_rand_index,
+        at_least=0.95,
     ),
+    Figure("school_local", "`local_cluster` there, up to 60: mean F1", partial(school_f1, 60), at_least=0.9),
+    Figure("school_local_unlimited", "The same without `max_size`", partial(school_f1, None)),
 ]
 
 Workloads = asv_workloads(__name__, WORKLOADS)

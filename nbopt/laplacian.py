@@ -86,7 +86,7 @@ class Solution(Result):
     n_iter : int
         The iterations of all the methods that ran.
     method : str
-        The name of the method that ran last.
+        The name of the method that ran last, or "linear" for the conjugate gradients that a graph gets.
     """
 
     x: pd.Series = over("vertex")
@@ -135,7 +135,9 @@ def solve(
 
     With `b` alone that solves ``L(x) ∋ b``. With `fixed` alone it interpolates, and with
     ``b = regularization * y`` it smooths y. The answer is certified by a duality gap. The interior point
-    takes 10 to 40 iterations, each of which factors a graph Laplacian with about two links for each pin.
+    takes 10 to 40 iterations, each of which factors a graph Laplacian with about two links for each pin. On
+    an undirected graph the system is linear, and conjugate gradients solve it in some tens of passes over the
+    edges.
 
     Parameters
     ----------
@@ -159,7 +161,7 @@ def solve(
         It stops when the duality gap is at most ``tol * energy / 2``.
     max_iter : int, optional
         The most iterations of each method. By default 200 for the interior point, 2,000 of five sweeps for
-        block descent, and 1,000 Newton steps for the method of multipliers.
+        block descent, 1,000 Newton steps for the method of multipliers, and 2,000 on a graph.
     random_state : int or numpy.random.Generator, optional
         Fixes the order of sweeps and the preconditioner. ``None`` is one fixed seed.
     n_jobs : int, optional
@@ -181,7 +183,7 @@ def solve(
     See Also
     --------
     regress : Solve a system that may be infeasible.
-    nbopt.kernels.laplacian.smooth : Solve a regularised system from compiled code.
+    nbopt.kernels.laplacian.solve : The same from compiled code.
 
     Examples
     --------

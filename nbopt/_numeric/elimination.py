@@ -21,9 +21,13 @@ class SparseSolver:
     """
 
     def __init__(self, n_nodes: int, sources: Array, targets: Array, seed: int = 0) -> None:
+        degrees = np.bincount(sources, minlength=n_nodes + 1) + np.bincount(targets, minlength=n_nodes + 1)
+        # Eliminate nodes of low degree first. Ties are broken at random, because a grid would otherwise be
+        # eliminated along a single front.
+        keys = degrees[:-1] + np.random.default_rng(seed).random(n_nodes)
         self.stream = new_stream(seed, 0)
         sources, targets = (np.require(each, np.uint32, ["C", "W"]) for each in (sources, targets))
-        ordering = kernels.order_nodes(int(n_nodes), sources, targets, self.stream)
+        ordering = kernels.sort_links(np.append(np.argsort(keys), n_nodes), sources, targets)
         self.order, self.ranks, self.links, rows, columns = ordering
         self.graph = kernels.Graph(rows, columns, np.empty(0))
         capacity = 2 * len(self.links) + 2 * n_nodes

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._compiler.jit import jit
-from nbopt._numeric.random_streams import shuffle, uniform
+from nbopt._numeric.random_streams import uniform
 from nbopt._numeric.sort import sort_pairs
 from nbopt._types import Array, Floats, Indices
 
@@ -65,29 +65,15 @@ class Ordering(NamedTuple):
 
 
 @jit
-def order_nodes(n_nodes: int, sources: Array, targets: Array, stream: Array) -> Ordering:
-    """Put nodes of low degree first, by a counting sort.
-
-    Ties are broken at random, because a grid would otherwise be eliminated along a single front.
-    """
-    degrees, shuffled = np.zeros(n_nodes + 1, np.int64), np.empty(n_nodes, np.int64)
-    for k in range(len(sources)):
-        degrees[sources[k]] += 1
-        degrees[targets[k]] += 1
-    places = np.zeros(n_nodes + 2, np.int64)
-    for i in range(n_nodes):
-        shuffled[i] = i
-        places[min(degrees[i], n_nodes) + 1] += 1
-    shuffle(stream, shuffled)
-    for i in range(n_nodes):
-        places[i + 1] += places[i]
-    order, ranks = np.empty(n_nodes + 1, np.int64), np.empty(n_nodes + 1, np.uint32)
-    order[n_nodes] = ranks[n_nodes] = n_nodes
-    for node in shuffled:
-        key = min(degrees[node], n_nodes)
-        order[places[key]], ranks[node] = node, places[key]
-        places[key] += 1
-    places = np.zeros(n_nodes + 2, np.int64)
+def sort_links(order: Indices, sources: Array, targets: Array) -> Ordering:
+    """Renumber the nodes in this order of elimination, which ends with the ground, and count-sort the links."""
+    n_nodes, ranks, places = (
+        len(order) - 1,
+        np.empty(len(order), np.uint32),
+        np.zeros(len(order) + 1, np.int64),
+    )
+    for i in range(len(order)):
+        ranks[order[i]] = i
     for k in range(len(sources)):
         places[min(ranks[sources[k]], ranks[targets[k]]) + 1] += sources[k] != targets[k]
     for i in range(n_nodes + 1):

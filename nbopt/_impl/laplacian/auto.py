@@ -120,7 +120,8 @@ class AutoSolver:
 
     def _descend(self, budget: float) -> Iterator[Iterate | None]:
         """Run block descent until it stalls, or at its recent rate needs over `budget` more iterations."""
-        method, log_gaps = descent.Descent(self.problem, self.settings.seed), []
+        method = descent.Descent(self.problem, self.settings.seed)
+        log_gaps: list[float] = []
         for remaining in range(self.settings.max_iter or descent.MAX_ITER, 0, -1):
             excess = max(self._excess(*method.iterate()), 1e-300)
             log_gaps.append(min([math.log(excess), *log_gaps[-1:]]))

@@ -96,7 +96,7 @@ class Descent:
             first, *others = run_tasks(partial(_Shard.run_round, x=x), self.shards)
             x = first + self.share * (others[0] - first) if others else first
         self.previous_x, self.x = self.x, x
-        cost = sum(shard.cost for shard in self.shards) + self.a @ x**2
+        cost = sum(shard.cost for shard in self.shards) + float(self.a @ x**2)
         self.n_gains, self.cost = (self.n_gains + 1) * (cost < self.cost), cost
 
     def point(self) -> Iterate:
@@ -119,7 +119,7 @@ class _Shard:
         leaders = members[:, 0]
         sizes = _width(edges) * (edges.starts[leaders + 1] - edges.starts[leaders])
         starts = starts_of(sizes)
-        sides = (
+        head_starts, tail_ends = (
             starts[:-1] + _width(edges) * (ends[leaders] - edges.starts[leaders])
             for ends in (edges.head_starts, edges.tail_ends)
         )
@@ -131,7 +131,8 @@ class _Shard:
         self.bundles = lanes_kernels.Bundles(
             members,
             starts,
-            *sides,
+            head_starts,
+            tail_ends,
             pins,
             counts,
             penalties,
@@ -167,8 +168,8 @@ class _Shard:
             self.dual = Dual(flows + self.momentum * (flows - self.previous_flows), currents)
             self.previous_flows = flows
             descent_kernels.sweep(self.rest, self.a, x, self.dual, _RELAXATION, self.stream)
-            self.cost = np.vdot(bundles.currents, bundles.currents / bundles.weights)
-            self.cost += currents @ (currents / self.rest.weights)
+            self.cost = float(np.vdot(bundles.currents, bundles.currents / bundles.weights))
+            self.cost += float(currents @ (currents / self.rest.weights))
         return x
 
     def energy_and_gap(self, x: Floats) -> tuple[float, float]:

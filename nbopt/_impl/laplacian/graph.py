@@ -137,7 +137,7 @@ class _Solver:
         while self.n_iter < self.max_iter:
             checkpoint()
             kernels.multiply(graph.pins, graph.weights, self.a, direction, product)
-            if not (curvature := direction @ product) > 0 or not square > 0:
+            if not (curvature := float(direction @ product)) > 0 or not square > 0:
                 break
             self.advance(1)
             self.n_iter += 1

@@ -4,7 +4,7 @@ Edge e joins ``pins[2 e]`` and ``pins[2 e + 1]``. Currents are computed from dif
 to an offset in x.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def multiply(pins: Array, weights: Floats, a: Floats, x: Floats, out: Floats) ->
 
 
 @jit.inline
-def _add_current(pins: Array, weights: Floats, x: Floats, out: Floats, e: np.uint64) -> float:
+def _add_current(pins: Array, weights: Floats, x: Floats, out: Floats, e: Any) -> float:
     u, v = pins[e + e], pins[e + e + np.uint64(1)]
     drop = x[u] - x[v]
     current = weights[e] * drop

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.intrinsics import as_read_only, stay_rolled
+from nbopt._compiler.intrinsics import as_read_only, stay_rolled, variable
 from nbopt._compiler.jit import jit
 from nbopt._impl.hypergraph.edge_kernels import Edges, components, degrees, is_cuttable, lovasz_extensions
 from nbopt._impl.laplacian.gap_kernels import VertexTerms, energy_and_gap
@@ -21,7 +21,8 @@ from nbopt._impl.laplacian.network_kernels import (
 )
 from nbopt._numeric import elimination_kernels as elimination
 from nbopt._numeric.elimination_kernels import CGState, Factor, Graph, Ordering
-from nbopt._numeric.random_streams import new_stream
+from nbopt._numeric.random_streams import new_stream, uniform
+from nbopt._numeric.sort import sort_pairs
 from nbopt._types import AT_LIMIT, DONE, Array, Floats, Indices
 
 _MAX_ITER, _MAX_STALLED, _MAX_CG_ITERATIONS, _MAX_BOUND_SWEEPS = 200, 20, 1000, 20
@@ -184,8 +185,8 @@ def interior_point(
     m, n_free, a = len(edges.weights), len(free), terms.a
     topology = build_network(edges, terms, nodes, n_free, m + n_free, n_free < 0)
     links, ground = _links(edges, a, free, topology)
-    n_constraints, stream = len(links.sources) - links.n_resistors, new_stream(np.int64(0), np.int64(0))
-    ordering = elimination.order_nodes(ground, links.sources, links.targets, stream)
+    n_constraints, stream = len(links.sources) - links.n_resistors, new_stream(variable(0), variable(0))
+    ordering = elimination.sort_links(_low_degrees_first(links, ground, stream), links.sources, links.targets)
     supplies, damping, best = np.zeros(ground + 1), np.zeros(len(x)), np.empty(len(x))
     floor, width, has_supply, has_loose_supply = 1e-6, 1e-300, False, False
     for e in range(m):
@@ -313,6 +314,20 @@ def _centre(
 
 
 @jit.helper
+def _low_degrees_first(links: Links, ground: int, stream: Array) -> Indices:
+    keys, order = np.empty(ground + 1), np.empty(ground + 1, np.int64)
+    for node in range(ground + 1):
+        stay_rolled()
+        keys[node], order[node] = uniform(stream), node
+    for k in range(len(links.sources)):
+        stay_rolled()
+        keys[links.sources[k]] += 1
+        keys[links.targets[k]] += 1
+    sort_pairs(keys, order, ground)
+    return order
+
+
+@jit.helper
 def _factorise(ordering: Ordering, conductances: Floats, stream: Array) -> tuple[Graph, Factor]:
     n, graph = len(ordering.order) - 1, Graph(ordering.rows, ordering.columns, np.empty(len(ordering.links)))
     for k in range(len(ordering.links)):
@@ -323,7 +338,7 @@ def _factorise(ordering: Ordering, conductances: Floats, stream: Array) -> tuple
         np.zeros(n + 1, np.int64),
         np.empty(n),
     )
-    factor, done = Factor(starts, np.empty(0, np.uint32), np.empty(0), resistances), np.int64(0)
+    factor, done = Factor(starts, np.empty(0, np.uint32), np.empty(0), resistances), variable(0)
     while done < n:
         capacity = 2 * (starts[done] + len(ordering.links) + n)
         larger = Factor(starts, np.empty(capacity, np.uint32), np.empty(capacity), resistances)
@@ -348,7 +363,7 @@ def _solve(
         stay_rolled()
         state.norms[0] += state.residual[i] * state.direction[i]
     elimination.conjugate_gradient_steps(
-        graph, factor, state, np.int64(_MAX_CG_ITERATIONS), tol**2 * state.norms[0], max_sum
+        graph, factor, state, variable(_MAX_CG_ITERATIONS), tol**2 * state.norms[0], max_sum
     )
     for i in range(len(rhs)):
         stay_rolled()
