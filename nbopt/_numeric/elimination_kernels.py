@@ -66,7 +66,7 @@ class Ordering(NamedTuple):
 
 @jit
 def sort_links(order: Indices, sources: Array, targets: Array) -> Ordering:
-    """Renumber the nodes in this order of elimination, which ends with the ground, and count-sort the links."""
+    """Rank the nodes in this order of elimination, which ends with the ground, and count-sort the links."""
     n_nodes, ranks, places = (
         len(order) - 1,
         np.empty(len(order), np.uint32),

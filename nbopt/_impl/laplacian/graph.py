@@ -19,7 +19,7 @@ from nbopt._types import Floats
 
 MAX_ITER = 2000
 # A preconditioner is given up once it would need more iterations than this: about the cost of the next one.
-_JACOBI_BUDGET, _MULTIGRID_BUDGET = 120, 80
+_JACOBI_BUDGET, _MULTIGRID_BUDGET = 70, 80
 # With fewer edges, going on to the limit of rounding takes no time that anyone would notice.
 _SMALL = 2000
 _STRONG = 0.02
