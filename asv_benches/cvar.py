@@ -13,6 +13,7 @@ from sklearn.linear_model import SGDRegressor
 from sklearn.neural_network import MLPRegressor
 
 import nbopt
+from asv_benches import _tail_risk as peers
 from asv_benches._data import data_path, sp500_returns, table
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
 from nbopt._impl.cvar.loss_kernels import ABSOLUTE
@@ -180,7 +181,9 @@ def absolute_tail(data: Table, w: np.ndarray) -> float:
 
 
 def network(data: Table, n_jobs: int | None, tail: float = 0.05, seed: int = 0) -> Any:
-    return CVaRMLPRegressor(tail, hidden_layer_sizes=(32,), random_state=seed, n_jobs=n_jobs).fit(*data)
+    return CVaRMLPRegressor(
+        tail, hidden_layer_sizes=(32,), early_stopping=False, random_state=seed, n_jobs=n_jobs
+    ).fit(*data)
 
 
 def network_tail(data: Table, model: Any) -> float:
@@ -191,6 +194,68 @@ def scikit_learn_network(data: Table) -> Any:
     return MLPRegressor(
         hidden_layer_sizes=(32,), batch_size=160, max_iter=200, n_iter_no_change=200, random_state=0
     ).fit(*data)
+
+
+def portfolio_tail(returns: np.ndarray, weights: np.ndarray) -> float:
+    return cvar(-returns @ weights, 0.05)
+
+
+def sectors(name: str, n_assets: int, n_scenarios: int, floor: float, market: float = 0.008) -> Workload:
+    return Workload(
+        name,
+        f"Portfolio, {n_assets:,} assets x {n_scenarios:,}"
+        + (", most of them held" if market < 0.008 else ""),
+        lambda scale: peers.sector_returns(
+            20 * max(int(n_scenarios * scale / 20), 5), n_assets, market=market
+        ),
+        lambda returns, n_jobs: min_cvar_portfolio(returns, n_jobs=n_jobs).weights,
+        portfolio_tail,
+        [Peer("HiGHS with generation", lambda returns: peers.highs_generation(returns, 0.05), floor=floor)],
+    )
+
+
+def book(name: str, max_turnover: float | None) -> Workload:
+    def held(returns: np.ndarray) -> np.ndarray | None:
+        return max_turnover and np.full(returns.shape[1], 1 / returns.shape[1])
+
+    return Workload(
+        name,
+        "Portfolio, 2,000 assets x 500, at most 2% each" + (", turnover 0.2" if max_turnover else ""),
+        lambda scale: peers.factor_returns(500, max(int(2000 * scale), 100)),
+        lambda returns, n_jobs: (
+            min_cvar_portfolio(
+                returns,
+                bounds=(0, 0.02),
+                previous_weights=held(returns),
+                max_turnover=max_turnover,
+                n_jobs=n_jobs,
+            ).weights
+        ),
+        portfolio_tail,
+        [
+            Peer(
+                "CVXPY with HiGHS",
+                lambda returns: peers.cvxpy_book(returns, 0.05, 0.02, held(returns), max_turnover),
+                floor=5,
+            )
+        ],
+    )
+
+
+def with_cvar_limit(scale: float) -> tuple[np.ndarray, float]:
+    returns = peers.sector_returns(max(int(20_000 * scale), 400), 200)
+    return returns, 1.3 * min_cvar_portfolio(returns).cvar
+
+
+def wide(name: str, title: str, make: Any, n_rows: int, n_columns: int) -> Workload:
+    return Workload(
+        name,
+        f"{title} {n_rows:,} x {n_columns:,}, `l2=1e-3`, `tol=1e-5`",
+        lambda scale: make(max(int(n_rows * scale), 600), max(int(n_columns * scale), 60)),
+        lambda data, n_jobs: line(CVaRRegressor(l2=1e-3, tol=1e-5, n_jobs=n_jobs), data),
+        lambda data, fitted: squared_tail(data, fitted) + 1e-3 / 2 * fitted[0] @ fitted[0],
+        [Peer("smoothed L-BFGS", lambda data: peers.smoothed_lbfgs(*data, 0.1, 1e-3), floor=1, slack=1e-5)],
+    )
 
 
 WORKLOADS = [
@@ -215,8 +280,43 @@ WORKLOADS = [
         "S&P 500 portfolio, tail 0.05",
         lambda scale: np.ascontiguousarray(sp500_returns())[:: int(1 / max(scale, 0.05))],
         lambda returns, n_jobs: min_cvar_portfolio(returns, n_jobs=n_jobs).weights,
-        lambda returns, weights: cvar(-returns @ weights, 0.05),
+        portfolio_tail,
         [Peer("skfolio", skfolio_weights, floor=25), Peer("HiGHS on the dual", highs_dual_weights, floor=3)],
+    ),
+    Workload(
+        "sp500_whole_tail",
+        "The same, on its last 8,300 days",
+        lambda scale: np.ascontiguousarray(sp500_returns())[-20 * max(int(415 * scale), 5) :],
+        lambda returns, n_jobs: min_cvar_portfolio(returns, n_jobs=n_jobs).weights,
+        portfolio_tail,
+        [Peer("HiGHS with generation", lambda returns: peers.highs_generation(returns, 0.05), floor=2)],
+    ),
+    sectors("tall_portfolio", 100, 100_000, 1.5),
+    sectors("middling_portfolio", 500, 10_000, 1.5),
+    sectors("large_portfolio", 2000, 20_000, 1.5),
+    sectors("diversified_portfolio", 500, 10_000, 2, market=0.001),
+    book("book", None),
+    book("book_with_turnover", 0.2),
+    Workload(
+        "max_cvar",
+        "Highest return within a CVaR, 200 assets x 20,000",
+        with_cvar_limit,
+        lambda data, n_jobs: min_cvar_portfolio(data[0], max_cvar=data[1], n_jobs=n_jobs).weights,
+        lambda data, weights: float(data[0].mean(0) @ weights),
+        # ADMM's weights break the limits a little, which can pay.
+        [Peer("cvqp", lambda data: peers.cvqp_highest_return(data[0], 0.05, data[1]), floor=3, slack=1e-3)],
+        maximise=True,
+    ),
+    wide("wide", "Dense", peers.wide_table, 12_000, 1200),
+    wide("less_wide", "Dense", peers.wide_table, 30_000, 500),
+    wide("text", "CSR", peers.text_table, 100_000, 50_000),
+    Workload(
+        "short_path",
+        "`path`, 8 tails, 30,000 x 20",
+        lambda scale: synthetic(max(30_000 * scale, 500), 20),
+        lambda data, n_jobs: path(CVaRRegressor(), *data, tails=np.geomspace(0.01, 0.5, 8), n_jobs=n_jobs),
+        lambda data, fits: float(fits.objective.mean()),
+        thread_floor=1.7,
     ),
     Workload(
         "sgd_dense",
@@ -336,6 +436,16 @@ def copies_of_x(scale: float) -> float:
     return peak / X.nbytes
 
 
+def copies_of_returns(scale: float) -> float:
+    returns = peers.factor_returns(500, max(int(6000 * scale), 100))
+    min_cvar_portfolio(returns)
+    tracemalloc.start()
+    min_cvar_portfolio(returns)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / returns.nbytes
+
+
 def network_gain(scale: float) -> float:
     data = part_of("kin8nm", scale)
     tail, mean = (
@@ -363,6 +473,12 @@ FIGURES = [
         "Extra memory of the default fit on 1,000,000 x 100, in copies of X",
         copies_of_x,
         at_most=1.1,
+    ),
+    Figure(
+        "portfolio_memory",
+        "Extra memory of a portfolio of 6,000 assets x 500, in copies of the returns",
+        copies_of_returns,
+        at_most=10,
     ),
     Figure(
         "mlp_gain",

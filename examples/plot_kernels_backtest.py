@@ -3,8 +3,9 @@ A rolling back-test in your own compiled code
 =============================================
 
 Each quarter, from the last two years of returns, pick the few stocks that stand best for all, and weight them
-for the least CVaR. One compiled function does all the quarters in parallel, with three of nbopt's kernels and
-two objectives of its own. The returns are those of 20 S&P 500 stocks from ``NBOPT_DATA``, or else simulated.
+for the least CVaR, at most 40% each. One compiled function does all the quarters in parallel, with four of
+nbopt's kernels and an objective of its own. The returns are those of 20 S&P 500 stocks from ``NBOPT_DATA``,
+or else simulated.
 """
 
 # %%
@@ -19,7 +20,7 @@ import pandas as pd
 
 import nbopt
 from nbopt.kernels.curvature import greedy
-from nbopt.kernels.cvar import cvar, minimize
+from nbopt.kernels.cvar import cvar, portfolio, regress
 
 prices = Path(os.environ.get("NBOPT_DATA", ""), "tabular", "sp500_prices.csv.gz")
 if prices.exists():
@@ -54,44 +55,25 @@ class Likeness(NamedTuple):
             best[stock] = max(best[stock], self.correlations[e, stock])
 
 
-@nbopt.objective
-class DailyLoss(NamedTuple):
-    """The weights ``w`` are of all the held stocks but the first, which takes the rest."""
-
-    returns: np.ndarray
-    held: np.ndarray
-
-    def size(self):
-        return len(self.returns)
-
-    def spread(self, day, j):
-        return self.returns[day, self.held[j + 1]] - self.returns[day, self.held[0]]
-
-    def loss(self, w, day):
-        total = self.returns[day, self.held[0]]
-        for j in range(len(w)):
-            total += w[j] * self.spread(day, j)
-        return -total
-
-    def add_gradient(self, w, day, scale, out):
-        for j in range(len(w)):
-            out[j] -= scale * self.spread(day, j)
-
-
 @numba.njit()
 def one_quarter(past, future, correlations, losses):
     held = greedy(Likeness(correlations), N_HELD).selected
-    weights = minimize(DailyLoss(past, held), np.full(N_HELD - 1, 1 / N_HELD), TAIL, 100, 0).w
+    upper = np.zeros(past.shape[1])
+    for stock in held:
+        upper[stock] = 0.4
+    weights = portfolio(past, TAIL, 0.0, upper).weights
     for day in range(QUARTER):
-        losses[day] = DailyLoss(future, held).loss(weights, day)
-    return cvar(losses, TAIL)
+        losses[day] = -(future[day] @ weights)
+    # The beta to the equally weighted market that makes the worst tracking errors least.
+    market = (past @ np.full(past.shape[1], 1 / past.shape[1])).reshape(-1, 1)
+    return cvar(losses, TAIL), regress(market, past @ weights, TAIL, 0.0).coef[0]
 
 
 @numba.njit(parallel=True)
-def back_test(returns, correlations, losses, risks):
+def back_test(returns, correlations, losses, risks, betas):
     for quarter in numba.prange(len(risks)):
         now = WINDOW + quarter * QUARTER
-        risks[quarter] = one_quarter(
+        risks[quarter], betas[quarter] = one_quarter(
             returns[now - WINDOW : now], returns[now:], correlations[quarter], losses[quarter]
         )
 
@@ -99,8 +81,9 @@ def back_test(returns, correlations, losses, risks):
 # %%
 n_quarters = (len(returns) - WINDOW) // QUARTER
 correlations = np.array([np.corrcoef(returns[q * QUARTER :][:WINDOW].T) for q in range(n_quarters)])
-losses, risks = np.empty((n_quarters, QUARTER)), np.empty(n_quarters)
-back_test(np.ascontiguousarray(returns), correlations, losses, risks)
+losses, risks, betas = np.empty((n_quarters, QUARTER)), np.empty(n_quarters), np.empty(n_quarters)
+back_test(np.ascontiguousarray(returns), correlations, losses, risks, betas)
+print(f"The median beta to the market is {np.median(betas):.2f}.")
 
 equal = -returns[WINDOW:][: losses.size].mean(axis=1).reshape(losses.shape)
 figure, ax = plt.subplots(figsize=(8, 3.8), layout="constrained")

@@ -28,17 +28,17 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
-from nbopt._core.typing import MatrixLike
+from nbopt._core.typing import Labelled, MatrixLike
 from nbopt._impl.cvar import migrations  # noqa: F401
 from nbopt._impl.cvar import minimize as custom
 from nbopt._impl.cvar.backends import backend_of
-from nbopt._impl.cvar.base import check_epochs, check_tail
+from nbopt._impl.cvar.base import check_epochs, check_tail, loss_parameter
 from nbopt._impl.cvar.linear_models import CVaRClassifier, CVaRRegressor, published_options, warn_about
 from nbopt._impl.cvar.measures import model_losses, tail_along
 from nbopt._impl.cvar.mlp_models import CVaRMLPClassifier, CVaRMLPRegressor
 from nbopt._impl.cvar.paths import path_dataset
-from nbopt._impl.cvar.portfolio import PortfolioProblem, warn_unless_returns
-from nbopt._impl.cvar.portfolio_limits import read_limits
+from nbopt._impl.cvar.portfolio.limits import read_book
+from nbopt._impl.cvar.portfolio.problem import PortfolioProblem, warn_unless_returns
 from nbopt._impl.cvar.problem import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
 if TYPE_CHECKING:
@@ -91,6 +91,11 @@ def cvar(
     float or array
         The shape of `losses` without that axis, labelled if the input is.
 
+    See Also
+    --------
+    value_at_risk : The loss at the tail's edge.
+    nbopt.kernels.cvar.cvar : The same measure inside compiled code.
+
     Examples
     --------
     >>> from nbopt.cvar import cvar
@@ -130,6 +135,10 @@ def value_at_risk(
     float or array
         The shape of `losses` without that axis, labelled if the input is.
 
+    See Also
+    --------
+    cvar : The mean of the losses beyond this one.
+
     Examples
     --------
     >>> from nbopt.cvar import value_at_risk
@@ -142,8 +151,9 @@ def value_at_risk(
 def cvar_scorer(
     tail: float,
     *,
-    loss: Literal["squared", "absolute", "huber", "logistic", "hinge"] = "squared",
+    loss: Literal["squared", "absolute", "huber", "quantile", "logistic", "hinge"] = "squared",
     huber_threshold: float = 1.0,
+    quantile: float = 0.5,
 ) -> "_Scorer":
     """Return a scikit-learn scorer that gives minus the CVaR of a model's losses.
 
@@ -153,16 +163,22 @@ def cvar_scorer(
     ----------
     tail : float
         In (0, 1].
-    loss : {"squared", "absolute", "huber", "logistic", "hinge"}, default="squared"
-        The first three use ``predict``, "logistic" uses ``predict_proba`` and "hinge" uses
+    loss : {"squared", "absolute", "huber", "quantile", "logistic", "hinge"}, default="squared"
+        The first four use ``predict``, "logistic" uses ``predict_proba`` and "hinge" uses
         ``decision_function``.
     huber_threshold : float, default=1.0
         In the units of y.
+    quantile : float, default=0.5
+        The level of the quantile loss, in (0, 1).
 
     Returns
     -------
     callable
         ``scorer(estimator, X, y, sample_weight=None)``. Greater is better.
+
+    See Also
+    --------
+    path : Fits for many tails and penalties at once.
 
     Examples
     --------
@@ -174,17 +190,17 @@ def cvar_scorer(
     {'l2': 0.001}
     """
     checks.option(loss, "loss", REGRESSION_LOSSES | CLASSIFICATION_LOSSES)
-    return _Scorer(check_tail(tail), loss, checks.number(huber_threshold, "huber_threshold", above=0))
+    return _Scorer(check_tail(tail), loss, loss_parameter(loss, huber_threshold, quantile))
 
 
 @dataclass(frozen=True)
 class _Scorer:
     tail: float
     loss: str
-    huber_threshold: float
+    parameter: float
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        losses = model_losses(estimator, X, y, self.loss, self.huber_threshold)
+        losses = model_losses(estimator, X, y, self.loss, self.parameter)
         return -cvar(losses, self.tail, sample_weight=sample_weight)
 
     def __repr__(self) -> str:
@@ -235,9 +251,13 @@ def path(
     Returns
     -------
     xarray.Dataset
-        ``coef``, ``intercept``, ``objective``, ``gap``, ``converged`` and ``n_iter`` over ``tail`` and
-        ``l2``. ``coef`` is also over ``feature``.
-        With more than two classes, it and ``intercept`` are also over ``class``.
+        ``coef``, ``intercept``, ``objective``, ``gap``, ``converged``, ``n_iter`` and ``mean_weight`` over
+        ``tail`` and ``l2``. ``coef`` is also over ``feature``. With more than two classes, it and
+        ``intercept`` are also over ``class``.
+
+    See Also
+    --------
+    cvar_scorer : Scores a model by its tail loss, for model selection.
 
     Examples
     --------
@@ -263,12 +283,15 @@ def path(
     risk, shares = model._risk(), checks.shares(data.weights)
     tails = _grid(risk.tail if tails is None else tails, "tails", above=0, at_most=1)
     l2s = _grid(risk.l2 if l2s is None else l2s, "l2s", at_least=0)
-    risks = [risk._replace(tail=tail, l2=l2) for tail, l2 in product(tails, l2s)]
     with use_threads(model.n_jobs):
+        grid = (risk._replace(tail=tail, l2=l2) for tail, l2 in product(tails, l2s))
+        risks = [model._settled(each, data.sample, settings) for each in grid]
         fits = backend_of(settings).path(data.X, data.y, shares, risks, settings)
     for each, fitted in zip(risks, fits, strict=True):
         warn_about(fitted, f" at tail={each.tail:g}, l2={each.l2:g}")
-    return path_dataset(fits, tails, l2s, Axis.of(X, 1), None if risk.n_outputs == 1 else model.classes_)
+    dataset = path_dataset(fits, tails, l2s, Axis.of(X, 1), None if risk.n_outputs == 1 else model.classes_)
+    mean_weights = np.reshape([each.mean_weight for each in risks], (len(tails), len(l2s)))
+    return dataset.assign(mean_weight=(("tail", "l2"), mean_weights))
 
 
 def _grid(values: Any, name: str, **limits: float) -> list[float]:
@@ -284,18 +307,20 @@ class Portfolio(Result):
     weights : array of shape (n_assets,)
         Labelled by asset if the returns were.
     cvar : float
-        The mean loss in the tail. A loss is minus a return.
+        The mean loss in the tail. A loss is minus a return, plus any transaction costs.
     value_at_risk : float
         The loss at the tail's edge.
     mean_return : float
-        Per scenario.
+        The expected return in one scenario, less any transaction costs.
     contributions : array of shape (n_assets,)
         Each asset's part of `cvar`. They sum to it.
     gap : float
-        A bound on how far `cvar` is above its least value, or under ``max_cvar`` on how far
-        `mean_return` is below its greatest.
+        A bound on how far `cvar` is above its least value. Under ``max_cvar`` it is how far `mean_return`
+        can be below its greatest, and under ``max_ratio`` the same for their ratio.
     converged : bool
-        Whether the gap is within the tolerance.
+        Whether the limits hold and the gap is within the tolerance.
+    n_iter : int
+        The iterations of the interior-point method.
     """
 
     _batch_dim = "point"
@@ -307,24 +332,31 @@ class Portfolio(Result):
     contributions: Any = over("asset")
     gap: Any
     converged: Any
+    n_iter: Any
 
 
 def min_cvar_portfolio(
-    returns: Any,
+    returns: ArrayLike,
     tail: float = 0.05,
     *,
     bounds: Any = (0, 1),
-    budget: float | None = 1.0,
-    min_return: Any = None,
-    groups: Any = None,
-    group_bounds: Mapping[Any, Any] | None = None,
-    A_ub: Any = None,
-    b_ub: Any = None,
-    previous_weights: Any = None,
+    budget: float | tuple[float | None, float | None] | None = 1.0,
+    min_return: ArrayLike | None = None,
+    expected_returns: Labelled | None = None,
+    groups: Sequence[Hashable] | Mapping[Any, Hashable] | None = None,
+    group_bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
+    A_ub: ArrayLike | None = None,
+    b_ub: ArrayLike | None = None,
+    A_eq: ArrayLike | None = None,
+    b_eq: ArrayLike | None = None,
+    max_leverage: float | None = None,
+    previous_weights: Labelled | None = None,
     max_turnover: float | None = None,
-    sample_weight: Any = None,
+    transaction_costs: Labelled | None = None,
+    sample_weight: ArrayLike | None = None,
     n_points: int | None = None,
     max_cvar: float | None = None,
+    max_ratio: bool = False,
     tol: float = 1e-7,
     max_iter: int = 500,
     n_jobs: int | None = None,
@@ -332,9 +364,10 @@ def min_cvar_portfolio(
 ) -> Portfolio:
     """Find the weights whose worst returns are the least bad, within linear limits.
 
-    An interior-point method solves the linear program on the scenarios that can reach the tail, and
-    proves the result by a duality gap. For n scenarios and d assets, each of its 15 to 60 iterations
-    costs O(tail n d**2 + d**3). Labelled arguments are matched to labelled returns by label.
+    An interior-point method solves the linear program on a working set of scenarios and assets, and a
+    duality gap over all of them proves the result. If m scenarios are near the tail's edge and k assets are
+    off their bounds, each of its 15 to 80 iterations costs O(m k min(m, k)). The whole table is read only
+    a few times, and is not copied. Labelled arguments are matched to labelled returns by label.
 
     Parameters
     ----------
@@ -345,10 +378,13 @@ def min_cvar_portfolio(
     bounds : pair, or a pair per asset, default=(0, 1)
         The lowest and highest weight. ``None`` or infinity is open. Either side of one pair may be a vector.
         An asset that a dict leaves out keeps the default.
-    budget : float or None, default=1.0
-        The sum of the weights. ``None`` leaves it free.
+    budget : float, pair or None, default=1.0
+        The sum of the weights, or its range as (low, high). ``None`` leaves it free.
     min_return : float or array-like of shape (n_points,), optional
         The least mean return. An array gives the frontier.
+    expected_returns : array-like of shape (n_assets,), optional
+        Your forecast for one scenario's period. It replaces the scenarios' mean in `min_return`, `max_cvar`,
+        `max_ratio` and the result's ``mean_return``, and leaves the CVaR as it is.
     groups : sequence or mapping, optional
         A group for each asset.
     group_bounds : mapping, optional
@@ -357,22 +393,34 @@ def min_cvar_portfolio(
         Further limits, ``A_ub @ weights <= b_ub``.
     b_ub : array-like of shape (n_limits,), optional
         Their right sides.
+    A_eq : array-like of shape (n_equalities, n_assets), optional
+        Equalities, ``A_eq @ weights == b_eq``, such as a beta of zero.
+    b_eq : array-like of shape (n_equalities,), optional
+        Their right sides.
+    max_leverage : float, optional
+        The most that ``sum(abs(weights))`` may be. For a 130/30 book it is 1.6.
     previous_weights : array-like of shape (n_assets,), optional
-        What is held now. A dict may leave out what is not.
+        What is held now, for `max_turnover` and `transaction_costs`. If it has labels, an asset that it
+        leaves out is not held, and one that `returns` lacks is sold. That sale counts as a trade.
     max_turnover : float, optional
         The most that ``sum(abs(weights - previous_weights))`` may be.
+    transaction_costs : float or array-like of shape (n_assets,), optional
+        The rate paid on ``abs(weights - previous_weights)``, or on the whole weights if nothing is held. It
+        is taken from every scenario's return, so divide it by the number of periods that you will hold for.
     sample_weight : array-like of shape (n_scenarios,), optional
         The scenarios' probabilities, on any scale.
     n_points : int, optional
         Gives the frontier, at evenly spaced returns from the safest portfolio's to the highest.
     max_cvar : float, optional
         Maximise the mean return instead, at a CVaR of at most this.
+    max_ratio : bool, default=False
+        Maximise the mean return over the CVaR instead. Pass returns in excess of the risk-free rate.
     tol : float, default=1e-7
         The largest gap that counts as converged, relative to the CVaR or to a typical return.
     max_iter : int, default=500
         The most iterations for one portfolio.
     n_jobs : int, optional
-        Threads, by default all of Numba's. The result does not depend on it.
+        Threads for a frontier's points, by default all of Numba's. The result does not depend on it.
     progress : bool, default=False
         Whether to show a bar over a frontier's points.
 
@@ -386,6 +434,10 @@ def min_cvar_portfolio(
     InfeasibleError
         If the limits conflict. Its ``witness`` names those that do.
 
+    See Also
+    --------
+    nbopt.kernels.cvar.portfolio : The same solver inside compiled code, for back-tests.
+
     Examples
     --------
     >>> from nbopt.cvar import min_cvar_portfolio
@@ -394,28 +446,20 @@ def min_cvar_portfolio(
     >>> best.weights.round(3), round(best.cvar, 4)
     (array([0.333, 0.667]), -0.0067)
     """
+    given = locals()
     table, tail = checks.real_array(returns, "returns", shape=(None, None)), check_tail(tail)
     (n_scenarios, n_assets), assets = table.shape, Axis.of(returns, 1)
-    n_variables = n_assets * (1 if max_turnover is None else 2)
     require_memory(
-        120 * n_variables**2 + 24 * table.size,
+        16 * table.size + 16 * min(table.shape) ** 2,
         f"A portfolio of {n_assets} assets",
-        "Are the returns transposed?",
+        "Use fewer scenarios.",
     )
     weights = checks.sample_weights(Axis.of(returns, 0).align(sample_weight, "sample_weight"), n_scenarios)
-    limits = read_limits(
-        assets,
-        n_assets,
-        bounds=bounds,
-        budget=budget,
-        groups=groups,
-        group_bounds=group_bounds,
-        A_ub=A_ub,
-        b_ub=b_ub,
-        previous_weights=previous_weights,
-        max_turnover=max_turnover,
-    )
-    frontier = n_points is not None or np.ndim(min_return) > 0
+    book = read_book(assets, n_assets, given)
+    if expected_returns is not None:
+        aligned = assets.align(expected_returns, "expected_returns")
+        expected_returns = checks.real_array(aligned, "expected_returns", shape=(n_assets,))
+    frontier = n_points is not None or np.iterable(min_return)
     targets: list[Any] = [None] if min_return is None else _grid(min_return, "min_return")
     if n_points is not None and min_return is not None:
         raise ValueError("give n_points or min_return, not both")
@@ -423,10 +467,11 @@ def min_cvar_portfolio(
         n_points = checks.integer(n_points, "n_points", at_least=1, at_most=10**6)
     if max_cvar is not None:
         max_cvar = checks.number(max_cvar, "max_cvar")
-        if frontier:
-            raise ValueError(
-                "max_cvar gives one portfolio, so it cannot go with n_points or an array of min_return"
-            )
+    if (checks.flag(max_ratio, "max_ratio") or max_cvar is not None) and frontier:
+        name = "max_ratio" if max_ratio else "max_cvar"
+        raise ValueError(
+            f"{name} gives one portfolio, so it cannot go with n_points or an array of min_return"
+        )
     tol, max_iter = checks.number(tol, "tol", at_least=0), checks.integer(max_iter, "max_iter", at_least=1)
     if tail > 0.5:
         warn(
@@ -435,9 +480,15 @@ def min_cvar_portfolio(
         )
     warn_unless_returns(table, assets)
     with use_threads(n_jobs), progress_bar(progress, n_points or len(targets), "portfolios") as advance:
-        kept = slice(None) if weights.all() else weights > 0
-        problem = PortfolioProblem(table[kept], checks.shares(weights[kept]), tail, limits, tol, max_iter)
-        points = problem.solve(targets, n_points, max_cvar, advance)
+        shares = checks.shares(weights)
+        means = shares @ table if expected_returns is None else np.asarray(expected_returns)
+        problem = PortfolioProblem(table, shares, means, tail, book, tol, max_iter)
+        if max_ratio:
+            points = [problem.best_ratio(max_cvar, targets[0])]
+        elif max_cvar is not None:
+            points = [problem.highest_return_within(max_cvar, targets[0])]
+        else:
+            points = problem.frontier(targets, n_points, advance)
     if not all(point.converged for point in points):
         gap = max(point.gap for point in points)
         warn_unconverged(
@@ -496,61 +547,65 @@ def minimize(
 ) -> Minimum:
     """Minimise the CVaR of your own loss, by stochastic gradient descent in compiled code.
 
-        An epoch calls ``loss`` once for each row and ``add_gradient`` once for each row in the tail. The
-        default solver returns the best weights that it evaluated, so never worse ones than `w0`. For a convex
-        loss, the published one is O(1/sqrt(steps)) above the optimum in expectation.
+    An epoch calls ``loss`` once for each row and ``add_gradient`` once for each row in the tail. The
+    default solver returns the best weights that it evaluated, so never worse ones than `w0`. For a convex
+    loss, the published one is O(1/sqrt(steps)) above the optimum in expectation.
 
     Parameters
     ----------
-        loss : objective
-            Marked with :func:`nbopt.objective`. ``size()`` is the number of rows, ``loss(w, i)`` is row i's
-            loss, and ``add_gradient(w, i, scale, out)`` adds `scale` times its gradient to `out`. An optional
-            ``project(w)`` puts `w` back in a set of your choice, in place, after each step.
-        w0 : array-like of shape (d,)
-            The start.
-        tail : float
-            In (0, 1].
-        solver : {"sgd", "published"}, default="sgd"
-            "sgd" needs no tuning, and learns the weights' scales from the gradients. "published" is the
-            projected SGD of Soma and Yoshida.
-        smoothing : float, default=0.0
-            For a nonconvex loss: smooths the tail's edge over plus and minus this much loss. That changes the
-            objective by at most ``smoothing / (4 * tail)``. "published" then returns a random iterate.
-        radius : float, optional
-            Keeps the weights within this distance of `w0`.
-        max_epochs : int, optional
-            The number of passes. By default at least 40, and "sgd" goes on while the CVaR falls.
-        tol : float, default=1e-2
-            For "sgd": the most that the CVaR may still fall, relatively, in the last stage of the descent.
-        step_size : float, optional
-            For "published". By default the paper's formula, with constants estimated at `w0`.
-        batch_size : int, default=1
-            For "published": the rows in a step.
-        random_state : int or numpy.random.Generator, optional
-            Fixes the order of the rows.
-        progress : bool, default=False
-            Whether to show a bar.
+    loss : objective
+        Marked with :func:`nbopt.objective`. ``size()`` is the number of rows, ``loss(w, i)`` is row i's
+        loss, and ``add_gradient(w, i, scale, out)`` adds `scale` times its gradient to `out`. An optional
+        ``project(w)`` puts `w` back in a set of your choice, in place, after each step.
+    w0 : array-like of shape (d,)
+        The start.
+    tail : float
+        In (0, 1].
+    solver : {"sgd", "published"}, default="sgd"
+        "sgd" needs no tuning, and learns the weights' scales from the gradients. "published" is the
+        projected SGD of Soma and Yoshida.
+    smoothing : float, default=0.0
+        For a nonconvex loss: smooths the tail's edge over plus and minus this much loss. That changes the
+        objective by at most ``smoothing / (4 * tail)``. "published" then returns a random iterate.
+    radius : float, optional
+        Keeps the weights within this distance of `w0`.
+    max_epochs : int, optional
+        The number of passes. By default at least 40, and "sgd" goes on while the CVaR falls.
+    tol : float, default=1e-2
+        For "sgd": the most that the CVaR may still fall, relatively, in the last stage of the descent.
+    step_size : float, optional
+        For "published". By default the paper's formula, with constants estimated at `w0`.
+    batch_size : int, default=1
+        For "published": the rows in a step.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the order of the rows.
+    progress : bool, default=False
+        Whether to show a bar.
 
     Returns
     -------
-        Minimum
-            The weights and their CVaR.
+    Minimum
+        The weights and their CVaR.
+
+    See Also
+    --------
+    CVaRRegressor : Exact fits with a certificate, for the usual losses.
+    nbopt.kernels.cvar.minimize : The same descent inside compiled code.
 
     Examples
     --------
-        >>> from typing import NamedTuple
-        >>> import numpy as np
-    from numpy.typing import ArrayLike
-        >>> import nbopt
-        >>> @nbopt.objective
-        ... class Newsvendor(NamedTuple):
-        ...     demand: np.ndarray
-        ...     def size(self): return len(self.demand)
-        ...     def loss(self, w, i): return w[0] - 3 * min(w[0], self.demand[i])
-        ...     def add_gradient(self, w, i, scale, out): out[0] += scale * (1 - 3 * (w[0] < self.demand[i]))
-        >>> order = nbopt.cvar.minimize(Newsvendor(np.linspace(0, 100, 1000)), [50.0], 0.3, random_state=0)
-        >>> round(float(order.w[0]))
-        20
+    >>> from typing import NamedTuple
+    >>> import numpy as np
+    >>> import nbopt
+    >>> @nbopt.objective
+    ... class Newsvendor(NamedTuple):
+    ...     demand: np.ndarray
+    ...     def size(self): return len(self.demand)
+    ...     def loss(self, w, i): return w[0] - 3 * min(w[0], self.demand[i])
+    ...     def add_gradient(self, w, i, scale, out): out[0] += scale * (1 - 3 * (w[0] < self.demand[i]))
+    >>> order = nbopt.cvar.minimize(Newsvendor(np.linspace(0, 100, 1000)), [50.0], 0.3, random_state=0)
+    >>> round(float(order.w[0]))
+    20
     """
     start, tail = checks.real_array(w0, "w0", shape=(None,)), check_tail(tail)
     checks.option(solver, "solver", ("sgd", "published"))

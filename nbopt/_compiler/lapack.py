@@ -1,4 +1,4 @@
-"""Factorisations from kernels, on C-ordered arrays. All but `eigh` serve both fields."""
+"""Factorisations from kernels, on C-ordered arrays. `svd` and `solve_transposed` serve both fields."""
 
 import numpy as np
 
@@ -7,12 +7,34 @@ from nbopt._compiler.jit import jit
 from nbopt._types import Array, Floats
 
 _gesv, _syev = fortran_routine("lapack", "?gesv"), fortran_routine("lapack", "dsyev")
+_potrf, _trsv = fortran_routine("lapack", "dpotrf"), fortran_routine("blas", "dtrsv")
 # The complex ones take one more work array.
 _dgesdd, _zgesdd = fortran_routine("lapack", "dgesdd"), fortran_routine("lapack", "zgesdd")
 _dgesvd, _zgesvd = fortran_routine("lapack", "dgesvd"), fortran_routine("lapack", "zgesvd")
 
 # How much of U and V to compute, as Fortran's option letters.
 FULL, THIN, VALUES = (np.int64(ord(letter)) for letter in "ASN")
+
+
+@jit.helper
+def damped_cholesky(matrix: Floats) -> None:
+    """Overwrite the lower triangle with its Cholesky factor, after raising the diagonal just enough."""
+    size, info, given, ridge = len(matrix), np.ones(1, np.int32), matrix.copy(), 1e-15
+    while info[0] != 0 and ridge < 100:
+        for i in range(size):
+            for j in range(i):
+                matrix[i, j] = given[i, j]
+            matrix[i, i] = given[i, i] * (1 + ridge) + 1e-300
+        _potrf(("U", size, matrix, max(size, 1), info))
+        ridge *= 30
+
+
+@jit.helper
+def cholesky_solve(factor: Floats, vector: Floats) -> None:
+    """Overwrite `vector` with the solution of the system that `damped_cholesky` factored."""
+    size = len(factor)
+    _trsv(("U", "T", "N", size, factor, max(size, 1), vector, 1))
+    _trsv(("U", "N", "N", size, factor, max(size, 1), vector, 1))
 
 
 @jit.helper

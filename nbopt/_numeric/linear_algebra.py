@@ -1,9 +1,10 @@
 """Positive semidefinite systems, by factorization or by conjugate gradients."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from nbopt._compiler.interrupts import checkpoint
@@ -19,8 +20,16 @@ def factorise(lower: Floats) -> Callable[[Floats], Floats]:
         damped.flat[:: len(lower) + 1] += 10.0**power * ridge
         factor, failed = lapack.dpotrf(damped.T, overwrite_a=True, clean=False)
         if not failed:
-            return lambda right, factor=factor: lapack.dpotrs(factor, right)[0]  # type: ignore[misc]
+            return partial(_solve_factored, factor)
     return np.zeros_like
+
+
+def _solve_factored(factor: Floats, right: Floats) -> Floats:
+    if right.ndim > 1:
+        return lapack.dpotrs(factor, right)[0]
+    return blas.dtrsv(
+        factor, blas.dtrsv(factor, right, trans=1)
+    )  # for one vector, dpotrs takes three times as long
 
 
 def conjugate_gradients(

@@ -51,6 +51,8 @@ def on_numbers(tables, loss, grams, out):
         out[t, 5] = subspace.lowest_rank(table, seed).rank
         out[t, 6] = dictionary.omp(row, table[1], grams[t], 2).code[0]
         out[t, 7] = invariance.largest_box(table[1], row, row).value
+        out[t, 8] = cvar.portfolio(table[0], 0.5, 0.0, row + 0.25).cvar
+        out[t, 9] = cvar.regress(table[0], row, 0.5, 0.1).objective
 
 
 @numba.njit(cache=True, parallel=True)

@@ -27,6 +27,7 @@ LOSSES = [
     ("squared", 0),
     ("absolute", 0),
     ("huber", 0),
+    ("quantile", 0),
     ("logistic", 2),
     ("hinge", 2),
     ("logistic", 3),

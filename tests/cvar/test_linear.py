@@ -15,13 +15,13 @@ from tests.reference import cvar as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 EXACT = ["exact", "smooth"]
-LOSSES = ["squared", "absolute", "huber", "logistic", "hinge"]
+LOSSES = ["squared", "absolute", "huber", "quantile", "logistic", "hinge"]
 
 
 def problem(loss, n_classes=2, n_rows=300, seed=0, **options):
     if loss in ("logistic", "hinge"):
         return CVaRClassifier(loss=loss, **options), *tables.classification(n_classes, n_rows, seed=seed)
-    return CVaRRegressor(loss=loss, **options), *tables.regression(n_rows, seed=seed)
+    return CVaRRegressor(loss=loss, quantile=0.8, **options), *tables.regression(n_rows, seed=seed)
 
 
 def assert_certified(model, optimum, within):
@@ -48,7 +48,7 @@ def test_every_solver_against_cvxpy(loss, seed):
     weights = generator.exponential(size=len(y)) * (generator.random(len(y)) < 0.9) if seed % 2 else None
     optimum = reference.linear_optimum(model, X, y, weights)
     for solver, within in {"exact": 1e-6, "smooth": 1e-6, "sgd": 0.02, "published": np.inf}.items():
-        if solver == "exact" and n_classes > 2 and isinstance(model, CVaRClassifier):
+        if solver == "exact" and n_classes > 2 and loss == "logistic":
             continue
         with warnings.catch_warnings():
             if solver not in EXACT:
@@ -87,7 +87,7 @@ def test_multinomial_digits(tail, optimum):
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_working_set_reaches_the_optimum_of_all_rows(loss):
-    model, X, y = problem(loss, n_rows=30_000, tail=0.01 if loss in LOSSES[:3] else 0.3, mean_weight=0)
+    model, X, y = problem(loss, n_rows=30_000, tail=0.01 if loss in LOSSES[:4] else 0.3, mean_weight=0)
     X[::3000, -1] += 8  # a few rows that the first working set knows nothing of
     exact, smooth = (model.set_params(solver=solver).fit(X, y).objective_ for solver in EXACT)
     assert exact == pytest.approx(smooth, rel=2e-7)
@@ -161,7 +161,7 @@ def test_more_columns_than_rows(loss, solver, n_columns):
 
 
 @pytest.mark.parametrize("solver", [*EXACT, "sgd", "published"])
-@pytest.mark.parametrize("loss", LOSSES[:3])
+@pytest.mark.parametrize("loss", LOSSES[:4])
 def test_tables_with_nothing_to_learn(loss, solver):
     X, y = tables.regression(40)
     model = CVaRRegressor(loss=loss, solver=solver, random_state=0, tol=None if solver in EXACT else 1)

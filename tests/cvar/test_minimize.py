@@ -1,10 +1,9 @@
 from typing import NamedTuple
 
 import cvxpy as cp
-import numba
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import nbopt
 from nbopt.cvar import CVaRClassifier, CVaRRegressor, minimize
@@ -138,26 +137,17 @@ def test_the_published_rate_on_one_pass():
         assert np.sqrt(1 + np.sum((found.w - truth) ** 2)) - 1 < 2 / np.sqrt(n)
 
 
-def test_kernel_inside_a_users_parallel_loop():
-    kernel = nbopt.kernels.cvar.minimize
-
-    @numba.njit(parallel=True)
-    def for_each_tail(X, y, w0, tails):
-        values, statuses = np.empty(len(tails)), np.empty(len(tails))
-        for k in numba.prange(len(tails)):
-            found = kernel(Line(X, y, ABSOLUTE), w0, tails[k], 200, 1)
-            values[k], statuses[k] = found.cvar, found.status
-        return values, statuses
-
+def test_the_kernel_finds_the_optimum_or_says_why_not():
     (X, y), w0 = tables.regression(1000), np.zeros(4)
-    values, statuses = for_each_tail(X, y, w0, np.array([0.5, 0.1, 2.0]))
-    optima = [
-        CVaRRegressor(tail, loss="absolute", fit_intercept=False).fit(X, y).objective_ for tail in (0.5, 0.1)
-    ]
-    assert_allclose(values, [*optima, np.nan], rtol=0.01)
-    assert_array_equal(statuses, [0, 0, -1])
+
+    def kernel(y, tail, n_epochs=200):
+        return nbopt.kernels.cvar.minimize(Line(X, y, ABSOLUTE), w0, tail, n_epochs, 1)
+
+    for tail in (0.5, 0.1):
+        optimum = CVaRRegressor(tail, loss="absolute", fit_intercept=False).fit(X, y).objective_
+        assert kernel(y, tail)[1:] == (pytest.approx(optimum, rel=0.01), 0)
     assert not w0.any()
-    assert for_each_tail(X, y * np.nan, w0, np.array([0.5]))[1] == -2
+    assert [kernel(y, 0.1, 1).status, kernel(y, 2.0).status, kernel(y * np.nan, 0.5).status] == [1, -1, -2]
 
 
 def test_losses_that_cannot_be_used_are_named():

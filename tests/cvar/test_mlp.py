@@ -34,7 +34,8 @@ def test_without_hidden_layers_it_nears_the_convex_optimum(loss, n_classes):
     X, y = tables.classification(n_classes) if n_classes else tables.regression()
     weights = np.random.default_rng(0).integers(0, 4, len(y))
     kind = CVaRMLPClassifier if n_classes else CVaRMLPRegressor
-    model = kind(0.3, hidden_layer_sizes=(), loss=loss, l2=0.05, random_state=0).fit(X, y, weights)
+    model = kind(0.3, hidden_layer_sizes=(), loss=loss, l2=0.05, early_stopping=False, random_state=0)
+    model.fit(X, y, weights)
     assert model.objective_ == pytest.approx(reference.objective(model, X, y, weights))
     model.fit_intercept = True
     assert model.objective_ == pytest.approx(reference.linear_optimum(model, X, y, weights), rel=0.01)

@@ -45,6 +45,18 @@ LIMITS = {
         {"previous_weights": HELD, "max_turnover": 0.2, "min_return": 9e-4},
         lambda w: [*long_only(w), cp.norm1(w - HELD) <= 0.2, MEANS @ w >= 9e-4],
     ),
+    "130/30": (
+        {"bounds": (-0.2, 1), "max_leverage": 1.1},
+        lambda w: [w >= -0.2, cp.sum(w) == 1, cp.norm1(w) <= 1.1],
+    ),
+    "budget range": (
+        {"budget": (0.8, 1.2), "min_return": 1e-3},
+        lambda w: [w >= 0, w <= 1, cp.sum(w) >= 0.8, cp.sum(w) <= 1.2, MEANS @ w >= 1e-3],
+    ),
+    "equalities": (
+        {"A_eq": [[1, -1, 0, 0, 0, 0], [2, -2, 0, 0, 0, 0]], "b_eq": [0.1, 0.2]},
+        lambda w: [*long_only(w), w[0] - w[1] == 0.1],
+    ),
     "no trade": ({"previous_weights": HELD, "max_turnover": 0}, lambda w: [w == HELD]),
 }
 

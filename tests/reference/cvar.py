@@ -26,6 +26,8 @@ def value_at_risk(losses, tail, weights=None):
 def model_losses(model, X, y):
     if not hasattr(model, "classes_"):
         size, h = np.abs(model.predict(X) - y), model.huber_threshold
+        if model.loss == "quantile":
+            return size * np.where(y > model.predict(X), model.quantile, 1 - model.quantile)
         huber = np.where(size <= h, size**2 / 2, h * size - h**2 / 2)
         return {"squared": size**2, "absolute": size, "huber": huber}[model.loss]
     z, own = model.decision_function(X), y[:, None] == model.classes_
@@ -37,9 +39,11 @@ def objective(model, X, y, weights=None):
     """A fitted model's objective, from its predictions."""
     losses = model_losses(model, X, y)
     layers = model.coefs_ if hasattr(model, "coefs_") else [model.coef_]
-    risk = (1 - model.mean_weight) * cvar(losses, model.tail, weights)
+    share = getattr(model, "mean_weight_", model.mean_weight)
+    risk = (1 - share) * cvar(losses, model.tail, weights)
     penalty = model.l2 / 2 * sum(np.sum(layer**2) for layer in layers) if model.l2 else 0
-    return risk + model.mean_weight * np.average(losses, weights=weights) + penalty
+    penalty += model.l1 * np.abs(model.coef_).sum() if getattr(model, "l1", 0) else 0
+    return risk + share * np.average(losses, weights=weights) + penalty
 
 
 def _risk(losses, tail, weights):
@@ -67,12 +71,19 @@ def linear_optimum(model, X, y, weights=None):
         losses = cp.logistic(-margins) if model.loss == "logistic" else cp.pos(1 - margins)
     else:
         r = z[:, 0] - y
-        losses = {"squared": r**2, "absolute": cp.abs(r), "huber": cp.huber(r, model.huber_threshold) / 2}[
-            model.loss
-        ]
+        pinball = cp.maximum(-model.quantile * r, (1 - model.quantile) * r)
+        losses = {
+            "squared": r**2,
+            "absolute": cp.abs(r),
+            "quantile": pinball,
+            "huber": cp.huber(r, model.huber_threshold) / 2,
+        }[model.loss]
     tail, mean = _risk(losses, model.tail, weights)
-    share = model.mean_weight
-    return _solve(cp.Minimize((1 - share) * tail + share * mean + model.l2 / 2 * cp.sum_squares(coef)))
+    share = model.mean_weight_ if model.mean_weight == "auto" else model.mean_weight
+    penalty = model.l2 / 2 * cp.sum_squares(coef) + (
+        model.l1 * cp.sum(cp.abs(coef)) if getattr(model, "l1", 0) else 0
+    )
+    return _solve(cp.Minimize((1 - share) * tail + share * mean + penalty))
 
 
 def portfolio_optimum(returns, tail, limits, weights=None, max_cvar=None):
@@ -82,3 +93,24 @@ def portfolio_optimum(returns, tail, limits, weights=None, max_cvar=None):
     if max_cvar is None:
         return _solve(cp.Minimize(risk), limits(w))
     return _solve(cp.Maximize(-mean_loss), [*limits(w), risk <= max_cvar])
+
+
+def book(w, returns, tail, bounds=(0, 1), budget=(1, 1), sample_weight=None, previous_weights=0, **given):
+    """The CVaR, the mean return and the limits of the weights `w`, from `min_cvar_portfolio`'s arguments."""
+    trades = cp.abs(w - previous_weights)
+    cost = cp.sum(cp.multiply(given.get("transaction_costs", 0), trades))
+    risk, mean_loss = _risk(-returns @ w, tail, sample_weight)
+    mean = given["expected_returns"] @ w if "expected_returns" in given else -mean_loss
+    limits = [w >= bounds[0], w <= bounds[1], cp.sum(w) >= budget[0], cp.sum(w) <= budget[1]]
+    limits += [cp.norm1(w) <= given["max_leverage"]] if "max_leverage" in given else []
+    limits += [cp.sum(trades) <= given["max_turnover"]] if "max_turnover" in given else []
+    limits += [given["A_eq"] @ w == given["b_eq"]] if "A_eq" in given else []
+    limits += [given["A_ub"] @ w <= given["b_ub"]] if "A_ub" in given else []
+    return risk + cost, mean - cost, limits
+
+
+def solve_linear(goal, limits):
+    """By the simplex method, on an objective large enough for its absolute tolerances."""
+    tolerances = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    with np.errstate(invalid="ignore"):  # CVXPY multiplies infinite bounds by zero
+        return cp.Problem(1e3 * goal, limits).solve(cp.HIGHS, **tolerances) / 1e3

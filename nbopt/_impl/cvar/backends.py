@@ -30,13 +30,13 @@ def backend_of(settings: SolveSettings) -> Backend:
 
 
 def _fit(X: Any, y: Floats, shares: Floats, risk: Risk, settings: SolveSettings) -> Fitted:
-    basis, moments = prepare_basis(X, shares, risk.n_outputs, settings)
+    basis, moments = prepare_basis(X, shares, [risk], settings)
     problem = Problem.standardised(X, y, shares, risk, basis)
     return Fitted(*solve(problem, settings), problem, moments)
 
 
 def _path(X: Any, y: Floats, shares: Floats, risks: Sequence[Risk], settings: SolveSettings) -> list[Fit]:
-    basis, _ = prepare_basis(X, shares, risks[0].n_outputs, settings)
+    basis, _ = prepare_basis(X, shares, risks, settings)
 
     def fit(k: int) -> Fit:
         problem = Problem.standardised(X, y, shares, risks[k], basis)

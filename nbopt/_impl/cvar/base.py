@@ -32,6 +32,11 @@ class Data(NamedTuple):
         kept = np.flatnonzero(self.weights)
         return Data(*(part[kept] for part in self))
 
+    def sample(self, n_rows: int) -> "Data":
+        """At most this many rows, the same ones in every call. A copy of rows on a GPU is on the host."""
+        kept = np.sort(np.random.default_rng(0).choice(len(self.y), min(n_rows, len(self.y)), replace=False))
+        return Data(*(part[kept].copy() for part in self))
+
 
 def distinct_labels(y: Array) -> tuple[Array, Array]:
     """Return the labels in order, and each row's index among them."""
@@ -43,6 +48,13 @@ def check_tail(tail: Any) -> float:
     return checks.number(tail, "tail", above=0, at_most=1)
 
 
+def loss_parameter(loss: str, huber_threshold: Any, quantile: Any) -> float:
+    """Check both, and return the one that this loss has."""
+    threshold = checks.number(huber_threshold, "huber_threshold", above=0)
+    level = checks.number(quantile, "quantile", above=0, at_most=1 - 1e-9)
+    return level if loss == "quantile" else threshold
+
+
 def check_epochs(max_epochs: Any) -> int | None:
     return None if max_epochs is None else checks.integer(max_epochs, "max_epochs", at_least=1, at_most=10**9)
 
@@ -51,7 +63,7 @@ def warn_collapsed(where: str = "") -> None:
     warn(
         f"The classifier collapsed to the zero model{where}: it does no better than a constant, and scores "
         "every row alike. That happens when the tail is mostly rows that the model cannot get right. "
-        "Raise mean_weight or tail, or lower l2."
+        "Raise mean_weight or tail, or lower the penalty. With several classes, prefer the logistic loss."
     )
 
 
@@ -59,7 +71,7 @@ class CVaRModel(BaseEstimator):
     tail: float
     loss: str
     l2: float
-    mean_weight: float
+    mean_weight: float | str
     n_jobs: int | None
 
     def _read(self, X: Any, y: Any, sample_weight: Any, *, reset: bool, classes: Any = None) -> Data:
@@ -82,10 +94,15 @@ class CVaRModel(BaseEstimator):
         raise NotImplementedError
 
     def _risk(self) -> Risk:
+        """Under ``mean_weight="auto"``, a classifier's has a `mean_weight` of NaN."""
         kind, threshold, n_outputs = self._loss_and_outputs()
-        mean_weight = checks.number(self.mean_weight, "mean_weight", at_least=0, at_most=1)
-        l2 = checks.number(self.l2, "l2", at_least=0)
-        return Risk(kind, threshold, check_tail(self.tail), mean_weight, l2, n_outputs)
+        if isinstance(self.mean_weight, str) and isinstance(self, Classification):
+            checks.option(self.mean_weight, "mean_weight", ["auto"])
+            mean_weight = np.nan
+        else:
+            mean_weight = checks.number(self.mean_weight, "mean_weight", at_least=0, at_most=1)
+        l2, l1 = (checks.number(getattr(self, name, 0), name, at_least=0) for name in ("l2", "l1"))
+        return Risk(kind, threshold, check_tail(self.tail), mean_weight, l2, n_outputs, l1)
 
     def _outputs(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -106,13 +123,14 @@ class CVaRModel(BaseEstimator):
 
 class Regression(RegressorMixin, CVaRModel):
     huber_threshold: float
+    quantile: float
 
     def _targets(self, y: Array, weights: Floats, reset: bool, classes: Any) -> tuple[Floats, Floats]:
         return checks.real_array(y, "y"), weights
 
     def _loss_and_outputs(self) -> tuple[int, float, int]:
         kind = REGRESSION_LOSSES[checks.option(self.loss, "loss", REGRESSION_LOSSES)]
-        return kind, checks.number(self.huber_threshold, "huber_threshold", above=0), 1
+        return kind, loss_parameter(self.loss, self.huber_threshold, self.quantile), 1
 
     def predict(self, X: Any) -> Floats:
         """Predict a target for each row.

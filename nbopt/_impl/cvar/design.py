@@ -64,6 +64,13 @@ class Design:
         offset = float(np.abs(basis.centre * basis.scale).max()) if self.is_sparse else 0.0
         self.rounding = 1e-14 * self.stretch * (1 + offset)
 
+    @property
+    def factorable(self) -> bool:
+        """Whether to solve with a Gram matrix by factoring it, and not by conjugate gradients."""
+        if self.basis.matrix is not None:
+            return True
+        return self.size <= 2048 and (self.size <= 512 or self.row_cost > 0.2 * self.n_columns)
+
     def predict(self, theta: Floats, index: Indices | None = None) -> Floats:
         """``rows @ theta.T``."""
         index = self.everything if index is None else index

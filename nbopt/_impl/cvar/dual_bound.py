@@ -9,9 +9,9 @@ to adjust the slopes until it is.
 import numpy as np
 from scipy.special import entr
 
-from nbopt._impl.cvar.loss_kernels import ABSOLUTE, HINGE, HUBER, LOGISTIC, SQUARED
+from nbopt._impl.cvar.loss_kernels import HINGE, HUBER, LOGISTIC, SQUARED
 from nbopt._impl.cvar.problem import Problem
-from nbopt._numeric.linear_algebra import factorise
+from nbopt._numeric.linear_algebra import conjugate_gradients, factorise
 from nbopt._types import Floats, Indices
 
 # A slope this small along an unpenalised direction is rounding, and is charged over a long distance.
@@ -25,12 +25,25 @@ def lower_bound(problem: Problem, theta: Floats, z: Floats, weights: Floats, slo
     """
     index = np.flatnonzero(weights > 0)
     weights, slopes = weights[index] / max(weights.sum(), 1), slopes[index]
-    if slopes.shape[1] == 1 and problem.design.basis.matrix is not None:
+    if slopes.shape[1] == 1 and problem.l1 is None:
         slopes = _cancel_gradient(problem, theta, index, weights, slopes)
     slopes = _admissible(problem, index, weights, slopes)
     gradient = problem.design.combine(weights[:, None] * slopes, index)
     value = float(weights @ tangents(problem, z[index], slopes, index))
-    return minimise_minorant(value, gradient, theta, problem.penalty, problem.design.rounding)
+    if problem.l1 is None:
+        return minimise_minorant(value, gradient, theta, problem.penalty, problem.design.rounding)
+    # The L1 penalty absorbs a gradient up to its weight. More is left to the L2 one, or else scaled away.
+    at_zero, sizes = value - float(np.vdot(gradient, theta)), np.abs(gradient[:, :-1])
+    bounds = []
+    for scale in (
+        1.0,
+        np.divide(problem.l1[:-1], sizes, out=np.ones_like(sizes), where=sizes > 0).min(initial=1),
+    ):
+        left = scale * gradient - np.clip(scale * gradient, -problem.l1, problem.l1)
+        bounds.append(
+            minimise_minorant(scale * at_zero, left, 0 * theta, problem.penalty, problem.design.rounding)
+        )
+    return max(bounds)
 
 
 def minimise_minorant(
@@ -50,7 +63,7 @@ def tangents(problem: Problem, z: Floats, slopes: Floats, index: Indices | slice
     """The value at `z` of each loss's tangent that has the given slope."""
     kind, y = problem.loss.kind, problem.loss.targets[index]
     if problem.risk.regression:
-        conjugate_factor = {SQUARED: 1 / 4, HUBER: 1 / 2, ABSOLUTE: 0}[kind]
+        conjugate_factor = {SQUARED: 1 / 4, HUBER: 1 / 2}.get(kind, 0)
         return slopes[:, 0] * (z[:, 0] - y - conjugate_factor * slopes[:, 0])
     linear = np.einsum("ij,ij->i", slopes, z)
     if z.shape[1] == 1:
@@ -73,18 +86,26 @@ def _cancel_gradient(
     """Move the slopes as a Newton step would, which cancels the gradient."""
     design, curvatures = problem.design, loss_curvatures(problem, slopes)
     gradient = design.combine(weights[:, None] * slopes, index) + problem.penalty * theta
-    matrix = design.gram(weights * np.maximum(curvatures, 0), index) + np.diag(problem.penalty)
-    step = factorise(matrix)(gradient[0])
-    return slopes - (curvatures * design.predict(step[None], index)[:, 0])[:, None]
+    masses = weights * np.maximum(curvatures, 0)
+    if design.factorable:
+        step = factorise(design.gram(masses, index) + np.diag(problem.penalty))(gradient[0])[None]
+    elif problem.risk.kinked:  # most slopes are at an end of their range, and would leave it
+        return slopes
+    else:
+
+        def product(v: Floats) -> Floats:
+            return design.combine(masses[:, None] * design.predict(v, index), index) + problem.penalty * v
+
+        step = conjugate_gradients(product, gradient, 0.01, 30)
+    return slopes - (curvatures * design.predict(step, index)[:, 0])[:, None]
 
 
 def _admissible(problem: Problem, index: Indices, weights: Floats, slopes: Floats) -> Floats:
     """Make the slopes ones that the loss has, with a weighted sum of zero, as a free intercept needs."""
-    kind, y, intercept = problem.loss.kind, problem.loss.targets[index], problem.design.basis.bias
+    y, intercept = problem.loss.targets[index], problem.design.basis.bias
     if problem.risk.regression:
         slopes = slopes - intercept * (weights @ slopes) / weights.sum()
-        limit = {SQUARED: np.inf, HUBER: problem.loss.threshold, ABSOLUTE: 1.0}[kind]
-        return slopes / max(np.abs(slopes).max() / limit, 1)
+        return slopes / max(problem.slope_ratio(slopes), 1)
     if slopes.shape[1] == 1:
         wrong = np.maximum(-y * slopes[:, 0], 0)
         wrong /= max(wrong.max(), 1)
@@ -105,5 +126,8 @@ def balancing_scales(rates: Floats) -> Floats:
     solve ``rates @ scales = 0``. Each column sums to zero and is negative only on the diagonal. That is the
     generator of a Markov chain, whose null vector, the stationary distribution, is not negative.
     """
-    stationary = np.abs(np.linalg.svd(rates).Vh[-1]) if rates.any() else np.ones(len(rates))
-    return stationary / stationary.max()
+    _, values, directions = np.linalg.svd(rates)
+    # Groups of classes that exchange no weight have a null vector each, and this adds them up.
+    null_space = directions[values <= max(values[-1], _NEGLIGIBLE_RESIDUAL / (2 * len(values)))]
+    scales = np.abs(null_space.sum(axis=1) @ null_space)
+    return scales / scales.max()

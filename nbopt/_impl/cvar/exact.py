@@ -1,23 +1,25 @@
 """The exact solver for one output: the interior-point method on the rows that can reach the tail."""
 
+from typing import Any
+
 import numpy as np
 
 from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance, silent
 from nbopt._impl.cvar.dual_bound import lower_bound
-from nbopt._impl.cvar.interior_point import Optimum, Stopping, interior_point, solve_on_working_set
+from nbopt._impl.cvar.interior_point import Optimum, interior_point, solve_on_working_set
 from nbopt._impl.cvar.interior_point_kernels import LINEAR, Program
-from nbopt._impl.cvar.loss_kernels import ABSOLUTE
+from nbopt._impl.cvar.mehrotra_kernels import Stopping
 from nbopt._impl.cvar.problem import Problem, Solution
 from nbopt._impl.cvar.smooth import solve_smooth
 from nbopt._types import Floats, Indices
 
 
-def count_terms(problem: Problem) -> float:
+def count_terms(problem: Problem, size: int) -> float:
     """About how many rows the interior-point method would hold."""
     n_rows = problem.design.n_rows
-    n_pieces = 2 * n_rows if problem.loss.kind == ABSOLUTE else n_rows
-    tail = min(1.5 * problem.tail * n_rows + 30 * problem.design.size, n_pieces)
+    n_pieces = 2 * n_rows if problem.risk.two_sided else n_rows
+    tail = min(1.5 * problem.tail * n_rows + 30 * size, n_pieces)
     if not 0 < problem.mean_weight < 1:
         return tail
     return tail + n_pieces if problem.risk.kinked else n_rows
@@ -25,7 +27,9 @@ def count_terms(problem: Problem) -> float:
 
 def solve_exact(problem: Problem, tol: float, max_iter: int, advance: Advance) -> Solution:
     size = problem.design.size
-    require_memory(8 * count_terms(problem) * (size + 20), "solver='exact'", "Use solver='smooth' or 'sgd'.")
+    require_memory(
+        8 * count_terms(problem, size) * (size + 20), "solver='exact'", "Use solver='smooth' or 'sgd'."
+    )
     terms = _Terms(problem, tol, advance)
     start = problem.start[0]
     if not problem.risk.regression:  # from zero, where all losses tie, it would take twice the iterations
@@ -40,16 +44,23 @@ def solve_exact(problem: Problem, tol: float, max_iter: int, advance: Advance) -
             terms.solve, terms.evaluate, start, terms.caps, terms.tail_mass, negligible, max_iter
         )
     theta = optimum.w[None] if np.isfinite(optimum.w).all() else problem.start
-    z = problem.design.predict(theta)
-    bound = lower_bound(problem, theta, z, *terms.dual_guess(index, np.nan_to_num(optimum.duals), z))
-    return Solution(theta, problem.objective(theta, z), bound, optimum.n_iter)
+    z, n_l1_terms = problem.design.predict(theta), len(terms.l1_columns)
+    l1_duals, term_duals = np.split(np.nan_to_num(optimum.duals), [n_l1_terms])
+    duals = terms.dual_guess(index, term_duals, z)
+    bound = lower_bound(problem, theta, z, *duals)
+    if problem.l1 is not None:
+        # By complementarity, a weight is zero if its penalty's slope is inside its range.
+        slopes = np.bincount(terms.l1_columns, terms.l1_signs * l1_duals, size)
+        theta = np.where(np.abs(theta) * problem.l1 < 1e-4 * (problem.l1 - np.abs(slopes)), 0.0, theta)
+        z = problem.design.predict(theta)
+    return Solution(theta, problem.objective(theta, z), bound, optimum.n_iter, duals=duals)
 
 
 class _Terms:
     """The problem as hinged terms.
 
-    A curved loss is one piece for each row. The hinge loss is one linear piece and the absolute loss
-    two, r and -r, since tau is not negative. Each piece is a term above tau. The mean loss enters as a
+    A curved loss is one piece for each row. The hinge loss is one linear piece and the absolute and
+    quantile losses two, since tau is not negative. Each piece is a term above tau. The mean loss enters as a
     mean weight on a curved piece, and as one more term, above zero, for a linear one.
     """
 
@@ -57,7 +68,7 @@ class _Terms:
         self.problem, self.tol, self.advance = problem, tol, advance
         self.n_rows, self.kinked = problem.design.n_rows, problem.risk.kinked
         self.signs = (
-            np.repeat([1.0, -1.0], self.n_rows) if problem.loss.kind == ABSOLUTE else -problem.loss.targets
+            np.repeat(problem.slope_range, self.n_rows) if problem.risk.two_sided else -problem.loss.targets
         )
         copies = len(self.signs) // self.n_rows
         # The plain mean is a tail that holds every row.
@@ -66,6 +77,9 @@ class _Terms:
         self.caps = np.tile(problem.caps if problem.tail_mass else problem.shares, copies)
         self.mean_weights = np.tile(problem.mean_weights, copies) if self.mixed else np.zeros(len(self.caps))
         self.all_needed = self.mixed and not self.kinked
+        self.l1 = np.zeros(0) if problem.l1 is None else problem.l1
+        self.l1_columns = np.repeat(np.flatnonzero(self.l1), 2)
+        self.l1_signs = np.resize([1.0, -1.0], len(self.l1_columns))
 
     def evaluate(self, w: Floats) -> Floats:
         z = self.problem.design.predict(w[None])
@@ -110,17 +124,29 @@ class _Terms:
             penalty=np.append(problem.penalty, 0),
         )
         stopping = Stopping(tol or 1e-3 * self.tol, problem.smallest_objective, max_iter)
-        return interior_point(program, w, np.append(values[pieces], 0), stopping, self.advance)
+        values = np.concatenate([self.l1_signs * w[self.l1_columns], values[pieces], [0]])
+        return interior_point(self._with_l1(program), w, values, stopping, self.advance)
+
+    def _with_l1(self, program: Program) -> Program:
+        """Put two linear terms in front for each penalised weight, one for each of its signs."""
+        if not len(self.l1_columns):
+            return program
+        zeros = np.zeros(len(self.l1_columns))
+        rows = np.eye(len(self.l1))[self.l1_columns]
+        more = {"rows": rows, "targets": zeros, "signs": self.l1_signs, "tau_coefficients": zeros}
+        more |= {"mean_weights": zeros, "caps": self.l1[self.l1_columns]}
+        joined: dict[str, Any] = {name: np.concatenate([more[name], getattr(program, name)]) for name in more}
+        return program._replace(**joined)
 
     def dual_guess(self, index: Indices, duals: Floats, z: Floats) -> tuple[Floats, Floats]:
         """Each row's weight and slope, from the terms' dual variables."""
-        pieces, n_rows = self._pieces(index), self.n_rows
+        problem, pieces, n_rows = self.problem, self._pieces(index), self.n_rows
         in_tail = np.bincount(index % n_rows, duals[: len(index)], n_rows)
         weights = self.mean_weights[:n_rows] + np.clip(in_tail, 0, self.caps[:n_rows])
         if not self.kinked:
             return weights, self.problem.losses(z).slopes
         weighted_slopes = np.bincount(pieces % n_rows, duals[:-1] * self.signs[pieces], n_rows)
-        return weights, np.clip(weighted_slopes / np.maximum(weights, 1e-300), -1, 1)[:, None]
+        return weights, np.clip(weighted_slopes / np.maximum(weights, 1e-300), *problem.slope_range)[:, None]
 
     def _pieces(self, index: Indices) -> Indices:
         return np.append(index, np.arange(len(self.caps))) if self.mixed and self.kinked else index

@@ -1,17 +1,21 @@
 """One linear fit from checked arrays: choosing the solver, running it, and judging its answer."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbopt._core.memory import require_memory
-from nbopt._core.progress import progress_bar
+from nbopt._core.progress import Advance, progress_bar
 from nbopt._impl.cvar.design import Basis
 from nbopt._impl.cvar.exact import count_terms, solve_exact
-from nbopt._impl.cvar.problem import Problem, Solution, Units
+from nbopt._impl.cvar.multiclass_hinge import solve_multiclass_hinge
+from nbopt._impl.cvar.problem import Problem, Risk, Solution, Units
 from nbopt._impl.cvar.sgd import Published, solve_published, solve_sgd
 from nbopt._impl.cvar.smooth import solve_smooth
-from nbopt._impl.cvar.whitening import Moments, whiten, worth_decorrelating
+from nbopt._impl.cvar.sparse import solve_sparse
+from nbopt._impl.cvar.whitening import Moments, standardise, whiten, worth_decorrelating
 from nbopt._types import Floats
 
 SOLVERS = ("auto", "exact", "smooth", "sgd", "published")
@@ -55,21 +59,32 @@ class Fitted(NamedTuple):
     moments: Moments
 
 
-def prepare_basis(X: Any, shares: Floats, n_outputs: int, settings: SolveSettings) -> tuple[Basis, Moments]:
+def prepare_basis(
+    X: Any, shares: Floats, risks: Sequence[Risk], settings: SolveSettings
+) -> tuple[Basis, Moments]:
     """Whiten X as far as the solver needs, after refusing what it cannot do."""
-    n_rows, n_columns = X.shape
+    (n_rows, n_columns), n_outputs = X.shape, risks[0].n_outputs
     n_bytes = 8 * 16 * n_outputs * (n_rows + n_columns)
     require_memory(n_bytes, f"A model of {n_outputs} x {n_columns} weights", "Use fewer columns or classes.")
+    if settings.solver == "exact" and n_outputs > 1 and (risks[0].l1 or not risks[0].kinked):
+        raise ValueError(
+            "solver='exact' fits more than two classes only under the hinge loss and without l1; "
+            "use solver='smooth' or 'auto'"
+        )
+    if risks[0].l1:
+        return standardise(X, shares, settings.intercept)
     if settings.solver == "exact":
-        if n_outputs > 1:
-            raise ValueError("solver='exact' fits two classes; for more use solver='smooth' or 'auto'")
         if min(X.shape) > MOST_EXACT_COLUMNS:
             raise ValueError(
                 f"solver='exact' factors a dense matrix, and X has more than {MOST_EXACT_COLUMNS} rows and "
                 f"columns ({n_rows} x {n_columns}). Use solver='smooth' or 'sgd'."
             )
         require_memory(32 * min(X.shape) * n_columns, "solver='exact'", "Use solver='smooth' or 'sgd'.")
-    return whiten(X, shares, settings.intercept, settings.solver == "exact" or worth_decorrelating(X))
+    # Newton's method needs no whitening if the loss is curved and a penalty keeps its matrix regular.
+    needed = settings.solver in STOCHASTIC or any(
+        risk.l2 == 0 or risk.kinked or n_outputs > 1 for risk in risks
+    )
+    return whiten(X, shares, settings.intercept, settings.solver == "exact" or worth_decorrelating(X, needed))
 
 
 def solve(problem: Problem, settings: SolveSettings) -> tuple[Fit, Floats]:
@@ -118,20 +133,37 @@ def _run(problem: Problem, solver: str, settings: SolveSettings) -> Solution:
             return solve_sgd(problem, n_epochs, tol, settings.seed, advance)
         if solver == "published":
             return solve_published(problem, n_epochs, settings.published, tol, settings.seed, advance)
-        if solver == "smooth":
-            return solve_smooth(problem, problem.start, tol, max_iter, advance)
-        found = solve_exact(problem, tol, max_iter, advance)
-        if problem.within(tol, found.objective, found.bound) or found.n_iter >= max_iter:
-            return found
-        # The interior point has no line search, and a strongly curved loss can defeat it.
-        start = min(found.theta, problem.start, key=problem.objective_at)
-        finish = solve_smooth(problem, start, tol, max_iter - found.n_iter, advance)
-        return finish._replace(bound=max(found.bound, finish.bound), n_iter=found.n_iter + finish.n_iter)
+        solve_to_tol = partial(_solve_to_tol, solver == "exact", advance)
+        if problem.l1 is not None:
+            return solve_sparse(problem, solve_to_tol, tol, max_iter)
+        return solve_to_tol(problem, problem.start, tol, max_iter)
+
+
+def _solve_to_tol(
+    exact: bool, advance: Advance, problem: Problem, start: Floats, tol: float, max_iter: int
+) -> Solution:
+    if not exact:
+        return solve_smooth(problem, start, tol, max_iter, advance)
+    found = (solve_exact if len(start) == 1 else solve_multiclass_hinge)(problem, tol, max_iter, advance)
+    if problem.within(tol, found.objective, found.bound) or found.n_iter >= max_iter:
+        return found
+    # The interior point has no line search, and a strongly curved loss can defeat it.
+    start = min(found.theta, problem.start, key=problem.objective_at)
+    finish = solve_smooth(problem, start, tol, max_iter - found.n_iter, advance)
+    best, proof = (
+        min(found, finish, key=lambda each: each.objective),
+        max(found, finish, key=lambda each: each.bound),
+    )
+    return best._replace(bound=proof.bound, duals=proof.duals, n_iter=found.n_iter + finish.n_iter)
 
 
 def _suits_exact(problem: Problem) -> bool:
     """The interior point wins while its terms are few for each weight; Newton's steps, when they are many."""
-    size = problem.design.size
-    if problem.risk.n_outputs > 1 or problem.design.basis.matrix is None:
-        return False
-    return count_terms(problem) <= max(10_000, 100 * size) and count_terms(problem) * size <= 2e7
+    design, size = problem.design, problem.start.size
+    if problem.risk.n_outputs > 1:
+        small = size <= 1500 and design.n_rows <= 30 * size and design.n_rows * size**2 <= 1e10
+        return small and problem.risk.kinked and problem.l1 is None
+    if problem.l1 is not None:  # it works on at most about as many columns as there are terms
+        return count_terms(problem, min(size, 100)) <= (2000 if size > 1000 else 5000)
+    n_terms = count_terms(problem, size)
+    return design.basis.matrix is not None and n_terms <= max(10_000, 100 * size) and n_terms * size <= 2e7

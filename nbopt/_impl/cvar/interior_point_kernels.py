@@ -10,8 +10,8 @@ argument of its max, and a dual variable for each of the two, which sum to its c
 from Newton's equations, which leaves one matrix of the size of ``x``. The method is that of Mehrotra, "On
 the implementation of a primal-dual interior point method", SIAM Journal on Optimization 2, 1992.
 
-An iteration is three sweeps over the terms. `sweep` does one block of a sweep; the driver adds up the
-blocks and solves for the step in ``x``.
+An iteration is three sweeps over the terms. `sweep` does one block of a sweep; `mehrotra_kernels`
+adds up the blocks and solves for the step in ``x``.
 """
 
 from typing import NamedTuple
@@ -26,6 +26,7 @@ from nbopt._numeric.vectors import block_range, fill
 from nbopt._types import Floats
 
 # The kind of term for which l = signs * (rows @ w - targets). Others are kinds of `scalar_loss`.
+# A constraint, and a term without tau, is always of this kind.
 LINEAR = -1
 
 ASSEMBLE, PREDICT, CORRECT = range(3)
@@ -126,7 +127,7 @@ def _linearise(
         at.violations[t] = violation = at.violations[t] + length * step.violations[t]
         soft = program.caps[t] < np.inf
         work.upper_duals[t] = upper_dual = work.upper_duals[t] - length * step.duals[t] if soft else 1.0
-        if program.kind == LINEAR or not soft:
+        if program.kind == LINEAR or not soft or program.tau_coefficients[t] == 0:
             slope, curvature = program.signs[t], 0.0
             value = slope * (outputs[k] - program.targets[t])
         else:

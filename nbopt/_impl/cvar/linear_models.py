@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,10 +17,13 @@ from nbopt._core.lazy import is_lazy, require_in_memory
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
+from nbopt._core.typing import MatrixLike
 from nbopt._impl.cvar import stream
 from nbopt._impl.cvar.backends import backend_of
 from nbopt._impl.cvar.base import Classification, CVaRModel, Data, Regression, check_epochs, warn_collapsed
+from nbopt._impl.cvar.collapse import choose_mean_weight, pilot_rows
 from nbopt._impl.cvar.fit import SOLVERS, STOCHASTIC, Fit, SolveSettings
+from nbopt._impl.cvar.problem import Risk
 from nbopt._impl.cvar.sgd import Published
 from nbopt._types import Array, Floats
 
@@ -48,6 +52,7 @@ def warn_about(fit: Fit, where: str = "") -> None:
 
 
 class LinearModel(CVaRModel):
+    l1: float
     fit_intercept: bool
     solver: str
     max_epochs: int | None
@@ -62,7 +67,7 @@ class LinearModel(CVaRModel):
     _stream: stream.Stream | stream.FirstRows
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model afresh.
 
         Parameters
@@ -86,27 +91,65 @@ class LinearModel(CVaRModel):
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, settings: SolveSettings) -> tuple[Fit, stream.Stream]:
+        if is_lazy(X):
+            self._refuse_l1("a Dask collection")
         if settings.solver in STOCHASTIC:
             require_in_memory(X, "X", 'device="cuda"' if self.device == "cuda" else f"solver={self.solver!r}")
         elif is_lazy(X):
             from nbopt._impl.cvar.dask.fit import fit
 
-            return fit(self, X, y, sample_weight, settings)
+            return fit(self, self._settled, X, y, sample_weight, settings)
         require_in_memory(y, "y", "beside an X that is not Dask's, fit")
-        X, y, weights = self._read(X, y, sample_weight, reset=True)
-        fitted = backend_of(settings).fit(X, y, checks.shares(weights), self._risk(), settings)
+        X, y, weights = data = self._read(X, y, sample_weight, reset=True)
+        risk = self._settled(self._risk(), data.sample, settings)
+        fitted = backend_of(settings).fit(X, y, checks.shares(weights), risk, settings)
         return fitted.fit, stream.begin(fitted, len(y), stream.mean_of(weights))
+
+    def _settled(self, risk: Risk, sample: Callable[[int], Data], settings: SolveSettings) -> Risk:
+        """Choose an automatic mean weight from ``sample(n_rows)``, and record a classifier's."""
+
+        def pilot(X: Any, y: Floats, shares: Floats, plain: Risk) -> Floats:
+            rough = settings._replace(solver="smooth", device="cpu", tol=1e-2, max_iter=8, progress=False)
+            fit = backend_of(rough).fit(X, y, shares, plain, rough).fit
+            return X @ fit.coef.T + fit.intercept
+
+        if np.isnan(risk.mean_weight):
+            data = sample(pilot_rows(risk.n_outputs * self.n_features_in_))
+            risk = risk._replace(mean_weight=choose_mean_weight(*data, risk, pilot))
+        if not risk.regression:
+            self.mean_weight_ = risk.mean_weight
+        return risk
+
+    def _refuse_l1(self, use: str) -> None:
+        if checks.number(self.l1, "l1", at_least=0):
+            raise ValueError(
+                f"l1 needs solver='auto' on a table in the host's memory, and does not work with {use}"
+            )
 
     @all_or_nothing
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         so_far = getattr(self, "_stream", None)
         settings = self._settings()
         data = self._read(X, y, sample_weight, reset=so_far is None, classes=classes)
+        self._refuse_l1("partial_fit")
         with use_threads(self.n_jobs):
-            self._stream, model, objective = stream.learn(so_far, *data, self._risk(), settings)
+            risk = self._risk()
+            if np.isnan(risk.mean_weight):
+                risk = risk._replace(mean_weight=self._stream_mean_weight(so_far, data, risk, settings))
+            risk = self._settled(risk, data.sample, settings)
+            self._stream, model, objective = stream.learn(so_far, *data, risk, settings)
         solver = "published" if settings.solver == "published" else "sgd"
         self._keep(Fit(model[:, :-1], model[:, -1], objective, np.inf, False, False, 1, solver))
         return self
+
+    def _stream_mean_weight(self, so_far: Any, data: Data, risk: Risk, settings: SolveSettings) -> float:
+        """It is chosen from the first rows. They are few and flatter the pilot, so it is at least a half."""
+        if isinstance(so_far, stream.Stream):
+            return self.mean_weight_
+        if so_far is not None:
+            more = stream.FirstRows(*data.sample(pilot_rows(self.n_features_in_)))
+            data = Data(**vars(so_far.followed_by(more)))
+        return max(self._settled(risk, data.sample, settings).mean_weight, 0.5)
 
     def _settings(self) -> SolveSettings:
         solver, device = checks.option(self.solver, "solver", SOLVERS), check_device(self.device)
@@ -115,6 +158,8 @@ class LinearModel(CVaRModel):
                 f'solver={solver!r} does not run on device="cuda"; use solver="sgd" or device="cpu"'
             )
         solver = "sgd" if device == "cuda" else solver
+        if solver in STOCHASTIC:
+            self._refuse_l1('device="cuda"' if device == "cuda" else f"solver={solver!r}")
         default_tol = 1e-2 if solver in STOCHASTIC else 1e-7
         return SolveSettings(
             solver=solver,
@@ -181,19 +226,25 @@ def _predict_rows(coef: Floats, intercept: Floats, finish: Callable[[Floats], Ar
 class CVaRRegressor(Regression, LinearModel):
     """Linear regression that minimises the mean of its worst losses.
 
-    The objective is ``(1 - mean_weight) * CVaR + mean_weight * mean + l2 / 2 * |coef|**2``, with a
-    free intercept. It is convex, and ``gap_`` proves how close to its optimum a fit is.
+    The objective is ``(1 - mean_weight) * CVaR + mean_weight * mean + l2 / 2 * |coef|**2 + l1 * |coef|_1``,
+    with a free intercept. It is convex, and ``gap_`` proves how close to its optimum a fit is.
 
     Parameters
     ----------
     tail : float, default=0.1
         The share of worst losses that is averaged, in (0, 1].
-    loss : {"squared", "absolute", "huber"}, default="squared"
-        Of a residual r: ``r**2``, ``|r|``, or ``r**2 / 2`` up to the threshold and linear beyond it.
+    loss : {"squared", "absolute", "huber", "quantile"}, default="squared"
+        Of a residual r: ``r**2``, ``|r|``, ``r**2 / 2`` up to the threshold and linear beyond it, or the
+        pinball loss ``max(quantile * r, (quantile - 1) * r)``, where r is y less the prediction.
     huber_threshold : float, default=1.0
         In the units of y.
+    quantile : float, default=0.5
+        For the quantile loss, in (0, 1). With a `tail` of 1, this share of the rows lies below the fit.
     l2 : float, default=0.0
         The penalty on the coefficients of the unscaled columns.
+    l1 : float, default=0.0
+        The penalty on the sum of their sizes, which sets some to exactly zero. It is
+        refused for SGD, streams, Dask and the GPU.
     mean_weight : float, default=0.0
         The share of the objective that is the plain mean loss.
     fit_intercept : bool, default=True
@@ -241,6 +292,12 @@ class CVaRRegressor(Regression, LinearModel):
     solver_ : str
         The solver that ran.
 
+    See Also
+    --------
+    path : Fits for many tails and penalties at once.
+    cvar_scorer : Scores a model by its tail loss, for model selection.
+    CVaRMLPRegressor : The same objective for a neural network.
+
     Notes
     -----
     For n rows and d columns, an iteration of "exact" or "smooth" costs O(n d + tail n d**2) and a fit
@@ -260,12 +317,14 @@ class CVaRRegressor(Regression, LinearModel):
         self,
         tail: float = 0.1,
         *,
-        loss: str = "squared",
+        loss: Literal["squared", "absolute", "huber", "quantile"] = "squared",
         huber_threshold: float = 1.0,
+        quantile: float = 0.5,
         l2: float = 0.0,
+        l1: float = 0.0,
         mean_weight: float = 0.0,
         fit_intercept: bool = True,
-        solver: str = "auto",
+        solver: Literal["auto", "exact", "smooth", "sgd", "published"] = "auto",
         max_epochs: int | None = None,
         tol: float | None = None,
         max_iter: int = 500,
@@ -275,11 +334,11 @@ class CVaRRegressor(Regression, LinearModel):
         random_state: RandomState = None,
         n_jobs: int | None = None,
         progress: bool = False,
-        device: str = "cpu",
+        device: Literal["cpu", "cuda"] = "cpu",
     ) -> None:
         store_parameters(self, locals())
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from the next rows of a stream, in one pass and in constant memory.
 
         It goes on from any earlier ``fit`` or ``partial_fit``, by SGD. Afterwards ``objective_`` is that
@@ -318,14 +377,18 @@ class CVaRClassifier(Classification, LinearModel):
         With more than two classes, these are the multinomial loss and Crammer and Singer's.
     l2 : float, default=1e-3
         The penalty on the coefficients of the unscaled columns.
-    mean_weight : float, default=0.5
-        The share of the objective that is the plain mean loss.
+    l1 : float, default=0.0
+        The penalty on the sum of their sizes, which sets some to exactly zero. It is
+        refused for SGD, streams, Dask and the GPU.
+    mean_weight : float or "auto", default="auto"
+        The share of the objective that is the plain mean loss. "auto" takes about the least share that is
+        clear of collapse, judged from a rough fit to the mean loss.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows.
     fit_intercept : bool, default=True
         Whether there is an intercept.
     solver : {"auto", "exact", "smooth", "sgd", "published"}, default="auto"
-        As for :class:`CVaRRegressor`. "exact" takes two classes only.
+        As for :class:`CVaRRegressor`. "exact" takes more than two classes only under the hinge loss.
     max_epochs : int, optional
         The number of passes that "sgd" and "published" make. By default they choose, from 40 up.
     tol : float, optional
@@ -356,6 +419,8 @@ class CVaRClassifier(Classification, LinearModel):
         The coefficients, in one row if there are two classes.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercepts.
+    mean_weight_ : float
+        The mean weight that was used.
     objective_ : float
         The objective on the training rows.
     gap_ : float
@@ -366,6 +431,11 @@ class CVaRClassifier(Classification, LinearModel):
         Iterations, or epochs of SGD.
     solver_ : str
         The solver that ran.
+
+    See Also
+    --------
+    path : Fits for many tails and penalties at once.
+    CVaRMLPClassifier : The same objective for a neural network.
 
     Notes
     -----
@@ -386,12 +456,13 @@ class CVaRClassifier(Classification, LinearModel):
         self,
         tail: float = 0.5,
         *,
-        loss: str = "logistic",
+        loss: Literal["logistic", "hinge"] = "logistic",
         l2: float = 1e-3,
-        mean_weight: float = 0.5,
+        l1: float = 0.0,
+        mean_weight: float | Literal["auto"] = "auto",
         class_weight: dict[Any, float] | str | None = None,
         fit_intercept: bool = True,
-        solver: str = "auto",
+        solver: Literal["auto", "exact", "smooth", "sgd", "published"] = "auto",
         max_epochs: int | None = None,
         tol: float | None = None,
         max_iter: int = 500,
@@ -401,11 +472,17 @@ class CVaRClassifier(Classification, LinearModel):
         random_state: RandomState = None,
         n_jobs: int | None = None,
         progress: bool = False,
-        device: str = "cpu",
+        device: Literal["cpu", "cuda"] = "cpu",
     ) -> None:
         store_parameters(self, locals())
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn from the next rows of a stream, as :meth:`CVaRRegressor.partial_fit` does.
 
         Parameters

@@ -1,6 +1,7 @@
 """The losses of one row, as functions of the model's outputs.
 
 A regression target is a number, a binary one is -1 or 1, and a multiclass one is the class's index.
+A loss's `threshold` is Huber's, or the quantile loss's level.
 """
 
 import math
@@ -11,7 +12,7 @@ from nbopt._compiler.jit import jit
 from nbopt._numeric.vectors import clip
 from nbopt._types import Floats
 
-SQUARED, ABSOLUTE, HUBER, LOGISTIC, HINGE = range(5)
+SQUARED, ABSOLUTE, HUBER, QUANTILE, LOGISTIC, HINGE = range(6)
 
 
 @jit.inline
@@ -25,6 +26,9 @@ def scalar_loss(kind: int, z: float, y: float, threshold: float) -> tuple[float,
     if kind == HUBER:
         slope = clip(residual, -threshold, threshold)
         return slope * (residual - slope / 2), slope, 1.0 if slope == residual else 0.0
+    if kind == QUANTILE:
+        slope = 1 - threshold if residual > 0 else -threshold if residual < 0 else 0.0
+        return slope * residual, slope, 0.0
     margin = y * z
     if kind == HINGE:
         return max(1 - margin, 0.0), -y if margin < 1 else 0.0, 0.0
@@ -35,14 +39,18 @@ def scalar_loss(kind: int, z: float, y: float, threshold: float) -> tuple[float,
 
 
 @jit.inline
-def smoothed_loss(kind: int, z: float, y: float, centre: float, width: float) -> tuple[float, float, float]:
-    """The absolute or hinge loss, smoothed: ``max_s s (z - y) - width / 2 (s - centre)**2``.
+def smoothed_loss(
+    kind: int, z: float, y: float, threshold: float, centre: float, width: float
+) -> tuple[float, float, float]:
+    """A kinked loss, smoothed: ``max_s s (z - y) - width / 2 (s - centre)**2``.
 
     The slope s is in the range that the loss has. This is the smoothing of Nesterov, "Smooth minimization of
     non-smooth functions", Mathematical Programming 103, 2005, with a centre that can move.
     """
     if kind == ABSOLUTE:
         distance, low, high = z - y, -1.0, 1.0
+    elif kind == QUANTILE:
+        distance, low, high = z - y, -threshold, 1 - threshold
     else:
         distance, low, high = z - y, min(-y, 0.0), max(-y, 0.0)
     unclipped = centre + distance / width

@@ -75,7 +75,7 @@ def _joined(losses: Any, weights: Any, dims: list[Hashable]) -> tuple[Any, Any, 
     return joined, None if weights is None else np.ravel(weights), _JOINED
 
 
-def model_losses(estimator: Any, X: Any, y: Any, loss: str, huber_threshold: float) -> Floats:
+def model_losses(estimator: Any, X: Any, y: Any, loss: str, parameter: float) -> Floats:
     """Each row's loss under a fitted estimator."""
     require_in_memory(X, "X")
     require_in_memory(y, "y")
@@ -86,7 +86,7 @@ def model_losses(estimator: Any, X: Any, y: Any, loss: str, huber_threshold: flo
                 f'loss={loss!r} is for a regressor; pass loss="logistic" or "hinge" to cvar_scorer'
             )
         z = checks.real_array(column_or_1d(estimator.predict(X)), "the prediction", shape=y.shape)
-        targets = Loss(REGRESSION_LOSSES[loss], huber_threshold, checks.real_array(y, "y").copy())
+        targets = Loss(REGRESSION_LOSSES[loss], parameter, checks.real_array(y, "y").copy())
         return evaluate_losses(targets, z[:, None].copy()).values
     own = y[:, None] == np.asarray(estimator.classes_)
     if not own.any(axis=1).all():

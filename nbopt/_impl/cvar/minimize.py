@@ -63,7 +63,6 @@ def descend_in_stages(
     n_rows, size, projects = len(search.losses), len(search.w), hasattr(loss, "project")
     batch, n_stages, n_steps = stages.schedule(search, n_epochs or 0)
     state, record = new_state(n_rows, size, True, seed), search.record[0]
-    first = float(record["cvar"])
     with progress_bar(progress, n_stages * n_steps * batch if n_epochs else None, "rows") as advance:
         for stage in range(n_stages + (0 if n_epochs else _EXTRA_STAGES)):
             before = float(record["cvar"])
@@ -74,11 +73,10 @@ def descend_in_stages(
             run(loss, preconditioner, sgd_options, state, batch * n_steps, advance)
             w = stages.weights_at(loss, preconditioner, state.mean)
             finite = stages.keep_if_best(search, w, _losses(loss, w))
-            scale = max(abs(record["cvar"]), record["mean_excess"], 1e-6 * abs(first))
-            plateaued = finite and before - record["cvar"] <= tol * scale
+            plateaued = finite and stages.plateaued(search, before, tol)
             if plateaued and stage >= n_stages - 1:
                 break
-    if not finite and record["cvar"] == first:
+    if not finite and record["cvar"] == record["first"]:
         raise ValueError("loss is not finite anywhere that the descent went; bound w by project() or radius")
     return (stage + 1) * n_steps * batch / n_rows, bool(plateaued)
 

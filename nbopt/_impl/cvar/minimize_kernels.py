@@ -26,7 +26,7 @@ from nbopt._types import Array, Floats, record_dtype
 
 # Beyond this many weights, a step in rotated coordinates costs more than the rows of its batch.
 MOST_ROTATED = 256
-RECORD = record_dtype([(name, np.float64) for name in ("cvar", "tau", "mean_excess", "backoff")])
+RECORD = record_dtype([(name, np.float64) for name in ("cvar", "tau", "mean_excess", "backoff", "first")])
 
 
 class Search(NamedTuple):
@@ -73,6 +73,8 @@ def keep_if_best(search: Search, w: Floats, losses: Floats) -> bool:
     finite = all_finite(w) and all_finite(losses)
     tau, cvar = upper_tail(losses, None, search.tail * len(losses)) if finite else (np.inf, np.inf)
     copy(search.w, search.previous)
+    if record.cvar == np.inf:
+        record.first = cvar
     if cvar < record.cvar:
         record.cvar, record.tau, record.mean_excess = cvar, tau, cvar - tau
         copy(w, search.w)
@@ -80,6 +82,13 @@ def keep_if_best(search: Search, w: Floats, losses: Floats) -> bool:
     else:
         record.backoff *= 4
     return finite
+
+
+@jit
+def plateaued(search: Search, before: float, tol: float) -> bool:
+    """Whether the stage that began at a CVaR of `before` gained at most `tol`, relatively."""
+    record = search.record[0]
+    return before - record.cvar <= tol * max(abs(record.cvar), record.mean_excess, 1e-6 * abs(record.first))
 
 
 @jit.generic

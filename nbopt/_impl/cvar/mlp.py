@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbopt._core import checks
 from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar, slices
 from nbopt._core.threads import count_blocks, run_blocks
@@ -15,17 +16,20 @@ from nbopt._impl.cvar.problem import Risk, evaluate_losses, mixed_risk, standard
 from nbopt._impl.cvar.smooth_kernels import Loss
 from nbopt._impl.cvar.whitening import measure, reciprocal
 from nbopt._numeric.random_streams import new_stream
-from nbopt._types import Floats
+from nbopt._types import Array, Floats
 
 ACTIVATIONS = {"relu": kernel.RELU, "tanh": kernel.TANH, "softsign": kernel.SOFTSIGN}
 
 
 class MLPSettings(NamedTuple):
+    """A `validation_fraction` of 0 trains on all rows, to the end."""
+
     hidden: tuple[int, ...]
     activation: int
     learning_rate: float
     batch: int | None
     max_epochs: int | None
+    validation_fraction: float
     seed: int
     progress: bool
 
@@ -42,7 +46,10 @@ class MLPFit(NamedTuple):
 
 
 def train(X: Any, y: Floats, shares: Floats, risk: Risk, settings: MLPSettings) -> MLPFit:
-    n_rows, sizes = len(y), (X.shape[1], *settings.hidden, risk.n_outputs)
+    generator = np.random.default_rng(settings.seed)
+    held_out = _hold_out(y, risk, settings.validation_fraction, generator)
+    order, sizes = np.flatnonzero(~held_out), (X.shape[1], *settings.hidden, risk.n_outputs)
+    n_rows = len(order)
     batch = min(settings.batch or max(128, int(min(8 / risk.tail, 1024))), n_rows)
     n_weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes))
     require_memory(
@@ -51,8 +58,7 @@ def train(X: Any, y: Floats, shares: Floats, risk: Risk, settings: MLPSettings) 
     moments = measure(X, shares, True, False)
     scale, rows = reciprocal(moments.spread), rows_of(X, moments.centre)
     y_centre, y_scale = standardise_targets(y, shares, risk, True)
-    loss, unit = Loss(risk.kind, risk.threshold / y_scale, (y - y_centre) / y_scale), risk.unit(y_scale)
-    generator = np.random.default_rng(settings.seed)
+    loss, unit = Loss(risk.kind, risk.scaled_threshold(y_scale), (y - y_centre) / y_scale), risk.unit(y_scale)
     network = _network([_random_layer(generator, *shape) for shape in pairwise(sizes)], settings.activation)
     # One standardised weight is this many of the user's. Biases are not penalised.
     factors = [
@@ -70,41 +76,94 @@ def train(X: Any, y: Floats, shares: Floats, risk: Risk, settings: MLPSettings) 
         n_steps=n_epochs * n_rows // batch,
         learning_rate=settings.learning_rate,
         scale=scale,
-        row_weights=shares * n_rows,
+        row_weights=shares * (n_rows / shares[order].sum()),
         penalty=penalty,
         stats=np.array([(0, 0.0, 0.3)], kernel.STATS),
         moments=np.zeros((2, n_weights)),
-        order=np.arange(n_rows),
+        order=order,
         stream=new_stream(settings.seed, 0),
     )
-    objectives = []
+    validation = (
+        _Validation(X, moments.centre, scale, loss, shares, held_out, risk) if held_out.any() else None
+    )
+
+    def objective() -> tuple[float, Floats]:
+        z = _outputs(network, rows, scale, len(y))
+        values = evaluate_losses(loss, z).values
+        if not np.isfinite(values).all():
+            raise ValueError("Training diverged; lower learning_rate")
+        return mixed_risk(values, shares, tail, risk.mean_weight) + penalty @ network.weights**2 / 2, z
+
+    last_twentieth, before = training.n_steps * 19 // 20, 0.0
+    # Overfitting can begin within a few epochs, so the early looks are closer together.
+    looks = np.linspace(0, 1, 2 if validation is None else 100) ** 2 * training.n_steps
     with progress_bar(settings.progress, training.n_steps, "steps") as advance:
-        for first, last in pairwise([0, training.n_steps * 19 // 20, training.n_steps]):
+        for first, last in pairwise(np.union1d(looks.astype(int), [last_twentieth]).tolist()):
+            if first == last_twentieth:
+                before = objective()[0]
             for start, stop in slices(last - first):
                 kernel.train(network, rows, loss, training, first + start, first + stop)
                 advance(stop - start)
-            z = _outputs(network, rows, scale, n_rows)
-            values = evaluate_losses(loss, z).values
-            if not np.isfinite(values).all():
-                raise ValueError("Training diverged; lower learning_rate")
-            objectives.append(
-                mixed_risk(values, shares, tail, risk.mean_weight) + penalty @ network.weights**2 / 2
-            )
+            if validation is not None and validation.overfits(network, last / training.n_steps):
+                break
+    reached, z = objective()
+    improvement = (before - reached) / max(reached, 0.05)
+    if validation is not None and validation.best_time < 1:
+        network.weights[:] = validation.best_weights
+        (reached, z), improvement = objective(), improvement if validation.best_time > 0.95 else 0.0
     layers = np.split(network.weights, network.starts[1:])
     layers = [layer.reshape(factor.shape) for layer, factor in zip(layers, factors, strict=True)]
     coefs = [(layer * factor)[:-1] for layer, factor in zip(layers, factors, strict=True)]
     intercepts = [layer[-1].copy() for layer in layers]
     intercepts[-1] = intercepts[-1] * y_scale + y_centre
     intercepts[0] -= moments.centre @ coefs[0]
-    improvement = (objectives[0] - objectives[1]) / max(objectives[1], 0.05)
     return MLPFit(
         coefs,
         intercepts,
-        float(objectives[1] * unit),
+        float(reached * unit),
         float(improvement),
-        n_epochs,
+        -(-last * n_epochs // training.n_steps),
         bool(np.ptp(z, axis=0).max() < 0.01),
     )
+
+
+def _hold_out(y: Floats, risk: Risk, fraction: float, generator: np.random.Generator) -> Array:
+    """Mark rows that are evenly spaced in the order of y. Each class keeps a row to train on."""
+    held_out = np.zeros(len(y), bool)
+    if fraction:
+        order, count = np.lexsort([generator.random(len(y)), y]), max(round(fraction * len(y)), 1)
+        held_out[order[((np.arange(count) + 0.5) * len(y) / count).astype(int)]] = True
+        held_out[order[0 if risk.regression else np.unique(y[order], return_index=True)[1]]] = False
+    return held_out
+
+
+class _Validation:
+    """The weights with the least risk on held-out rows so far, and when they were reached, from 0 to 1."""
+
+    def __init__(
+        self, X: Any, centre: Floats, scale: Floats, loss: Loss, shares: Floats, held_out: Array, risk: Risk
+    ) -> None:
+        self.rows, self.scale = rows_of(X[held_out], centre), scale
+        self.loss, self.shares = (
+            loss._replace(targets=loss.targets[held_out]),
+            checks.shares(shares[held_out]),
+        )
+        # A tail of a few rows is mostly noise.
+        self.tail, self.mean_weight = min(max(risk.tail, 30 / len(self.shares)), 1.0), risk.mean_weight
+        self.least, self.best_time, self.best_weights = np.inf, 1.0, np.empty(0)
+
+    def overfits(self, network: Network, time: float) -> bool:
+        """Look at the network, and say whether it has long been clearly worse than the best."""
+        values = evaluate_losses(self.loss, _outputs(network, self.rows, self.scale, len(self.shares))).values
+        risk = (
+            mixed_risk(values, self.shares, self.tail, self.mean_weight)
+            if np.isfinite(values).all()
+            else np.inf
+        )
+        if risk < self.least:
+            self.least, self.best_time, self.best_weights = risk, time, network.weights.copy()
+        # The falling rate often brings a late gain, which a short patience would lose.
+        return time > self.best_time + 0.3 and time > 3 * self.best_time and risk > 1.2 * self.least
 
 
 def predict(X: Any, coefs: list[Floats], intercepts: list[Floats], activation: int) -> Floats:

@@ -1,9 +1,10 @@
 """The neural estimators of :mod:`nbopt.cvar`."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.errors import warn_unconverged
@@ -11,8 +12,11 @@ from nbopt._core.estimator import all_or_nothing, store_parameters
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
+from nbopt._core.typing import MatrixLike
 from nbopt._impl.cvar import mlp
 from nbopt._impl.cvar.base import Classification, CVaRModel, Regression, check_epochs, warn_collapsed
+from nbopt._impl.cvar.collapse import choose_mean_weight, pilot_rows
+from nbopt._impl.cvar.problem import Risk
 from nbopt._types import Floats
 
 
@@ -22,12 +26,14 @@ class Perceptron(CVaRModel):
     learning_rate: float
     batch_size: int | None
     max_epochs: int | None
+    early_stopping: bool | str
+    validation_fraction: float
     tol: float
     random_state: RandomState
     progress: bool
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train the network afresh.
 
         Parameters
@@ -44,10 +50,23 @@ class Perceptron(CVaRModel):
         self
             The fitted estimator.
         """
-        settings, tol = self._settings(), checks.number(self.tol, "tol", at_least=0)
-        X, y, weights = self._read(X, y, sample_weight, reset=True)
+        X, y, weights = data = self._read(X, y, sample_weight, reset=True)
+        settings, risk, tol = self._settings(len(y)), self._risk(), checks.number(self.tol, "tol", at_least=0)
+
+        def pilot(X: Any, y: Floats, shares: Floats, plain: Risk) -> Floats:
+            rough = settings._replace(
+                batch=None, max_epochs=-(-300 * min(len(y), 128) // len(y)), progress=False
+            )
+            fit = mlp.train(X, y, shares, plain._replace(tail=1.0), rough)
+            return mlp.predict(X, fit.coefs, fit.intercepts, settings.activation)
+
         with use_threads(self.n_jobs):
-            fit = mlp.train(X, y, checks.shares(weights), self._risk(), settings)
+            if np.isnan(risk.mean_weight):
+                sample = data.sample(pilot_rows(X.shape[1]))
+                risk = risk._replace(mean_weight=choose_mean_weight(*sample, risk, pilot))
+            fit = mlp.train(X, y, checks.shares(weights), risk, settings)
+        if not risk.regression:
+            self.mean_weight_ = risk.mean_weight
         self.coefs_, self.intercepts_, self.activation_ = fit.coefs, fit.intercepts, self.activation
         self.objective_, self.n_iter_, self.converged_ = fit.objective, fit.n_epochs, fit.improvement <= tol
         if fit.constant and isinstance(self, Classification):
@@ -59,7 +78,13 @@ class Perceptron(CVaRModel):
             )
         return self
 
-    def _settings(self) -> mlp.MLPSettings:
+    def _settings(self, n_rows: int) -> mlp.MLPSettings:
+        fraction = checks.number(self.validation_fraction, "validation_fraction", above=0, at_most=0.9)
+        if isinstance(self.early_stopping, str):
+            checks.option(self.early_stopping, "early_stopping", ["auto"])
+            stop_early = fraction * n_rows >= 10
+        else:
+            stop_early = checks.flag(self.early_stopping, "early_stopping")
         sizes: Any = self.hidden_layer_sizes
         batch = self.batch_size
         return mlp.MLPSettings(
@@ -71,6 +96,7 @@ class Perceptron(CVaRModel):
             learning_rate=checks.number(self.learning_rate, "learning_rate", above=0),
             batch=None if batch is None else checks.integer(batch, "batch_size", at_least=1),
             max_epochs=check_epochs(self.max_epochs),
+            validation_fraction=fraction * stop_early,
             seed=draw_seed(self.random_state),
             progress=checks.flag(self.progress, "progress"),
         )
@@ -84,8 +110,8 @@ class CVaRMLPRegressor(Regression, Perceptron):
     """A multilayer perceptron for regression that minimises the mean of its worst losses.
 
     Adam descends the objective of :class:`CVaRRegressor`, with the tail's edge smoothed as Soma and
-    Yoshida do for nonconvex losses. There is no certificate, and a lower tail loss on the training rows
-    need not carry over to new ones.
+    Yoshida do for nonconvex losses. There is no certificate. A thin tail overfits quickly, so by default
+    the weights are chosen on held-out rows.
 
     Parameters
     ----------
@@ -95,10 +121,12 @@ class CVaRMLPRegressor(Regression, Perceptron):
         The units in each hidden layer.
     activation : {"relu", "tanh", "softsign"}, default="relu"
         Of the hidden units. "softsign" is as smooth as "tanh" and as fast as "relu".
-    loss : {"squared", "absolute", "huber"}, default="squared"
+    loss : {"squared", "absolute", "huber", "quantile"}, default="squared"
         As for :class:`CVaRRegressor`.
     huber_threshold : float, default=1.0
         In the units of y.
+    quantile : float, default=0.5
+        The level of the quantile loss, in (0, 1).
     l2 : float, default=0.0
         The penalty on all of ``coefs_``.
     mean_weight : float, default=0.0
@@ -108,7 +136,12 @@ class CVaRMLPRegressor(Regression, Perceptron):
     batch_size : int, optional
         By default 128, or up to 1024 if a batch needs that to hold eight rows of the tail.
     max_epochs : int, optional
-        The number of passes. By default 200, or more if that makes fewer than 2000 steps.
+        The most passes. By default 200, or more if that makes fewer than 2000 steps.
+    early_stopping : bool or "auto", default="auto"
+        Whether to hold out rows, keep the weights that do best on them, and stop once those are long past.
+        "auto" does so if at least ten rows would be held out.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping holds out, at most 0.9.
     tol : float, default=0.1
         The most that the objective may still fall, relatively, in the last twentieth of training.
     random_state : int or numpy.random.Generator, optional
@@ -125,11 +158,15 @@ class CVaRMLPRegressor(Regression, Perceptron):
     intercepts_ : list of ndarray
         Each layer's biases.
     objective_ : float
-        The objective on the training rows.
+        The objective on all the rows given to ``fit``.
     converged_ : bool
         Whether training had levelled off to within `tol`.
     n_iter_ : int
         The epochs.
+
+    See Also
+    --------
+    CVaRRegressor : The linear model, with a certificate.
 
     Notes
     -----
@@ -150,14 +187,17 @@ class CVaRMLPRegressor(Regression, Perceptron):
         tail: float = 0.1,
         *,
         hidden_layer_sizes: Sequence[int] | int = (100,),
-        activation: str = "relu",
-        loss: str = "squared",
+        activation: Literal["relu", "tanh", "softsign"] = "relu",
+        loss: Literal["squared", "absolute", "huber", "quantile"] = "squared",
         huber_threshold: float = 1.0,
+        quantile: float = 0.5,
         l2: float = 0.0,
         mean_weight: float = 0.0,
         learning_rate: float = 0.02,
         batch_size: int | None = None,
         max_epochs: int | None = None,
+        early_stopping: bool | Literal["auto"] = "auto",
+        validation_fraction: float = 0.1,
         tol: float = 0.1,
         random_state: RandomState = None,
         n_jobs: int | None = None,
@@ -184,8 +224,9 @@ class CVaRMLPClassifier(Classification, Perceptron):
         As for :class:`CVaRClassifier`.
     l2 : float, default=0.0
         The penalty on all of ``coefs_``.
-    mean_weight : float, default=0.5
-        The share of the objective that is the plain mean loss.
+    mean_weight : float or "auto", default="auto"
+        The share of the objective that is the plain mean loss. "auto" takes about the least share that is
+        clear of collapse, judged from a short training on the mean loss.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows.
     learning_rate : float, default=0.02
@@ -193,7 +234,12 @@ class CVaRMLPClassifier(Classification, Perceptron):
     batch_size : int, optional
         By default 128, or up to 1024 if a batch needs that to hold eight rows of the tail.
     max_epochs : int, optional
-        The number of passes. By default 200, or more if that makes fewer than 2000 steps.
+        The most passes. By default 200, or more if that makes fewer than 2000 steps.
+    early_stopping : bool or "auto", default="auto"
+        Whether to hold out rows, keep the weights that do best on them, and stop once those are long past.
+        "auto" does so if at least ten rows would be held out.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping holds out, at most 0.9.
     tol : float, default=0.1
         The most that the objective may still fall, relatively, in the last twentieth of training.
     random_state : int or numpy.random.Generator, optional
@@ -207,16 +253,22 @@ class CVaRMLPClassifier(Classification, Perceptron):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels.
+    mean_weight_ : float
+        The mean weight that was used.
     coefs_ : list of ndarray
         Each layer's weights, of shape (inputs, outputs), for unscaled X.
     intercepts_ : list of ndarray
         Each layer's biases.
     objective_ : float
-        The objective on the training rows.
+        The objective on all the rows given to ``fit``.
     converged_ : bool
         Whether training had levelled off to within `tol`.
     n_iter_ : int
         The epochs.
+
+    See Also
+    --------
+    CVaRClassifier : The linear model, with a certificate.
 
     Examples
     --------
@@ -232,14 +284,16 @@ class CVaRMLPClassifier(Classification, Perceptron):
         tail: float = 0.5,
         *,
         hidden_layer_sizes: Sequence[int] | int = (100,),
-        activation: str = "relu",
-        loss: str = "logistic",
+        activation: Literal["relu", "tanh", "softsign"] = "relu",
+        loss: Literal["logistic", "hinge"] = "logistic",
         l2: float = 0.0,
-        mean_weight: float = 0.5,
+        mean_weight: float | Literal["auto"] = "auto",
         class_weight: dict[Any, float] | str | None = None,
         learning_rate: float = 0.02,
         batch_size: int | None = None,
         max_epochs: int | None = None,
+        early_stopping: bool | Literal["auto"] = "auto",
+        validation_fraction: float = 0.1,
         tol: float = 0.1,
         random_state: RandomState = None,
         n_jobs: int | None = None,

@@ -9,13 +9,13 @@ from scipy.special import logsumexp
 
 from nbopt._core.threads import count_blocks, run_blocks
 from nbopt._impl.cvar.design import Basis, Design
-from nbopt._impl.cvar.loss_kernels import ABSOLUTE, HINGE, HUBER, LOGISTIC, SQUARED
+from nbopt._impl.cvar.loss_kernels import ABSOLUTE, HINGE, HUBER, LOGISTIC, QUANTILE, SQUARED
 from nbopt._impl.cvar.smooth_kernels import Loss, Losses, multiclass_losses, scalar_losses
 from nbopt._impl.cvar.whitening import penalise
 from nbopt._numeric.selection import upper_tail
 from nbopt._types import Floats
 
-REGRESSION_LOSSES = {"squared": SQUARED, "absolute": ABSOLUTE, "huber": HUBER}
+REGRESSION_LOSSES = {"squared": SQUARED, "absolute": ABSOLUTE, "huber": HUBER, "quantile": QUANTILE}
 CLASSIFICATION_LOSSES = {"logistic": LOGISTIC, "hinge": HINGE}
 
 
@@ -28,6 +28,7 @@ class Risk(NamedTuple):
     mean_weight: float
     l2: float
     n_outputs: int
+    l1: float = 0.0
 
     @property
     def regression(self) -> bool:
@@ -35,17 +36,26 @@ class Risk(NamedTuple):
 
     @property
     def kinked(self) -> bool:
-        return self.kind in (ABSOLUTE, HINGE)
+        return self.kind in (ABSOLUTE, QUANTILE, HINGE)
+
+    @property
+    def two_sided(self) -> bool:
+        """Whether the loss is linear on each side of a residual of zero."""
+        return self.kind in (ABSOLUTE, QUANTILE)
+
+    def scaled_threshold(self, y_scale: float) -> float:
+        return self.threshold / y_scale if self.kind == HUBER else self.threshold
 
     def unit(self, y_scale: float) -> float:
         """The factor by which the loss falls when y is divided by `y_scale`."""
-        return y_scale if self.kind == ABSOLUTE else y_scale * y_scale
+        return y_scale if self.two_sided else y_scale * y_scale
 
 
 class Solution(NamedTuple):
     """Weights, their objective, a proved lower bound on the optimum, and the iterations or epochs.
 
-    `plateaued` says that a descent stopped improving, on a table too wide for a useful bound.
+    `duals` is each row's weight and slope, if a solver has them. `plateaued` says that a descent stopped
+    improving, on a table too wide for a useful bound.
     """
 
     theta: Floats
@@ -53,6 +63,7 @@ class Solution(NamedTuple):
     bound: float
     n_iter: int
     plateaued: bool = False
+    duals: tuple[Floats, Floats] | None = None
 
 
 def standardise_targets(y: Floats, shares: Floats, risk: Risk, intercept: bool) -> tuple[float, float]:
@@ -93,7 +104,9 @@ class Units:
     def __init__(self, risk: Risk, basis: Basis, y_centre: float, y_scale: float, least_share: float) -> None:
         self.risk, self.basis, self.penalty = risk, basis, basis.penalty
         self.y_centre, self.y_scale, self.unit = y_centre, y_scale, risk.unit(y_scale)
-        self.threshold = risk.threshold / y_scale
+        self.threshold = risk.scaled_threshold(y_scale)
+        # The weight of each coordinate's size. An L1 penalty needs a basis that only scales the columns.
+        self.l1 = np.append(risk.l1 * y_scale / self.unit * basis.scale, 0) if risk.l1 else None
         self.mean_weight = 1.0 if risk.tail == 1 else risk.mean_weight
         # A tail thinner than the lightest row is the maximum, as is a tail of that row.
         self.tail = 1.0 if self.mean_weight == 1 else max(risk.tail, least_share)
@@ -101,6 +114,23 @@ class Units:
         self.start = np.zeros((risk.n_outputs, len(basis.penalty)))
         # Below this an objective counts as zero, and tolerances stop being relative.
         self.smallest_objective = 1e-3 * min(self.threshold, 1.0) if risk.kind == HUBER else 1e-3
+
+    @property
+    def slope_range(self) -> tuple[float, float]:
+        """The least and the greatest slope of a regression's loss."""
+        if self.risk.kind == QUANTILE:
+            return -self.threshold, 1 - self.threshold
+        steepest = {SQUARED: np.inf, HUBER: self.threshold}.get(self.risk.kind, 1.0)
+        return -steepest, steepest
+
+    def slope_ratio(self, slopes: Floats) -> float:
+        """The factor by which the slopes must shrink to lie in `slope_range`, if it is more than 1."""
+        least, greatest = self.slope_range
+        return float(max(slopes.min(initial=0) / least, slopes.max(initial=0) / greatest))
+
+    def penalty_at(self, theta: Floats) -> float:
+        sizes = 0.0 if self.l1 is None else np.sum(self.l1 * np.abs(theta))
+        return float(np.sum(self.penalty * theta**2) / 2 + sizes)
 
     def within(self, tol: float, objective: float, bound: float) -> bool:
         return objective - bound <= tol * max(objective, self.smallest_objective)
@@ -128,7 +158,7 @@ def standard_units(
         return Units(risk, ridge, y_centre, y_scale, least_share)
     theta = correlate(ridge)
     shrink = float(np.sqrt(max(1 - np.sum(theta**2 * (1 + ridge.penalty)), 1e-10)))
-    if risk.kind == ABSOLUTE and risk.l2 > 0:  # only here does the penalty depend on the scale
+    if risk.two_sided and risk.l2 > 0:  # only here does the penalty depend on the scale
         ridge = penalise(basis, scaled_l2(risk, y_scale * shrink))
         theta = correlate(ridge)
     units = Units(risk, ridge, y_centre, y_scale * shrink, least_share)
@@ -155,7 +185,12 @@ class Problem(Units):
         def correlate(ridge: Basis) -> Floats:
             return Design(X, ridge).combine((shares * (y - centre) / scale)[:, None])
 
-        return cls(X, y, shares, standard_units(risk, basis, centre, scale, float(shares.min()), correlate))
+        problem = cls(
+            X, y, shares, standard_units(risk, basis, centre, scale, float(shares.min()), correlate)
+        )
+        if risk.n_outputs > 1:  # the best intercept of a class without rows is minus infinity
+            problem.start[~problem.own_class().any(axis=0), -1] = -50 * basis.bias
+        return problem
 
     def without_empty_columns(self) -> tuple["Problem", Any]:
         """Drop a sparse table's empty columns if they are most of it, and mark the weights that remain."""
@@ -163,10 +198,17 @@ class Problem(Units):
         live = basis.scale > 0
         if basis.matrix is not None or not design.is_sparse or not 0 < live.mean() < 0.5:
             return self, np.ones(design.size, bool)
-        kept, smaller = np.append(live, True), copy(self)
+        return self.on_columns(live)
+
+    def on_columns(self, live: Any) -> tuple["Problem", Any]:
+        """Keep the `live` columns of a table that is not rotated, and mark the weights that remain."""
+        design, basis, kept, smaller = self.design, self.basis, np.append(live, True), copy(self)
+        smaller.l1 = None if self.l1 is None else self.l1[kept]
         smaller.penalty, smaller.start = self.penalty[kept], self.start[:, kept].copy()
         smaller.basis = Basis(basis.centre[live], basis.scale[live], None, basis.bias, smaller.penalty)
-        smaller.design = Design(design.X[:, live], smaller.basis)
+        smaller.design = Design(
+            design.X[:, live] if design.is_sparse else design.X.compress(live, 1), smaller.basis
+        )
         return smaller, kept
 
     @property
@@ -183,13 +225,15 @@ class Problem(Units):
     def objective(self, theta: Floats, z: Floats) -> float:
         """The objective at `theta`, whose outputs are `z`."""
         risk = mixed_risk(self.losses(z).values, self.shares, self.tail, self.mean_weight)
-        return risk + float(np.sum(self.penalty * theta**2)) / 2
+        return risk + self.penalty_at(theta)
 
     def objective_at(self, theta: Floats) -> float:
         return self.objective(theta, self.design.predict(theta))
 
     def scores(self, z: Floats) -> Floats:
         """What the ranked losses of `nbopt._impl.cvar.sgd_losses` return."""
+        if self.risk.kind == QUANTILE:
+            return self.losses(z).values
         if z.shape[1] == 1:
             return (
                 np.abs(z[:, 0] - self.loss.targets) if self.risk.regression else -z[:, 0] * self.loss.targets
@@ -204,4 +248,4 @@ class Problem(Units):
 
 
 def scaled_l2(risk: Risk, y_scale: float) -> float:
-    return risk.l2 * y_scale if risk.kind == ABSOLUTE else risk.l2
+    return risk.l2 * y_scale if risk.two_sided else risk.l2

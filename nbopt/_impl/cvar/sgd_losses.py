@@ -7,7 +7,7 @@ and has no flat part in which tau could get lost.
 from typing import NamedTuple
 
 from nbopt._compiler.jit import jit
-from nbopt._impl.cvar.loss_kernels import LOGISTIC, multiclass_loss, scalar_loss
+from nbopt._impl.cvar.loss_kernels import LOGISTIC, QUANTILE, multiclass_loss, scalar_loss
 from nbopt._impl.cvar.row_kernels import PlainRows, SparseRowsWithOnes
 from nbopt._types import Floats
 
@@ -26,7 +26,7 @@ class ScalarLoss(NamedTuple):
 
     def loss(self, w: Floats, i: int) -> float:
         self.outputs[0] = z = self.rows.dot(i, w, 0)
-        if self.ranked:
+        if self.ranked and self.kind != QUANTILE:
             return abs(z - self.targets[i]) if self.kind < LOGISTIC else -z * self.targets[i]
         return scalar_loss(self.kind, z, self.targets[i], self.threshold)[0]
 

@@ -6,6 +6,7 @@ makes this the method of multipliers, which reaches the optimum while the width 
 only read, and only rows that carry weight take part in a Newton step.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,9 @@ from nbopt._types import Floats
 
 NARROWING = 5
 STEPS_PER_ROUND = 30
+_CG_TOL = 0.1
+# The L1 penalty is smoothed over this share of the width.
+_L1_WIDTH = 0.1
 
 
 class RowState(NamedTuple):
@@ -37,7 +41,7 @@ def solve_smooth(problem: Problem, start: Floats, tol: float, max_iter: int, adv
     z = design.predict(theta)
     smoothed = SmoothedObjective.initial(problem, z)
     best = Solution(theta, problem.objective(theta, z), 0.0, 0)
-    point, n_iter, steps_in_round = smoothed.at(z), 0, 0
+    point, n_iter, steps_in_round, last_error = smoothed.at(z), 0, 0, np.inf
     while n_iter < max_iter and not problem.within(tol, best.objective, best.bound):
         checkpoint()
         gradient, step = newton_step(problem, smoothed, point, theta)
@@ -49,22 +53,33 @@ def solve_smooth(problem: Problem, start: Floats, tol: float, max_iter: int, adv
         n_iter, steps_in_round = n_iter + 1, steps_in_round + 1
         advance(1)
         objective = problem.objective(theta, z)
-        if objective < best.objective:
-            best = best._replace(theta=theta, objective=objective)
-        dual_value = float(
-            point.weights @ tangents(problem, z, point.losses.slopes) + np.sum(problem.penalty * theta**2) / 2
-        )
+        dual_value = float(point.weights @ tangents(problem, z, point.losses.slopes))
+        dual_value += np.sum(problem.penalty * theta**2) / 2
+        candidate = theta
+        if problem.l1 is not None:
+            l1_slopes = smoothed.l1_slopes(theta)
+            dual_value += np.vdot(l1_slopes, theta)
+            candidate = np.where(np.abs(l1_slopes) < problem.l1, 0.0, theta)
+            objective = max(objective, reached := problem.objective_at(candidate))
+        if (reached := objective if candidate is theta else reached) < best.objective:
+            best = best._replace(theta=candidate, objective=reached)
         smoothing_error, allowed = objective - dual_value, tol * max(objective, problem.smallest_objective)
         fine_enough, stuck = smoothing_error <= allowed / 2, steps_in_round >= STEPS_PER_ROUND
         # At a width that will do, steps go on until the gradient vanishes, which the bound needs.
-        next_round = stuck or decrement <= (1e-10 * allowed if fine_enough else max(smoothing_error, allowed))
+        next_round = stuck or decrement <= (
+            1e-10 * allowed if fine_enough else 0.05 * max(smoothing_error, allowed)
+        )
         if (fine_enough and decrement <= allowed) or stuck or n_iter == max_iter:
-            bound = lower_bound(problem, theta, z, point.weights, point.losses.slopes)
-            best = best._replace(bound=max(best.bound, bound))
+            duals = point.weights, point.losses.slopes
+            if (bound := lower_bound(problem, theta, z, *duals)) >= best.bound:
+                best = best._replace(bound=bound, duals=duals)
         if next_round:
             # A narrow width magnifies rounding, so widen it when that is what holds the gradient up.
-            smoothed.recentre(point, 1.0 if stuck else NARROWING if fine_enough else 1 / NARROWING)
-            point, steps_in_round = smoothed.at(z), 0
+            # Otherwise narrow it only if moving the centres is not enough, since that makes Newton's steps
+            # harder.
+            factor = NARROWING if fine_enough else 1.0 if smoothing_error < 0.65 * last_error else 1 / 3
+            smoothed.recentre(point, 1.0 if stuck else factor, theta)
+            point, steps_in_round, last_error = smoothed.at(z), 0, smoothing_error
     return best._replace(n_iter=n_iter)
 
 
@@ -74,7 +89,8 @@ class SmoothedObjective:
     def __init__(self, problem: Problem, tau: float, width: float) -> None:
         self.problem, self.caps, self.tail_mass = problem, problem.caps, problem.tail_mass
         self.tau, self.width, self.least_width = tau, width, 1e-9 * width
-        self.gradient_correction = np.zeros_like(problem.start)
+        self.gradient_correction, self.l1_centres = np.zeros((2, *problem.start.shape))
+        self.preconditioner: Callable[[Floats], Floats] = np.asarray
         self.fraction_centres = np.full(len(self.caps), min(problem.tail, 0.5))
         self.slope_centres = (
             np.zeros((len(self.caps), len(self.gradient_correction))) if problem.risk.kinked else None
@@ -106,7 +122,17 @@ class SmoothedObjective:
             weights += problem.mean_weights
         return RowState(losses, fractions, weights)
 
-    def recentre(self, point: RowState, factor: float) -> None:
+    def l1_slopes(self, theta: Floats) -> Floats:
+        """The smoothed L1 penalty's gradient. Where it is inside its range, the weight belongs at zero."""
+        l1 = self.problem.l1
+        return (
+            0 * theta
+            if l1 is None
+            else np.clip(self.l1_centres + l1 * theta / (_L1_WIDTH * self.width), -l1, l1)
+        )
+
+    def recentre(self, point: RowState, factor: float, theta: Floats) -> None:
+        self.l1_centres = self.l1_slopes(theta)
         self.fraction_centres = point.fractions
         if self.slope_centres is not None:
             self.slope_centres = point.losses.slopes
@@ -119,14 +145,32 @@ def newton_step(
     """Return the gradient, and Newton's step with a little damping for the flat parts of a loss."""
     hessian = _Hessian(problem, smoothed, point)
     gradient = problem.design.combine(hessian.weights[:, None] * hessian.slopes, hessian.index)
-    gradient += problem.penalty * theta + smoothed.gradient_correction
+    gradient += (
+        problem.penalty * theta + smoothed.gradient_correction + (l1_slopes := smoothed.l1_slopes(theta))
+    )
     norm = float(np.linalg.norm(gradient))
     diagonal = problem.penalty + 0.1 * norm / (1 + np.linalg.norm(theta - problem.start))
+    held = (
+        np.zeros_like(theta)
+        if problem.l1 is None
+        else (np.abs(l1_slopes) < problem.l1) * problem.l1 / (_L1_WIDTH * smoothed.width)
+    )
+    diagonal = diagonal + held
+    if hessian.worth_copying and problem.l1 is None:
+        # An earlier step's factor is a good preconditioner, so try for as long as a new one would take.
+        product, n_products = hessian.single_precision_product(diagonal), problem.design.size // 8
+        step = conjugate_gradients(product, gradient, _CG_TOL, n_products, smoothed.preconditioner)
+        if np.linalg.norm(product(step) - gradient) <= 2 * _CG_TOL * norm:
+            return gradient, -step
     if hessian.affordable:
-        matrix = hessian.matrix() + np.diag(np.tile(diagonal, len(theta)))
-        return gradient, -factorise(matrix)(gradient.ravel()).reshape(theta.shape)
-    tol = min(max(np.sqrt(norm), 0.01), 0.1)
-    return gradient, -conjugate_gradients(lambda v: hessian.times(v) + diagonal * v, gradient, tol, 200)
+        matrix = hessian.matrix()
+        matrix.flat[:: len(matrix) + 1] += diagonal.ravel()
+        solve = factorise(matrix)
+        smoothed.preconditioner = lambda v: solve(v.ravel()).reshape(v.shape)
+        return gradient, -smoothed.preconditioner(gradient)
+    return gradient, -conjugate_gradients(
+        lambda v: hessian.times(v) + diagonal * v, gradient, _CG_TOL, 200, lambda v: v / (1 + held)
+    )
 
 
 class _Hessian:
@@ -153,7 +197,28 @@ class _Hessian:
             self.curvatures = self.weights[:, None] * mass
             self.coupling = self.curvatures / np.sqrt(self.curvatures.sum(axis=1, keepdims=True))
         size = self.n_outputs * design.size
-        self.affordable = design.basis.matrix is not None and (self.n_outputs == 1 or size <= 1500)
+        self.affordable = design.factorable and (self.n_outputs == 1 or size <= 1500)
+
+    @property
+    def worth_copying(self) -> bool:
+        """Whether the rows are dense, wide, and small enough for a copy to be cheap."""
+        design = self.design
+        plain = self.n_outputs == 1 and design.basis.matrix is None and not design.is_sparse
+        return plain and design.size > 200 and len(self.index) * design.size <= 2**27
+
+    def single_precision_product(self, diagonal: Floats) -> Callable[[Floats], Floats]:
+        """Products with the Hessian plus `diagonal`, from a copy of the rows that is half as large."""
+        rows, slopes = self.design.dense(self.index, np.float32), self.slopes[:, 0]
+        coupling = self.edge_curvatures * slopes
+        curvatures, total = self.curvatures[:, 0] + coupling * slopes, self.edge_curvatures.sum() or 1
+
+        def product(step: Floats) -> Floats:
+            size = np.abs(step).max() or 1.0
+            change = rows @ (step[0] / size).astype(np.float32)
+            factors = curvatures * change - coupling * (coupling @ change / total)
+            return size * (factors.astype(np.float32) @ rows) + diagonal * step
+
+        return product
 
     def times(self, step: Floats) -> Floats:
         change = self.design.predict(step, self.index)
@@ -199,12 +264,13 @@ def line_search(
     smoothed: SmoothedObjective, theta: Floats, step: Floats, z: Floats, change: Floats, decrement: float
 ) -> tuple[float, RowState]:
     """Find a length at which most of the slope is gone. Slopes stay accurate where values no longer do."""
-    penalty_slope = smoothed.problem.penalty * step
+    penalty_slope, sparse = smoothed.problem.penalty * step, smoothed.problem.l1 is not None
     low, low_slope, high, high_slope, length = 0.0, -decrement, np.inf, np.inf, 1.0
     for attempt in range(70):
         point = smoothed.at(z + length * change)
         slope = np.einsum("i,ij,ij->", point.weights, point.losses.slopes, change)
         slope += np.vdot(penalty_slope, theta + length * step) + np.vdot(smoothed.gradient_correction, step)
+        slope += np.vdot(smoothed.l1_slopes(theta + length * step), step) if sparse else 0.0
         if -0.4 * decrement <= slope <= 0.1 * decrement or decrement < 1e-24:
             return length, point
         if slope < 0:

@@ -8,6 +8,7 @@ from nbopt._compiler.jit import jit
 from nbopt._impl.cvar.loss_kernels import (
     ABSOLUTE,
     HINGE,
+    QUANTILE,
     multiclass_loss,
     scalar_loss,
     smoothed_loss,
@@ -37,10 +38,12 @@ def scalar_losses(
 ) -> None:
     """Evaluate the losses. With ``width > 0``, a kink is smoothed about the slopes `centres`."""
     start, stop = block_range(block, n_blocks, len(z))
-    smoothed = width > 0 and (loss.kind == ABSOLUTE or loss.kind == HINGE)
+    smoothed = width > 0 and (loss.kind == ABSOLUTE or loss.kind == QUANTILE or loss.kind == HINGE)
     for i in range(np.uint64(start), np.uint64(stop)):
         if smoothed:
-            value, slope, curvature = smoothed_loss(loss.kind, z[i, 0], loss.targets[i], centres[i, 0], width)
+            value, slope, curvature = smoothed_loss(
+                loss.kind, z[i, 0], loss.targets[i], loss.threshold, centres[i, 0], width
+            )
         else:
             value, slope, curvature = scalar_loss(loss.kind, z[i, 0], loss.targets[i], loss.threshold)
         out.values[i], out.slopes[i, 0], out.curvatures[i] = value, slope, curvature

@@ -17,6 +17,8 @@ def run() -> None:
         cvar.cvar(y, 0.1, sample_weight=weights)
     kernels.cvar(y, 0.1)
     cvar.min_cvar_portfolio(X, n_points=2)
+    kernels.portfolio(X, 0.1, 0.0, 1.0)
+    kernels.regress(X, y, 0.1, 0.0)
     wide = sparse.random_array((len(X), 600), density=0.02, format="csr", rng=generator)
     for table in (X, sparse.csr_array(X), wide):
         for solver in ("auto", "smooth", "sgd"):

@@ -43,13 +43,16 @@ class Moments(NamedTuple):
         return Moments(self.centre + share * shift, spread, correlation)
 
 
-def worth_decorrelating(X: Any) -> bool:
-    """Whether dense work that is quadratic in the columns costs less than it saves."""
+def worth_decorrelating(X: Any, needed: bool) -> bool:
+    """Whether dense work that is quadratic in the columns costs less than it saves.
+
+    `needed` says that the solver gains much from it.
+    """
     n_rows, n_columns = X.shape
     rank = min(X.shape)
-    if n_columns <= NARROW or n_rows * n_columns * rank <= 2e9:
+    if n_columns <= NARROW or (needed and n_rows * n_columns * rank <= 2e9):
         return rank <= 2048 and (n_columns <= n_rows or n_rows * n_columns <= 2e7)
-    return rank <= 1024 and (not sparse.issparse(X) or X.nnz > 0.1 * n_rows * n_columns)
+    return needed and rank <= 1024 and (not sparse.issparse(X) or X.nnz > 0.1 * n_rows * n_columns)
 
 
 def measure(X: Any, shares: Floats, intercept: bool, correlations: bool) -> Moments:
@@ -127,6 +130,12 @@ def whiten(X: Any, shares: Floats, intercept: bool, decorrelate: bool) -> tuple[
     elif moments.correlation is not None:
         basis = decorrelating_basis(moments, intercept, lambda tiny: Design(X, tiny).gram(shares))
     return basis, moments if X.shape[1] <= NARROW else moments._replace(correlation=None)
+
+
+def standardise(X: Any, shares: Floats, intercept: bool) -> tuple[Basis, Moments]:
+    """As `whiten`, but with a coordinate for each column, as an L1 penalty needs."""
+    moments = measure(X, shares, intercept, X.shape[1] <= NARROW)
+    return _scaling(moments.centre, reciprocal(moments.spread), intercept), moments
 
 
 def decorrelating_basis(moments: Moments, intercept: bool, gram: Callable[[Basis], Floats]) -> Basis:

@@ -44,6 +44,7 @@ def huge(*shape):
 TAIL = {"tail": [0, 1.5, -0.1, np.nan, "0.1", None]}
 MODEL = TAIL | {"loss": ["mse"], "l2": [-1, np.inf], "mean_weight": [1.1], "max_epochs": [0, 2.5]}
 LINEAR = MODEL | {
+    "l1": [-1],
     "solver": ["lbfgs"],
     "fit_intercept": ["no"],
     "step_size": [0],
@@ -51,6 +52,7 @@ LINEAR = MODEL | {
     "batch_size": [0],
 }
 MLP = MODEL | {"hidden_layer_sizes": [(0,), (2.5,), "big"], "activation": ["elu"], "learning_rate": [0]}
+MLP |= {"early_stopping": ["yes", 2], "validation_fraction": [0, 1]}
 WEIGHT_CHECKS = {
     f"check_sample_weight_equivalence_on_{kind}_data": "SGD draws other rows; tests/cvar compares objective_"
     for kind in ("dense", "sparse")
@@ -73,7 +75,7 @@ measure = Case(
 regressor = Case(
     cvar.CVaRRegressor,
     {"X": X, "y": y, "sample_weight": weights},
-    bad_options=LINEAR | {"huber_threshold": [0]},
+    bad_options=LINEAR | {"huber_threshold": [0], "quantile": [0, 1]},
     sparse=("X",),
     lazy=("X", "y", "sample_weight"),
     large=large_table,
@@ -96,7 +98,7 @@ network = replace(
     options={"hidden_layer_sizes": (8,), "activation": "tanh", "max_epochs": 150},
     bad_options=MLP,
     lazy=(),
-    large=None,
+    large=lambda: {name: part if part is None else part[:1500] for name, part in large_table().items()},
     starved={"max_epochs": 3, "tol": 0, "tail": 1},
     failing_checks=WEIGHT_CHECKS,
 )
@@ -125,16 +127,37 @@ CASES = [
         options={"solver": "published", "tol": 0.2},
         **stochastic | {"large": None},
     ),
+    replace(
+        regressor, variant="l1", options={"l1": 5.0}, bad_options={}, lazy=(), units=None, failing_checks=None
+    ),
     classifier,
     replace(
+        replace(
+            regressor,
+            variant="l1",
+            options={"l1": 5.0},
+            bad_options={},
+            lazy=(),
+            units=None,
+            failing_checks=None,
+        ),
         classifier,
         variant="multiclass-hinge",
         arrays=regressor.arrays | {"y": three_classes},
         options={"loss": "hinge"},
-        bad_options={"solver": ["exact"]},
+        bad_options={},
         large=lambda: large_table(3),
     ),
     replace(
+        replace(
+            regressor,
+            variant="l1",
+            options={"l1": 5.0},
+            bad_options={},
+            lazy=(),
+            units=None,
+            failing_checks=None,
+        ),
         classifier,
         variant="multinomial-sgd",
         arrays=regressor.arrays | {"y": three_classes},
@@ -166,7 +189,12 @@ CASES = [
         bad_options=TAIL
         | {
             "bounds": [0.5, [(0, 1)] * 3, (0, np.nan), (1, 0)],
-            "budget": [np.inf],
+            "budget": [np.inf, (1, 0.5), (0, 1, 2)],
+            "expected_returns": [[1, 2], [np.nan] * 4],
+            "transaction_costs": [-1, [0, 0, 0, -1], "low"],
+            "max_leverage": [-1, 0.5],
+            "max_ratio": ["yes"],
+            "A_eq": [np.ones((1, 4))],
             "min_return": [np.nan, [[0.0]], 100],
             "n_points": [0],
             "max_cvar": ["low", -100],
@@ -175,10 +203,18 @@ CASES = [
             "group_bounds": [{"a": (0, 1)}],
         },
         labelled=lambda result: result.weights,
-        large=lambda: {"returns": large_table()["X"], "sample_weight": None},
-        too_large=lambda: {"returns": np.zeros((2, 10**6)), "sample_weight": None},
+        serial=True,
+        too_large=lambda: {"returns": huge(10**7, 10**6), "sample_weight": None},
         starved={"max_iter": 2},
         units=lambda: ({"returns": 1e-8 * (X - 4)}, lambda found: found),
+        outcome=lambda result: result.weights,
+    ),
+    Case(
+        cvar.min_cvar_portfolio,
+        {"returns": X - 3.5},
+        {"tail": 0.2, "n_points": 3, "transaction_costs": 0.01, "bounds": (-1, 1), "max_leverage": 2},
+        variant="frontier",
+        large=lambda: {"returns": large_table()["X"][:3000]},
         outcome=lambda result: result.weights,
     ),
     Case(

@@ -6,7 +6,6 @@ from nbopt._compiler.cuda.memory import empty
 from nbopt._impl.cvar.cuda import dual_bound_kernels, table_kernels, tail_kernels
 from nbopt._impl.cvar.cuda.models import Evaluation, ModelGroup
 from nbopt._impl.cvar.dual_bound import balancing_scales, minimise_minorant
-from nbopt._impl.cvar.loss_kernels import HUBER, SQUARED
 from nbopt._numeric.linear_algebra import factorise
 from nbopt._types import Floats
 
@@ -41,8 +40,7 @@ def _lower_bound(
         )
         moves = empty((1, sample.n_rows))
         table_kernels.predict(sample.table, dual.rows, factorise(matrix)(gradient[0])[None] @ frame.T, moves)
-        limit = {SQUARED: np.inf, HUBER: units.threshold}.get(losses.kind, 1.0)
-        scales /= max(dual_bound_kernels.cancel_gradient(losses, dual, moves) / limit, 1)
+        scales /= max(units.slope_ratio(dual_bound_kernels.cancel_gradient(losses, dual, moves)), 1)
     if units.basis.bias and not units.risk.regression:
         totals = dual_bound_kernels.class_totals(losses, dual)
         scales *= balancing_scales(np.vstack([-totals, totals]) if len(theta) == 1 else totals)

@@ -65,11 +65,11 @@ def _weigh(
             out.curvatures[0, row] = mass * (2 if losses.kind == SQUARED else 1)
 
 
-def cancel_gradient(losses: Losses, duals: Duals, moves: DeviceArray) -> float:
-    """Move one output's slopes against `moves`, but not through a classifier's zero. Return the steepest."""
-    steepest = empty(count_lanes(duals.rows.size))
-    _cancel_gradient.over(len(steepest), losses, duals, moves, steepest)
-    return float(download(steepest).max())
+def cancel_gradient(losses: Losses, duals: Duals, moves: DeviceArray) -> Floats:
+    """Move one output's slopes against `moves`, but not through a classifier's zero. Return the extremes."""
+    extremes = empty((count_lanes(duals.rows.size), 2))
+    _cancel_gradient.over(len(extremes), losses, duals, moves, extremes)
+    return download(extremes)
 
 
 @Kernel
@@ -77,7 +77,7 @@ def _cancel_gradient(
     n_lanes: int, losses: Losses, duals: Duals, moves: DeviceArray, out: DeviceArray
 ) -> None:
     for lane in range(cuda.grid(1), n_lanes, cuda.gridsize(1)):
-        steepest = 0.0
+        least = greatest = 0.0
         for position in range(lane, duals.rows.size, n_lanes):
             row = row_at(duals.rows, position)
             factor = duals.factors[0, row] - duals.curvatures[0, row] * moves[0, row]
@@ -85,8 +85,9 @@ def _cancel_gradient(
                 factor = 0.0
             duals.factors[0, row] = factor
             if duals.masses[row] > 0:
-                steepest = max(steepest, abs(factor) / duals.masses[row])
-        out[lane] = steepest
+                least = min(least, factor / duals.masses[row])
+                greatest = max(greatest, factor / duals.masses[row])
+        out[lane, 0], out[lane, 1] = least, greatest
 
 
 def class_totals(losses: Losses, duals: Duals) -> Floats:

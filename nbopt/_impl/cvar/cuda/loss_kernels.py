@@ -6,7 +6,7 @@ from typing import Any
 
 from nbopt._compiler.cuda.launch import Routine, device
 from nbopt._compiler.cuda.memory import DeviceArray
-from nbopt._impl.cvar.loss_kernels import ABSOLUTE, HINGE, HUBER, LOGISTIC, SQUARED
+from nbopt._impl.cvar.loss_kernels import ABSOLUTE, HINGE, HUBER, LOGISTIC, QUANTILE, SQUARED
 
 
 @cache
@@ -28,6 +28,10 @@ def score_and_slopes(real: type) -> Routine:
 
     @device
     def rank(kind: int, z: DeviceArray, target: Any, threshold: Any) -> Any:
+        if kind == QUANTILE:
+            residual = z[0] - target
+            z[0] = one - threshold if residual > zero else -threshold if residual < zero else zero
+            return abs(z[0] * residual)
         if len(z) == 1:
             if kind < LOGISTIC:
                 score, sign = abs(z[0] - target), one if z[0] > target else -one
@@ -59,7 +63,7 @@ def loss_at(kind: int, score: float, threshold: float) -> float:
     """The loss of a row with this score, in double precision."""
     if kind == SQUARED:
         return score * score
-    if kind == ABSOLUTE:
+    if kind in (ABSOLUTE, QUANTILE):
         return score
     if kind == HUBER:
         return min(score, threshold) * (score - min(score, threshold) / 2)

@@ -4,6 +4,7 @@ A pass adds up the smoothed objective's gradient at one point, and draws a sampl
 kinks. The driver minimises a surrogate that it makes from both. The same sums give the certificate.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -36,7 +37,12 @@ _PATIENCE = 10
 
 
 def fit(
-    model: CVaRModel, X: Any, y: Any, sample_weight: Any, settings: SolveSettings
+    model: CVaRModel,
+    settle: Callable[[Risk, Callable[[int], Data], SolveSettings], Risk],
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    settings: SolveSettings,
 ) -> tuple[Fit, stream.Stream]:
     with progress_bar(settings.progress, None, "passes") as advance:
         table = Table(model, X, y, sample_weight, advance)
@@ -50,11 +56,13 @@ def fit(
         )
         summary = table.summarise(settings.intercept)
         if summary.n_rows <= most_rows:  # the working set would hold them all
-            X, y, weights = table.fetch()
+            X, y, weights = data = table.fetch()
+            risk = settle(risk, data.sample, settings)
             fitted = backend_of(settings).fit(
                 X, y, checks.shares(weights), risk, settings._replace(progress=False)
             )
         else:
+            risk = settle(risk, lambda n_rows: table.fetch(min(n_rows, most_rows) / summary.n_rows), settings)
             fitted = _ChunkedSolver(table, summary, risk, quota, settings).run()
     return fitted.fit, stream.begin(fitted, summary.n_rows, summary.weight / summary.n_rows)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from nbopt._impl.cvar.base import Data
 from nbopt._impl.cvar.design import Basis
-from nbopt._impl.cvar.loss_kernels import ABSOLUTE, HINGE, HUBER, LOGISTIC, SQUARED
+from nbopt._impl.cvar.loss_kernels import ABSOLUTE, HINGE, HUBER, LOGISTIC, QUANTILE, SQUARED
 from nbopt._impl.cvar.problem import Problem, Units
 from nbopt._types import Array, Floats, Indices
 
@@ -111,6 +111,7 @@ def _from_own_kink(problem: Problem, z: Floats, scores: Floats) -> Floats:
     centre, width = {
         SQUARED: (0, 4),
         ABSOLUTE: (0, 0),
+        QUANTILE: (0, 0),
         HUBER: (0, problem.threshold),
         LOGISTIC: (0, 1),
         HINGE: (-1, 0),
@@ -125,7 +126,7 @@ def _score_of(units: Units, loss: float) -> float:
         return np.sqrt(2 * loss) if 2 * loss < threshold * threshold else loss / threshold + threshold / 2
     if kind == LOGISTIC:
         return loss + np.log(-np.expm1(-loss))
-    return {SQUARED: np.sqrt(loss), ABSOLUTE: loss, HINGE: loss - 1}[kind]
+    return {SQUARED: np.sqrt(loss), ABSOLUTE: loss, QUANTILE: loss, HINGE: loss - 1}[kind]
 
 
 def _octaves(distances: Floats, leverages: Array) -> Indices:

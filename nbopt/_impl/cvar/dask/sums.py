@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._impl.cvar.dual_bound import balancing_scales, loss_curvatures, minimise_minorant, tangents
-from nbopt._impl.cvar.loss_kernels import HINGE, HUBER, LOGISTIC, SQUARED
+from nbopt._impl.cvar.loss_kernels import HINGE, LOGISTIC
 from nbopt._impl.cvar.problem import Problem, Units
 from nbopt._impl.cvar.smooth import RowState, SmoothedObjective
 from nbopt._types import Floats
@@ -76,7 +76,7 @@ def tangents_at(problem: Problem, z: Floats, rows: RowState, step: Floats | None
         slopes = slopes - (loss_curvatures(problem, slopes) * design.predict(step, index)[:, 0])[:, None]
         if kind in (LOGISTIC, HINGE):
             slopes = (-y * np.clip(-y * slopes[:, 0], 0, 1 if kind == LOGISTIC else np.inf))[:, None]
-        slope_ratio = np.abs(slopes).max(initial=0) / {SQUARED: np.inf, HUBER: problem.threshold}.get(kind, 1)
+        slope_ratio = problem.slope_ratio(slopes)
     values, factors = weights * tangents(problem, z[index], slopes, index), weights[:, None] * slopes
     groups = [slice(None)] if z.shape[1] == 1 else [y == k for k in range(z.shape[1])]
     return Tangents(

@@ -76,8 +76,9 @@ class Table:
     def gram(self, weight: float, basis: Basis) -> Floats:
         return self.map(partial(_gram, weight, basis)).reduce(sum)
 
-    def fetch(self) -> Data:
-        return self.map(_own_rows).reduce(_stack)
+    def fetch(self, share: float = 1.0) -> Data:
+        """Gather the rows, or about this share of each chunk's."""
+        return self.map(partial(_own_rows, share)).reduce(_stack)
 
 
 def blocks(chunk: Data) -> Iterator[tuple[slice, Data]]:
@@ -144,8 +145,8 @@ def _gram(weight: float, basis: Basis, k: int, data: Data) -> Floats:
     return Design(data.X, basis).gram(data.weights / weight)
 
 
-def _own_rows(k: int, data: Data) -> Data:
-    return data
+def _own_rows(share: float, k: int, data: Data) -> Data:
+    return data if share >= 1 else data.sample(max(round(share * len(data.y)), 1))
 
 
 def _stack(parts: list[Data]) -> Data:

@@ -1,0 +1,1 @@
+"""Portfolios under CVaR: their limits, their linear program and its solver."""
