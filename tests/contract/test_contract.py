@@ -364,7 +364,7 @@ def test_saved_and_pickled_models_predict_and_go_on_alike(case, tmp_path):
             assert vars(other).keys() == vars(model).keys()
             assert plain_parameters(other) == plain_parameters(model)
             assert_array_equal(case.numbers(other), case.numbers(model))
-        if hasattr(model, "partial_fit"):
+        if hasattr(model, "partial_fit") and "l1" not in case.options:
             for other in models:
                 other.partial_fit(**case.arrays)
 

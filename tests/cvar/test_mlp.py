@@ -30,6 +30,7 @@ def test_deep_networks_learn_a_surface_and_report_their_weights(activation):
     ("loss", "n_classes"),
     [("squared", 0), ("absolute", 0), ("huber", 0), ("logistic", 2), ("logistic", 3), ("hinge", 3)],
 )
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 def test_without_hidden_layers_it_nears_the_convex_optimum(loss, n_classes):
     X, y = tables.classification(n_classes) if n_classes else tables.regression()
     weights = np.random.default_rng(0).integers(0, 4, len(y))

@@ -47,10 +47,11 @@ def test_l1_is_refused_where_it_would_give_no_zeros():
     for fit in (
         lambda: CVaRRegressor(l1=1, solver="sgd").fit(X, y),
         lambda: CVaRRegressor(l1=1).partial_fit(X, y),
-        lambda: CVaRRegressor(l1=1).fit(da.from_array(X), y),
     ):
         with pytest.raises(ValueError, match="l1 needs"):
             fit()
+    with pytest.raises((TypeError, ValueError), match="l1"):
+        CVaRRegressor(l1=1).fit(da.from_array(X), y)
 
 
 @pytest.mark.parametrize("quantile", [0.1, 0.8])

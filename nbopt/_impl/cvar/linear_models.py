@@ -91,8 +91,8 @@ class LinearModel(CVaRModel):
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, settings: SolveSettings) -> tuple[Fit, stream.Stream]:
-        if is_lazy(X):
-            self._refuse_l1("a Dask collection")
+        if self.l1:
+            require_in_memory(X, "X", "l1")
         if settings.solver in STOCHASTIC:
             require_in_memory(X, "X", 'device="cuda"' if self.device == "cuda" else f"solver={self.solver!r}")
         elif is_lazy(X):

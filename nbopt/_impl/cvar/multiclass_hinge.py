@@ -82,7 +82,8 @@ class _Method:
             new_gap = np.vdot(self.duals, self.slacks) + self.tau * self.tau_dual
             barrier = min(new_gap / gap, 1.0) ** 3 * gap / n_pairs
             target, tau_target = barrier - d_slacks * d_duals, barrier - step[-1] * d_tau_dual
-        self.theta = self.theta + length * step[:-1].reshape(self.theta.shape)
+        move = step[:-1].reshape(self.theta.shape)
+        self.theta = self.theta + length * (move - move.mean(axis=0))  # what all classes share has no effect
         return float(new_gap)
 
     def _change(self, theta: Floats, tau: float) -> Floats:

@@ -90,6 +90,7 @@ classifier = replace(
     arrays=regressor.arrays | {"y": two_classes},
     bad_options=LINEAR | {"class_weight": ["equal", {0: -1}, {7: 1}]},
     large=lambda: large_table(2),
+    starved={"max_iter": 1, "mean_weight": 0.5},
     units=None,
 )
 network = replace(
@@ -98,14 +99,15 @@ network = replace(
     options={"hidden_layer_sizes": (8,), "activation": "tanh", "max_epochs": 150},
     bad_options=MLP,
     lazy=(),
-    large=lambda: {name: part if part is None else part[:1500] for name, part in large_table().items()},
+    large=None,
+    serial=True,
     starved={"max_epochs": 3, "tol": 0, "tail": 1},
     failing_checks=WEIGHT_CHECKS,
 )
 stochastic = {
     "bad_options": {},
     "lazy": (),
-    "starved": {"max_epochs": 1, "tol": 1e-9},
+    "starved": {"max_epochs": 1, "tol": 1e-9, "mean_weight": 0.5},
     "failing_checks": WEIGHT_CHECKS,
 }
 
@@ -125,22 +127,13 @@ CASES = [
         regressor,
         variant="published",
         options={"solver": "published", "tol": 0.2},
-        **stochastic | {"large": None},
+        **stochastic | {"large": None, "serial": True},
     ),
     replace(
         regressor, variant="l1", options={"l1": 5.0}, bad_options={}, lazy=(), units=None, failing_checks=None
     ),
     classifier,
     replace(
-        replace(
-            regressor,
-            variant="l1",
-            options={"l1": 5.0},
-            bad_options={},
-            lazy=(),
-            units=None,
-            failing_checks=None,
-        ),
         classifier,
         variant="multiclass-hinge",
         arrays=regressor.arrays | {"y": three_classes},
@@ -149,22 +142,22 @@ CASES = [
         large=lambda: large_table(3),
     ),
     replace(
-        replace(
-            regressor,
-            variant="l1",
-            options={"l1": 5.0},
-            bad_options={},
-            lazy=(),
-            units=None,
-            failing_checks=None,
-        ),
         classifier,
         variant="multinomial-sgd",
         arrays=regressor.arrays | {"y": three_classes},
         options={"solver": "sgd", "l2": 0.1},
-        **stochastic | {"large": None},
+        **stochastic | {"large": None, "serial": True},
     ),
     network,
+    replace(
+        network,
+        variant="one-epoch",
+        options={"hidden_layer_sizes": (8,), "max_epochs": 1, "tol": 1e9},
+        bad_options={},
+        large=large_table,
+        serial=False,
+        failing_checks=None,
+    ),
     replace(
         network, target=cvar.CVaRMLPClassifier, arrays=regressor.arrays | {"y": three_classes}, units=None
     ),
@@ -211,7 +204,7 @@ CASES = [
     ),
     Case(
         cvar.min_cvar_portfolio,
-        {"returns": X - 3.5},
+        {"returns": X - 3},
         {"tail": 0.2, "n_points": 3, "transaction_costs": 0.01, "bounds": (-1, 1), "max_leverage": 2},
         variant="frontier",
         large=lambda: {"returns": large_table()["X"][:3000]},

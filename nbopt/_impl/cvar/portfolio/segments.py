@@ -39,7 +39,7 @@ class Segments(NamedTuple):
         kept = low < high
         return cls(
             first,
-            np.nonzero(kept)[1],
+            np.nonzero(kept)[1].copy(),
             np.array([first, first, second])[kept],
             low[kept],
             high[kept],
