@@ -24,6 +24,7 @@ from nbopt._types import Floats
 NARROWING = 5
 STEPS_PER_ROUND = 30
 _CG_TOL = 0.1
+_EASY_ROWS = 1.5
 # The L1 penalty is smoothed over this share of the width.
 _L1_WIDTH = 0.1
 
@@ -65,19 +66,20 @@ def solve_smooth(problem: Problem, start: Floats, tol: float, max_iter: int, adv
             best = best._replace(theta=candidate, objective=reached)
         smoothing_error, allowed = objective - dual_value, tol * max(objective, problem.smallest_objective)
         fine_enough, stuck = smoothing_error <= allowed / 2, steps_in_round >= STEPS_PER_ROUND
+        # While many rows share the smoothed edge, a narrower one costs Newton's method next to nothing.
+        easy = np.count_nonzero((point.fractions > 0) & (point.fractions < 1)) > _EASY_ROWS * theta.size
         # At a width that will do, steps go on until the gradient vanishes, which the bound needs.
-        next_round = stuck or decrement <= (
-            1e-10 * allowed if fine_enough else 0.05 * max(smoothing_error, allowed)
-        )
+        wanted = 1e-10 * allowed if fine_enough else max(smoothing_error, allowed) * (1.0 if easy else 0.05)
+        next_round = stuck or decrement <= wanted
         if (fine_enough and decrement <= allowed) or stuck or n_iter == max_iter:
             duals = point.weights, point.losses.slopes
             if (bound := lower_bound(problem, theta, z, *duals)) >= best.bound:
                 best = best._replace(bound=bound, duals=duals)
         if next_round:
-            # A narrow width magnifies rounding, so widen it when that is what holds the gradient up.
-            # Otherwise narrow it only if moving the centres is not enough, since that makes Newton's steps
-            # harder.
-            factor = NARROWING if fine_enough else 1.0 if smoothing_error < 0.65 * last_error else 1 / 3
+            if fine_enough:  # a narrow width magnifies rounding, which may be what holds the gradient up
+                factor = float(NARROWING)
+            else:
+                factor = 1 / NARROWING if easy else 1.0 if smoothing_error < 0.65 * last_error else 1 / 3
             smoothed.recentre(point, 1.0 if stuck else factor, theta)
             point, steps_in_round, last_error = smoothed.at(z), 0, smoothing_error
     return best._replace(n_iter=n_iter)
