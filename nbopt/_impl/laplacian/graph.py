@@ -149,6 +149,9 @@ class _Solver:
             square = float(residuals @ search)
             direction = daxpy(direction, search, a=-(search @ product) / curvature)
             target = max(self.aim, 1e-30) * max(energy / 2, self.energy_floor)
+            if 0 < ratio * square <= target:  # the forest alone is much cheaper than a product
+                estimate = kernels.eliminate_forest(self.forest, self.grounds.copy(), residuals.copy())
+                ratio = max(ratio, estimate / square)
             if ratio * square <= target:
                 gap = self.certify(x)
                 if self.meets(self.aim):

@@ -19,23 +19,30 @@ def multiply(pins: Array, weights: Floats, a: Floats, x: Floats, out: Floats) ->
     """Set `out` to ``L x + a x``, and return the energy ``x @ L x``."""
     for v in range(len(x)):
         out[v] = a[v] * x[v]
-    energy, half = 0.0, np.uint64(len(weights) // 2)
-    # Consecutive edges often share a vertex. Two halves in turn keep one's sums from waiting on each other.
-    for e in range(half):
-        energy += _add_current(pins, weights, x, out, e) + _add_current(pins, weights, x, out, e + half)
-    if len(weights) % 2:
-        energy += _add_current(pins, weights, x, out, half + half)
+    energy, quarter = 0.0, np.uint64(len(weights) // 4)
+    # Consecutive edges often share a vertex. Four quarters in turn keep its sums from waiting on each other.
+    for e in range(quarter):
+        first, second = _link(pins, weights, x, e), _link(pins, weights, x, e + quarter)
+        third = _link(pins, weights, x, e + np.uint64(2) * quarter)
+        fourth = _link(pins, weights, x, e + np.uint64(3) * quarter)
+        energy += _send(first, out) + _send(second, out) + _send(third, out) + _send(fourth, out)
+    for e in range(np.uint64(4) * quarter, np.uint64(len(weights))):
+        energy += _send(_link(pins, weights, x, e), out)
     return energy
 
 
 @jit.inline
-def _add_current(pins: Array, weights: Floats, x: Floats, out: Floats, e: Any) -> float:
+def _link(pins: Array, weights: Floats, x: Floats, e: Any) -> tuple[int, int, float, float]:
     u, v = pins[e + e], pins[e + e + np.uint64(1)]
-    drop = x[u] - x[v]
-    current = weights[e] * drop
-    out[u] += current
-    out[v] -= current
-    return current * drop
+    return u, v, weights[e], x[u] - x[v]
+
+
+@jit.inline
+def _send(link: tuple[int, int, float, float], out: Floats) -> float:
+    u, v, weight, drop = link
+    out[u] += weight * drop
+    out[v] -= weight * drop
+    return weight * drop * drop
 
 
 class Forest(NamedTuple):
