@@ -86,10 +86,10 @@ class Suite(NamedTuple):
         return list(map(self.tagger.tag, X))
 
 
-def crfsuite(X: Sequences, y: Sequences, **parameters: Any) -> Suite:
+def crfsuite(X: Sequences, y: Sequences, algorithm: str = "lbfgs", **parameters: Any) -> Suite:
     import pycrfsuite
 
-    trainer, tagger = pycrfsuite.Trainer("lbfgs", parameters, verbose=False), pycrfsuite.Tagger()
+    trainer, tagger = pycrfsuite.Trainer(algorithm, parameters, verbose=False), pycrfsuite.Tagger()
     for pair in zip(X, y, strict=True):
         trainer.append(*pair)
     with tempfile.TemporaryDirectory() as folder:

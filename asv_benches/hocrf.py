@@ -3,17 +3,20 @@
 import subprocess
 import sys
 import warnings
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from asv_benches._data import MissingDataError
 from asv_benches._sequences import Labelled, accuracy, by_words, chunking, crfsuite, handwriting
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
 from nbopt.hocrf import CRF, SemiMarkovCRF, span_f1
 
 PEER = "python-crfsuite"
+# The fewest iterations with which each trainer reaches that span F1 on CoNLL-2000.
+ITERATIONS_TO_93_4, PASSES_TO_93_4 = 26, 6
 PENALTIES = {"L2": {}, "L1": {"c1": 0.1, "c2": 0.1}}
 
 
@@ -63,6 +66,74 @@ def tagging(name: str, title: str, encoded: bool, floor: float) -> Workload:
     )
 
 
+def serving(name: str, title: str, n_words: int | None, floor: float) -> Workload:
+    def sentences(scale: float) -> Tagging:
+        data = Tagging(scale)
+        data.X, data.y = ([each[:n_words] for each in part] for part in (data.X, data.y))
+        return data
+
+    return Workload(
+        name,
+        title,
+        sentences,
+        lambda data, n_jobs: list(map(data.model.predict_single, data.X)),
+        lambda data, predicted: accuracy(data.y, predicted),
+        [Peer(PEER, lambda data: data.peer(False), floor, 1e-3)],
+        maximise=True,
+    )
+
+
+def conll(scale: float) -> tuple[Labelled, Labelled]:
+    return chunking("train", 8936 * scale), chunking("test", 2012 * scale)
+
+
+def stopped_early(data: tuple[Labelled, Labelled], n_jobs: int | None) -> CRF:
+    with warnings.catch_warnings(action="ignore"):  # max_iter stops it on purpose
+        return CRF(max_iter=ITERATIONS_TO_93_4, n_jobs=n_jobs).fit(*data[0])
+
+
+class Layers:
+    """A batch of 32 x 60 x 17 scores, for our layer and for pytorch-crf's with the same weights."""
+
+    def __init__(self, scale: float) -> None:
+        try:
+            import torch
+
+            from nbopt.torch import CRF
+        except ImportError as error:
+            raise MissingDataError("PyTorch is not installed") from error
+        torch.set_num_threads(1)
+        torch.manual_seed(0)
+        self.scores = torch.randn(32, 60, 17, requires_grad=True)
+        self.labels, self.ours = torch.randint(17, (32, 60)), CRF(17)
+        self.mask, self.n_steps = torch.ones(32, 60, dtype=torch.bool), max(int(20 * scale), 1)
+        for parameter in self.ours.parameters():
+            torch.nn.init.normal_(parameter)
+
+    @cached_property
+    def peer(self) -> Any:
+        from torchcrf import CRF
+
+        layer, ours = CRF(17, batch_first=True), self.ours
+        weights = {"transitions": ours.weights.view(17, 17)}
+        layer.load_state_dict(
+            weights | {"start_transitions": ours.first_weights, "end_transitions": ours.last_weights}
+        )
+        return layer
+
+    def train(self, layer: Any) -> float:
+        for _ in range(self.n_steps):
+            loss = -layer(self.scores, self.labels, self.mask).sum()
+            loss.backward()
+        return loss.item()
+
+    def decode(self, layer: Any) -> Any:
+        import torch
+
+        with torch.no_grad():
+            return [layer.decode(self.scores, self.mask) for _ in range(self.n_steps)][-1]
+
+
 def ocr_data(scale: float) -> tuple[Labelled, Labelled, list[Any], list[Any]]:
     """The peer takes the pixels as names, which are made outside the timing."""
     train, test = handwriting(scale)
@@ -80,6 +151,48 @@ WORKLOADS = [
     fit("chunk_l1", "Chunk-1k, c1 = c2 = 0.1, 60 iterations (loss)", 3, max_iterations=60, **PENALTIES["L1"]),
     tagging("tag_dicts", "Tag the CoNLL-2000 test set from dicts (accuracy)", False, 1.3),
     tagging("tag_encoded", "The same, already encoded (accuracy)", True, 6),
+    serving("single", "The same from dicts, one sentence a call (accuracy)", None, 1.5),
+    serving("single_short", "The same, the first five words (accuracy)", 5, 0.7),
+    Workload(
+        "time_to_f1",
+        "All of CoNLL-2000, to a span F1 of 93.4 (span F1)",
+        conll,
+        stopped_early,
+        lambda data, model: 100 * span_f1(data[1][1], model.predict(data[1][0])),
+        [
+            Peer(
+                f"{PEER}, passive-aggressive",
+                lambda data: crfsuite(*data[0], "pa", max_iterations=PASSES_TO_93_4),
+                3,
+                2e-3,
+            )
+        ],
+        maximise=True,
+    ),
+    Workload(
+        "layer",
+        "PyTorch layer, 20 forward and backward passes (loss)",
+        Layers,
+        lambda data, n_jobs: data.train(data.ours),
+        lambda data, loss: loss,
+        [Peer("pytorch-crf", lambda data: data.train(data.peer), 5, 1e-5)],
+    ),
+    Workload(
+        "layer_decode",
+        "PyTorch layer, 20 decodings (accuracy on random labels)",
+        Layers,
+        lambda data, n_jobs: data.decode(data.ours),
+        lambda data, decoded: accuracy(data.labels.tolist(), decoded),
+        [Peer("pytorch-crf", lambda data: data.decode(data.peer), 10)],
+        maximise=True,
+    ),
+    Workload(
+        "pattern_attributes",
+        "Chunk-1k, transitions weighed by the part of speech (loss)",
+        chunk_1k,
+        lambda data, n_jobs: CRF(pattern_attributes=["pos[0]"], n_jobs=n_jobs).fit(*data),
+        lambda data, model: model.loss_,
+    ),
     Workload(
         "ocr",
         "OCR fold 0, our order 5 beside the peer's order 1 (accuracy)",

@@ -6,6 +6,7 @@ import numpy as np
 
 from nbopt._compiler.simd import LANES
 from nbopt._core.memory import require_memory
+from nbopt._core.threads import SMALL_WORK
 from nbopt._impl.crf.automata import Topology
 from nbopt._impl.crf.graph import Graph, Posterior, SequenceSubset, apply_mask, forbid_ends
 from nbopt._impl.crf.kernel_types import Automaton
@@ -93,9 +94,11 @@ class ChainGraph(Graph):
     ) -> tuple[Indices, Floats]:
         emissions = self.tag_scores(scores[0], sequences, mask)
         codes, best_scores = np.zeros(len(emissions), np.int64), np.zeros(len(sequences.lengths))
-        sequences.run(
-            viterbi_block, tables, emissions, best_scores, codes, cost=2 * step_cost(tables), size=8
-        )
+        arguments, cost = (tables, emissions, best_scores, codes), 2 * step_cost(tables)
+        if cost * sequences.n_rows < SMALL_WORK:
+            viterbi_block(0, sequences.one_batch, *arguments)
+        else:
+            sequences.run(viterbi_block, *arguments, cost=cost, size=8)
         return codes, best_scores
 
     def n_best(

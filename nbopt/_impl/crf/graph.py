@@ -36,6 +36,12 @@ class SequenceSubset:
     def rows(self) -> Indices:
         return np.flatnonzero(np.repeat(self.selected, self.lengths))
 
+    @cached_property
+    def one_batch(self) -> Batches:
+        """All the sequences, unsorted, for a kernel that takes them one at a time."""
+        members = np.flatnonzero(self.selected)
+        return Batches(self.offsets, members, np.array([0, len(members)]), np.arange(2), self.weights)
+
     def batches(self, size: int, max_blocks: int) -> Batches:
         if (size, max_blocks) not in self._batches:
             members = np.flatnonzero(self.selected)

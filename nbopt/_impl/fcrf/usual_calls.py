@@ -15,3 +15,4 @@ def run() -> None:
             model.fit(X, y).predict(X)
             model.predict_proba(X)
         kernels.viterbi(model.label_scores(X)[0], model.structure_)
+    models[0].fit(tables, y).predict(np.zeros((200, 1000, 2)))  # large enough for threads

@@ -20,6 +20,7 @@ def run() -> None:
             model.predict_single(X[0])
             model.predict_proba(X)
             model.predict_nbest(X, 2)
+    hocrf.CRF().fit(tables, y).predict(np.zeros((100, 1000, 3)))  # large enough for threads
     hocrf.CRF().fit([1e4 * table for table in tables], y).predict_proba([1e9 * tables[0]])
     patterns = hocrf.automaton({(0, 1): 1.0}, 3)
     for name in ("log_partition", "marginals", "viterbi"):

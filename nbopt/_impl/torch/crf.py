@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from nbopt._core import checks
 from nbopt._core.memory import require_memory
-from nbopt._core.threads import use_threads
 from nbopt._impl.crf.automata import compile_patterns, require_automaton_fits
 from nbopt._impl.crf.chain import ChainGraph
 from nbopt._impl.crf.inputs import as_list
@@ -128,19 +127,15 @@ class CRF(nn.Module):
         batch, given = self._batch(weights, scores, mask), _by_position(labels, "labels", scores)
         if given.dtype.kind not in "iu":
             raise TypeError(f"labels must hold integers; got dtype {given.dtype}")
-        with use_threads(torch.get_num_threads()):
-            return _LogLikelihood.apply(scores, weights, Likelihood(batch, given))
+        return _LogLikelihood.apply(scores, weights, Likelihood(batch, given))
 
     def decode(self, scores: Tensor, mask: Tensor | None = None) -> list[list[int]]:
         """Return the most probable labels of each sequence, one for each position that `mask` keeps."""
-        with use_threads(torch.get_num_threads()):
-            return self._batch(self._all_weights(), scores, mask).decode()
+        return self._batch(self._all_weights(), scores, mask).decode()
 
     def marginals(self, scores: Tensor, mask: Tensor | None = None) -> Tensor:
         """Return the labels' probabilities, shaped like `scores` and 0 where masked, with no gradient."""
-        batch = self._batch(self._all_weights(), scores, mask)
-        with use_threads(torch.get_num_threads()):
-            probabilities = np.minimum(batch.padded(batch.posterior().per_tag), 1.0)
+        probabilities = self._batch(self._all_weights(), scores, mask).marginals()
         return torch.from_numpy(probabilities).to(scores.dtype).to(scores.device)
 
     def _all_weights(self) -> Tensor:
@@ -162,7 +157,8 @@ class CRF(nn.Module):
         kept = np.ones(scores.shape[:2], bool) if mask is None else _by_position(mask, "mask", scores)
         if kept.dtype != bool and not ((kept == 0) | (kept == 1)).all():
             raise ValueError("mask must hold only 0 and 1, or booleans")
-        return Batch(self._graph, _array(weights).astype(np.float64), _array(scores), kept.astype(bool))
+        arrays = _array(weights).astype(np.float64), _array(scores), kept.astype(bool)
+        return Batch(self._graph, *arrays, torch.get_num_threads())
 
 
 class _LogLikelihood(torch.autograd.Function):
@@ -179,8 +175,7 @@ class _LogLikelihood(torch.autograd.Function):
     def backward(context: Any, upstream: Tensor) -> Any:
         if torch.is_grad_enabled():
             raise RuntimeError("nbopt.torch.CRF has no second derivative, so create_graph must be false")
-        with use_threads(torch.get_num_threads()):
-            gradients = context.likelihood.gradients(_array(upstream).astype(np.float64))
+        gradients = context.likelihood.gradients(_array(upstream).astype(np.float64))
         pairs = zip(gradients, context.forms, strict=True)
         return *(torch.from_numpy(each).to(dtype).to(device) for each, (dtype, device) in pairs), None
 
