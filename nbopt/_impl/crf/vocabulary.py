@@ -30,7 +30,8 @@ from nbopt._types import Array, Floats, Indices
 _KINDS = {str: TEXT, bool: NUMBER, float: NUMBER, int: NUMBER, dict: DICT, list: LIST, tuple: LIST}
 _KINDS |= {np.str_: TEXT} | dict.fromkeys((np.float64, np.float32, np.int64, np.int32, np.bool_), NUMBER)
 _KIND_TABLE = np.array([(id(cls), kind) for cls, kind in _KINDS.items()])
-_PAD = bytes([PADDING])
+_PAD, _END = bytes([PADDING]), b"\xfe"  # no UTF-8 has either
+_END_WORD = np.frombuffer(_END + 7 * _PAD, np.uint64)[0]
 
 
 class Vocabulary:
@@ -54,9 +55,10 @@ class Vocabulary:
         return names
 
     def texts(self, columns: Indices) -> list[str]:
-        text = self.known.words.tobytes()
-        cuts = zip(*((8 * self.known.starts[columns + k]).tolist() for k in (0, 1)), strict=True)
-        return [text[start:stop].rstrip(_PAD).decode(errors="surrogatepass") for start, stop in cuts]
+        starts = self.known.starts[: self.size + 1]
+        words = np.insert(self.known.words[: starts[-1]], starts[1:], _END_WORD)
+        texts = words.tobytes().translate(None, _PAD).split(_END)
+        return [texts[column].decode("utf-8", "surrogatepass") for column in columns.tolist()]
 
     def names(self) -> PackedNames:
         starts = self.known.starts[: self.size + 1].copy()
