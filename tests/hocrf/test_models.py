@@ -334,3 +334,25 @@ def test_model_selection(estimator):
     assert cross_val_score(estimator(c2=0.1), X, y, cv=2).tolist() == [1, 1]
     uneven = [*X[:3], X[0][:2]] * 2, [*y[:3], y[0][:2]] * 2
     assert cross_val_predict(estimator(c2=0.1), *uneven, cv=2).tolist() == uneven[1]
+
+
+@pytest.mark.parametrize("outside", ["O", 0])
+def test_short_stretches_in_training_do_not_make_entities_appear_in_long_ones(outside):
+    texts = [
+        "Ann saw the Lee",
+        "the dog Bo Lee left",
+        "we left Ann in",
+        "park Bo then we",
+        "Bo in park Ann",
+    ] * 9
+    features = [[{"w": word} for word in text.split()] for text in texts]
+    labels = [["NAME" if word.istitle() else outside for word in text.split()] for text in texts]
+    sentence = [{"w": word} for word in ["then", "we", "saw", "the", "dog", "in", "the", "park"]]
+    assert SemiMarkovCRF(outside=outside).fit(features, labels).predict_single(sentence) == [outside] * 8
+
+
+def test_a_chunk_may_be_longer_than_those_seen():
+    long = [{"w": "Ann"}, *[{"w": "Lee"}] * 3]
+    for max_length, is_possible in ((None, True), (2, False)):
+        model = SemiMarkovCRF(max_length=max_length).fit(X, y)
+        assert np.isfinite(model.log_probability([long], [["B-P", "I-P", "I-P", "I-P"]])[0]) == is_possible

@@ -70,7 +70,10 @@ def well_formed(labels, scheme):
 def segments_of(labels, scheme):
     """None if the labels are not well-formed."""
     if scheme == "runs":
-        return [(kind, len(list(run))) for kind, run in groupby(labels)]
+        runs = [(kind, len(list(run))) for kind, run in groupby(labels)]
+        return [
+            each for kind, size in runs for each in ([("O", 1)] * size if kind == "O" else [(kind, size)])
+        ]
     if not well_formed(labels, scheme):
         return None
     starts = [t for t, label in enumerate(labels) if label[0] in "BSO"]
@@ -81,9 +84,7 @@ def segment_scores(model, x):
     weights, scored = weights_of(model), {}
     for labels in product(model.classes_, repeat=len(x)):
         segments = segments_of(labels, model.scheme_)
-        if segments is None or any(
-            size > (model.max_length or size) for kind, size in segments if kind != "O"
-        ):
+        if segments is None or any(size > (model.max_length or size) for _, size in segments):
             continue
         score, start = pattern_score([kind for kind, _ in segments], weights("pattern")), 0
         for kind, size in segments:

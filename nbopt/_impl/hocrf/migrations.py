@@ -17,5 +17,6 @@ def _crf(fields: dict[str, Any]) -> Record:
 def _semi_markov(fields: dict[str, Any]) -> Record:
     if "classes_" in fields:
         weights = np.append(fields["structure_weights_"], np.zeros(len(fields["segment_classes_"])))
-        fields = fields | {"structure_weights_": weights, "unbounded_classes_": []}
+        outside = "O" if fields["scheme_"] == "bio" else None
+        fields = fields | {"structure_weights_": weights, "is_bounded_": True, "outside_": outside}
     return Record("hocrf.SemiMarkovCRF", fields)

@@ -29,19 +29,18 @@ from nbopt._types import Array, Floats, Indices
 Tables = tuple[Automaton, Floats]
 
 
-def known_segments(labels: Labels, tags: TagScheme | None) -> list[list[Span]]:
-    """Each sequence's segments. Where the label is not certain, a segment's label is ``None``."""
+def known_segments(labels: Labels, tags: TagScheme | None, outside: Any) -> list[list[Span]]:
+    """Each sequence's segments. An `outside` position is one, as is an uncertain one, under ``None``."""
     known = [None if isinstance(label, frozenset) else label for label in labels.distinct]
-    flat = np.fromiter(known, object, len(known))[labels.codes].tolist()
-    sequences = [flat[first:last] for first, last in pairwise(labels.offsets.tolist())]
-    if tags is None:
-        return list(map(runs, sequences))
-    return [
-        sorted(
-            tags.spans(each) + [(t, t + 1, label) for t, label in enumerate(each) if label not in tags.tags]
+    flat, segments = np.fromiter(known, object, len(known))[labels.codes].tolist(), []
+    for first, last in pairwise(labels.offsets.tolist()):
+        sequence = flat[first:last]
+        spans = (
+            tags.spans(sequence) if tags else [run for run in runs(sequence) if run[2] not in (None, outside)]
         )
-        for each in sequences
-    ]
+        singles = [(t, t + 1, label) for t, label in enumerate(sequence) if label in (None, outside)]
+        segments.append(sorted(spans + singles))
+    return segments
 
 
 def tag_labels(segment_labels: list[Any], tags: TagScheme | None, scheme: str) -> list[Any]:
@@ -63,8 +62,8 @@ class SegmentGraph(Graph):
     segments.
 
     The weights are the patterns', one for each length up to `max_length` and each label, and for each label
-    one that every position after a segment's first adds. Segments of the `unbounded` labels may be of any
-    length.
+    one that every position after a segment's first adds. Unless `is_bounded`, a segment may be longer than
+    `max_length`. Each position with the label `outside` is a segment of its own.
     """
 
     def __init__(
@@ -74,11 +73,12 @@ class SegmentGraph(Graph):
         scheme: str,
         topology: Topology,
         max_length: int,
-        unbounded: list[Any],
+        is_bounded: bool,
+        outside: Any,
     ) -> None:
         self.index, self.tags, self.scheme = index_map(segment_labels), tags, scheme
         self.topology, self.max_length = topology, max_length
-        self.is_bounded = np.array([label not in unbounded for label in segment_labels])
+        self.is_bounded, self.outside = is_bounded, outside
         self.n_segment_labels, self.n_patterns = len(segment_labels), topology.incidence.shape[1]
         self.n_tags, self.n_columns = 4 * len(segment_labels), 3 * len(segment_labels)
         self.n_weights = self.n_patterns + (max_length + 1) * len(segment_labels)
@@ -86,8 +86,8 @@ class SegmentGraph(Graph):
         self.objects = np.fromiter(names, object, len(names))
         self.classes = index_map(segment_labels if tags is None else sorted(set(names)))
         self.class_tags = np.arange(len(self.classes))[:, None] == [self.classes[name] for name in names]
-        if tags and tags.outside in self.index:  # each O is a segment, so it has one tag
-            self.class_tags[self.classes[tags.outside], : SINGLE * len(segment_labels)] = False
+        if outside in self.index:
+            self.class_tags[self.classes[outside], : SINGLE * len(segment_labels)] = False
 
     def allowed_tags(self, label: Any) -> Array:
         known = [self.classes[option] for option in choices(label) if option in self.classes]
@@ -115,9 +115,11 @@ class SegmentGraph(Graph):
     def gold(self, labels: Labels) -> list[Any]:
         """An attribute that is seen with a segment label gets a weight in all three of its columns."""
         rows, segment_labels = [], []
-        for first, segments in zip(labels.offsets.tolist(), known_segments(labels, self.tags), strict=False):
+        for first, segments in zip(
+            labels.offsets.tolist(), known_segments(labels, self.tags, self.outside), strict=False
+        ):
             for start, stop, kind in segments:
-                if kind is not None and stop - start <= self.max_length:
+                if kind is not None:
                     rows.append((first + start) * self.max_length + stop - start - 1)
                     segment_labels.append(self.index[kind])
         shape = len(labels.codes) * self.max_length, self.n_segment_labels
@@ -129,9 +131,10 @@ class SegmentGraph(Graph):
     def parameterize(self, weights: Floats) -> Tables:
         length_weights = weights[self.n_patterns :].reshape(-1, self.n_segment_labels).copy()
         length_weights[:-1] += np.outer(np.arange(self.max_length), length_weights[-1])
-        length_weights[-1, self.is_bounded] = -np.inf
-        if self.tags and self.tags.outside in self.index:
-            length_weights[1:, self.index[self.tags.outside]] = -np.inf
+        if self.is_bounded:
+            length_weights[-1] = -np.inf
+        if self.outside in self.index:
+            length_weights[1:, self.index[self.outside]] = -np.inf
         return self.topology.parameterize(weights[: self.n_patterns]), length_weights
 
     def _prepare(self, scores: list[Floats], longest: int, mask: Array | None) -> tuple[Floats, Floats]:

@@ -48,12 +48,15 @@ class SemiMarkovCRF(SequenceModel):
         How many earlier segments' labels a segment's label can depend on. The patterns are the n-grams of 2
         to ``order + 1`` segment labels that occur in training.
     max_length : int, optional
-        D, a limit on the length of a segment, which does not apply to a run of ``O``. By default there is no
-        limit: D is the longest segment in training, and longer ones share the weight of that length.
+        D, a limit on the length of a segment. By default there is none: D is the longest segment in training,
+        and longer ones share the weight of that length.
     scheme : {"auto", "bio", "bioes", "runs"}, default="auto"
         How `y` marks segments. With "bio", each ``O`` is a segment, and an ``I-`` tag that continues nothing
         begins one. "bioes" reads well-formed BIOES, BILOU or BMES tags. With "runs" a segment is a run of one
         label, so neighbours differ. "auto" is "runs" if no label is a tag.
+    outside : hashable, optional
+        The background label among runs, if that is not ``O``. As among tags, each of its positions is a
+        segment, so the length of a stretch of it is not modelled.
     segment_features : callable, optional
         ``segment_features(sequence, start, stop)`` returns a feature dict. It is called once for each
         segment of up to D positions. A model with one can be pickled, but not saved.
@@ -120,6 +123,7 @@ class SemiMarkovCRF(SequenceModel):
         *,
         max_length: int | None = None,
         scheme: Literal["auto", "bio", "bioes", "runs"] = "auto",
+        outside: Any = None,
         segment_features: Callable[[Any, int, int], Any] | None = None,
         patterns: LabelTuples | None = None,
         forbidden: LabelTuples | None = None,
@@ -167,6 +171,14 @@ class SemiMarkovCRF(SequenceModel):
         require_constraints_hold(labels, tags.constraints(classes, has_ends=True))
         return "bioes", tags
 
+    def _read_outside(self, segment_labels: list[Any], tags: TagScheme | None) -> Any:
+        default = tags.outside if tags else OUTSIDE
+        if self.outside is None or self.outside == default:
+            return default
+        if tags or self.outside not in segment_labels:
+            raise ValueError(f"outside must be one of y's labels, and 'O' among tags; got {self.outside!r}")
+        return segment_labels[segment_labels.index(self.outside)]
+
     def _learn_structure(self, labels: Labels, allowed: Labels | None, settings: TrainingSettings) -> None:
         if not (self.segment_features is None or callable(self.segment_features)):
             raise TypeError(f"segment_features must be a function or None; got {self.segment_features!r}")
@@ -176,11 +188,10 @@ class SemiMarkovCRF(SequenceModel):
         if tags:
             segment_labels = sorted_labels(tags.tags.get(label, ("", label))[1] for label in segment_labels)
             self.classes_ = sorted(set(tag_labels(segment_labels, tags, self.scheme_)))
-        segments = known_segments(labels, tags)
+        self.outside_ = self._read_outside(segment_labels, tags)
+        segments = known_segments(labels, tags, self.outside_)
         self.segment_classes_ = segment_labels
-        self.unbounded_classes_ = [
-            label for label in segment_labels if self.max_length is None or label == OUTSIDE
-        ]
+        self.is_bounded_ = self.max_length is not None
         self.max_length_ = self._choose_max_length(segments, len(segment_labels))
         label_sequences = [[kind for _, _, kind in each] for each in segments]
         by_segment = read_labels(
@@ -205,8 +216,8 @@ class SemiMarkovCRF(SequenceModel):
             return max(known, default=1)
         max_length = checks.integer(self.max_length, "max_length", at_least=1)
         for index, each in enumerate(segments):
-            for start, stop, kind in each:
-                if stop - start > max_length and kind not in (None, OUTSIDE):
+            for start, stop, _ in each:
+                if stop - start > max_length:
                     size = stop - start
                     raise ValueError(
                         f"y[{index}] has a segment of {size} positions, but max_length is {max_length}"
@@ -220,13 +231,13 @@ class SemiMarkovCRF(SequenceModel):
 
     def _graph(self) -> SegmentGraph:
         segment_labels, tags = self.segment_classes_, self._tags()
-        repeats = [] if tags else [(k, k) for k in range(len(segment_labels))]
+        repeats = [] if tags else [(k, k) for k, label in enumerate(segment_labels) if label != self.outside_]
         forbidden = as_indices(self.forbidden_, segment_labels) + repeats
         topology = compile_patterns(
             as_indices(self.patterns_, segment_labels), forbidden, len(segment_labels)
         )
         return SegmentGraph(
-            segment_labels, tags, self.scheme_, topology, self.max_length_, self.unbounded_classes_
+            segment_labels, tags, self.scheme_, topology, self.max_length_, self.is_bounded_, self.outside_
         )
 
     def _segment_inputs(

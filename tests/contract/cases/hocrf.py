@@ -63,7 +63,7 @@ CASES = [
         target=hocrf.SemiMarkovCRF,
         bad_options=TRAINING
         | LABEL_PATTERNS
-        | {"max_length": [0, 1], "scheme": ["iob", "bio"], "segment_features": [1]},
+        | {"max_length": [0, 1], "scheme": ["iob", "bio"], "outside": ["x"], "segment_features": [1]},
         large=lambda: large_sequences(150),
     ),
     bare,
