@@ -65,7 +65,7 @@ def on_structures(tables, automaton, structure, arrays, free, cut, bounds, out):
         out[t, 2] += hocrf.gradient(scores, automaton, row[:2]).pattern_counts[0]
         out[t, 3] = fcrf.viterbi(scores, structure).score
         built = laplacian.arrays(arrays.starts, arrays.pins, arrays.weights, 4)
-        out[t, 4] = laplacian.energy(built, laplacian.solve(arrays, row, row, free, 1e-9).x)
+        out[t, 4] = laplacian.energy(built, laplacian.solve(arrays, row, scores[1], free, 1e-9).x)
         out[t, 5] = laplacian.smooth(arrays, row, scores[1], 1e-9, seed).x[0]
         out[t, 6] = sparsify.sample(arrays, row, 2, seed).weights[0]
         out[t, 7] = curvature.greedy(cut, seed).value

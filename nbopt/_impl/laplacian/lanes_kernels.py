@@ -81,7 +81,7 @@ def sweep(
         np.empty(4 * weights.shape[1]),
     )
     shares = np.empty(width + 1)
-    for count in range(width + 1):
+    for count in range(1, width + 1):
         shares[count] = relaxation / count
     for run in range(len(runs)):
         for j in range(runs[run, 0], runs[run, 1]):
