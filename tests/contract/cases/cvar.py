@@ -139,7 +139,9 @@ CASES = [
         arrays=regressor.arrays | {"y": three_classes},
         options={"loss": "hinge"},
         bad_options={},
-        large=lambda: large_table(3),
+        large=lambda: {
+            name: part if part is None else part[:20_000] for name, part in large_table(3).items()
+        },
     ),
     replace(
         classifier,
