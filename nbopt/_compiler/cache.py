@@ -54,9 +54,12 @@ def _cache_class(numbas_class: Any) -> Any:
 class _NoLocator:
     """Numba's locators refuse a folder that cannot be written, such as one filled when an image was built."""
 
+    def __init__(self, path: str) -> None:
+        self._py_file = path  # Numba's warning about a function that cannot be cached reads this
+
     @classmethod
     def from_function(cls, function: Any, path: str) -> "_NoLocator":
-        return cls()
+        return cls(path)
 
     def get_cache_path(self) -> str:
         return str(folders()[0])

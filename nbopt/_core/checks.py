@@ -147,7 +147,7 @@ def require_no_gradient(value: Any, name: str) -> None:
     if is_from(value, "torch", "Tensor") and value.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise TypeError(
             f"{name} requires a gradient, but this function returns plain numbers, through which none flows. "
-            f"Pass {name}.detach() if you want only the value."
+            f"Pass {name}.detach() if you want only the value. nbopt.torch has a differentiable cvar and CRF."
         )
 
 
