@@ -127,17 +127,6 @@ def test_a_bound_launch_flattens_once_or_is_the_public_one(can_flatten, monkeypa
         direct.assert_not_called()
 
 
-def test_a_model_is_saved_and_loaded_without_the_arff_reader(tmp_path):
-    code = f"""
-        import sys
-        sys.modules["arff"] = None
-        import nbopt
-        nbopt.save(nbopt.cvar.CVaRRegressor(0.25), {str(tmp_path / "model")!r})
-        print(nbopt.load({str(tmp_path / "model")!r}).tail)
-        """
-    assert run_python(code) == "0.25"
-
-
 def test_the_lazy_flags_of_a_torch_tensor_are_applied():
     X = pytest.importorskip("torch").tensor([1 + 2j, 3 - 1j])
     assert np.array_equal(tensor_values(X.conj()).numpy(), [1 - 2j, 3 + 1j])

@@ -1,5 +1,6 @@
 """Multi-label tables in ARFF, as Mulan and MEKA write them."""
 
+import math
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -12,10 +13,12 @@ from nbopt._core.results import Result
 from nbopt._types import Array, Floats
 from nbopt.io._arff_labels import label_columns
 from nbopt.io._arff_syntax import Contents, parse
+from nbopt.io._text import open_lines
 
 if TYPE_CHECKING:
     import xarray
 
+_BYTES_PER_WORD = 20
 _SWITCHES = [("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("f", "t"), ("n", "y")]
 
 
@@ -31,7 +34,8 @@ class MultiLabelData(Result):
     label_names, feature_names : list of str
         The columns of `Y` and of `X`.
     categories : dict
-        For each nominal feature whose values are not numbers, those values. `X` has positions in this list.
+        For each nominal feature whose values are not distinct numbers, those values. `X` has positions in
+        this list.
     strings : dict
         The string and date attributes, which are not in `X`: a list of values for each name.
     """
@@ -95,9 +99,8 @@ def read_arff(
     Raises
     ------
     ValueError
-        If the file is malformed, or it is ambiguous which attributes are the labels. The message names the
-        file, and the line
-        where there is one.
+        If the file is malformed or cannot fit in memory, or it is ambiguous which attributes are the labels.
+        The message names the file, and the line where there is one.
 
     See Also
     --------
@@ -115,7 +118,8 @@ def read_arff(
     >>> songs.label_names, songs.Y.tolist(), songs.X.tolist()
     (['calm', 'sad'], [[1, 0], [0, 0]], [[72.0], [140.0]])
     """
-    contents = parse(path, encoding)
+    with open_lines(path, encoding, _BYTES_PER_WORD) as lines:
+        contents = parse(lines)
     names, kinds, table = contents.names, contents.kinds, contents.table
     chosen = label_columns(labels, path, contents.relation, names, lambda j: not _flaw(contents, j))
     for j in chosen:
@@ -138,11 +142,12 @@ def read_arff(
 
 
 def _numbers(kind: Any) -> list[float] | None:
-    """A nominal attribute's values, if they are all numbers."""
+    """A nominal attribute's values, if they are distinct numbers, which ``{01,1}`` are not."""
     try:
-        return [float(value) for value in kind] if isinstance(kind, list) else None
-    except (TypeError, ValueError):
+        numbers = [float(value) for value in kind] if isinstance(kind, list) else []
+    except ValueError:
         return None
+    return numbers if numbers and len(set(filter(math.isfinite, numbers))) == len(numbers) else None
 
 
 def _switch(kind: Any) -> list[float] | None:

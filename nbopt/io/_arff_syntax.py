@@ -1,31 +1,26 @@
-"""The contents of an ARFF file, through liac-arff.
+"""The contents of an ARFF file, by the rules of Weka's own reader.
 
-That library skips header lines that it does not know, truncates integers and keeps one value of a repeated
-index. It takes no tabs, no comments after a value, no dates and no escapes in names. So it gets each line
-checked and in a plain form.
+There a comma counts as a blank, and only the characters up to the space are blanks. A value is a word or is
+in quotes, braces stand alone, and ``%`` starts a comment.
 """
 
-import os
+import math
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from nbopt._core.memory import require_memory
-from nbopt._types import Floats
-from nbopt.io._text import read_lines
+from nbopt.io._text import ContentError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_VALUE = rf"""(?:{_QUOTED}|[^\s,'"{{}}]++)"""
+_TOKEN = re.compile(rf"""{_QUOTED}|[^\0- ,%'"{{}}]++|[{{}}]|%.*|['"].*""")
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
-_DECLARATION = re.compile(rf"@(relation|attribute)\s+({_QUOTED}|[^\s{{]++)\s*(.*)", re.I)
-_NOMINAL = re.compile(rf"\{{\s*{_VALUE}(?:\s*,\s*{_VALUE})*+\s*\}}")
-_BY_BLANKS = re.compile(rf"{_VALUE}(?:\s+{_VALUE})++")
-_INDEX = re.compile(rf"[{{,]\s*0*(\d+)\s+{_VALUE}")
-_ROW_WEIGHT = re.compile(r",\s*\{\s*[^{\s]*\s*\}$")
+_DECLARATION = re.compile(rf"@(relation|attribute)\s+({_QUOTED}|[^\s{{]++)\s*(.*)", re.I | re.A)
 _KINDS = {"numeric": "NUMERIC", "real": "NUMERIC", "integer": "NUMERIC", "string": "STRING", "date": "STRING"}
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
@@ -42,126 +37,159 @@ class Contents(NamedTuple):
     table: Any
     strings: dict[int, list[str | None]]
     name_lines: list[int]
-    row_lines: list[int]
+    row_lines: "array[int]"
 
 
-def parse(path: str | os.PathLike[str], encoding: str) -> Contents:
-    import arff  # here, so that the rest of `nbopt.io` works without it
-
-    lines = _Lines(read_lines(path, encoding))
-    all_sparse = bool(lines.rows) and all(line[0] == "{" for _, line in lines.rows)
-    kinds: list[Any] = []
-    try:
-        parsed = arff.load(iter(lines), True, arff.LOD_GEN if all_sparse else arff.DENSE_GEN)
-        kinds = [kind for _, kind in parsed["attributes"]]
-        strings: dict[int, list[str | None]] = {j: [] for j, kind in enumerate(kinds) if kind == "STRING"}
-        rows = (_without_strings(row, strings) for row in parsed["data"])
-        table = (_sparse_table if all_sparse else _dense_table)(rows, (len(lines.rows), len(kinds)))
-    except (arff.ArffException, ValueError) as error:
-        raise ValueError(f"{path}, line {lines.number}: {_cause(error, lines.line, len(kinds))}") from None
-    row_lines = [number for number, _ in lines.rows]
+def parse(lines: Iterator[str]) -> Contents:
+    numbered = enumerate(lines, 1)
+    relation, name_lines, kinds = _header(numbered)
+    rows = _Rows(list(name_lines), kinds)
+    for number, line in numbered:
+        try:
+            rows.add(number, line)
+        except ContentError as error:
+            raise ContentError(f"line {number}: {error}, in {line[:60]!r}") from None
     return Contents(
-        lines.relation, list(lines.names), kinds, table, strings, list(lines.names.values()), row_lines
+        relation, rows.names, kinds, rows.table(), rows.strings, list(name_lines.values()), rows.lines
     )
 
 
-class _Lines:
-    """Yields plain lines, keeps the names that they declare, and knows where it is."""
-
-    def __init__(self, lines: list[str]) -> None:
-        self.number, self.line, self.relation = 1, "", ""
-        self.names: dict[str, int] = {}
-        bare = (_BEFORE_COMMENT.findall(line)[0] if "%" in line else line for line in lines)
-        kept = [(number, line) for number, line in enumerate(map(str.strip, bare), 1) if line]
-        end = next((at for at, (_, line) in enumerate(kept) if line.lower() == "@data"), len(kept))
-        self.header, self.rows = kept[: end + 1], kept[end + 1 :]
-
-    def __iter__(self) -> Iterator[str]:
-        for place in self.header:
-            self.number, self.line = place
-            yield self.line if self.line.lower() == "@data" else self._declaration(self.line)
-        if self.line.lower() != "@data":
-            raise ValueError("the file ends before @data")
-        for place in self.rows:
-            self.number, self.line = place
-            yield _row(self.line)
-
-    def _declaration(self, line: str) -> str:
+def _header(numbered: Iterator[tuple[int, str]]) -> tuple[str, dict[str, int], list[Any]]:
+    relation, name_lines, kinds, number = None, dict[str, int](), list[Any](), 1
+    for number, whole in numbered:
+        if not (line := _BEFORE_COMMENT.findall(whole)[0].strip().strip(",")):
+            continue
+        if line.lower() == "@data" and relation is not None and kinds:
+            return relation, name_lines, kinds
         found = _DECLARATION.fullmatch(line)
-        if not found:
-            raise ValueError(f"expected @relation, @attribute or @data, but found {line[:60]!r}")
-        keyword, name, rest = found.groups()
-        if re.fullmatch(_QUOTED, name):
-            name = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), name[1:-1])
-        if keyword.lower() == "relation":
-            self.relation = f"{name} {rest}"
-            return "@relation table"
-        if self.names.setdefault(name, self.number) != self.number:
-            raise ValueError(f"the attribute {name!r} is already declared on line {self.names[name]}")
-        if _NOMINAL.fullmatch(rest):
-            return f"@attribute a{len(self.names)} {{{rest[1:-1].strip()}}}"
-        word, *details = rest.lower().split(maxsplit=1) or [""]
+        try:
+            if not found or (found[1].lower() == "relation") != (relation is None):
+                raise ContentError(f"expected @relation, then each @attribute, then @data; got {line[:60]!r}")
+            name = _unquoted(found[2]) if re.fullmatch(_QUOTED, found[2]) else found[2]
+            if relation is None:
+                relation = f"{name} {found[3]}"
+            elif name_lines.setdefault(name, number) != number:
+                raise ContentError(f"the attribute {name!r} is already declared on line {name_lines[name]}")
+            else:
+                kinds.append(_kind(name, found[3]))
+        except ContentError as error:
+            raise ContentError(f"line {number}: {error}") from None
+    raise ContentError(f"line {number}: the file ends before @data")
+
+
+def _kind(name: str, declared: str) -> Any:
+    match _tokens(declared):
+        case ["{", *values, "}"] if values and not {"{", "}"} & set(values):
+            values = list(map(_unquoted, values))
+            if len(set(values)) < len(values):
+                raise ContentError(f"{name!r} lists a value twice. Values with spaces need quotes")
+            return values
         # A date has a format, and old files give a number's range.
-        if word not in _KINDS or (details and word != "date" and details[0][0] not in "[("):
-            raise ValueError(
-                f"the type of {name!r} must be numeric, string, date or like {{a,b}}, but is {rest[:60]!r}. "
-                "Names and values with spaces need quotes"
-            )
-        return f"@attribute a{len(self.names)} {_KINDS[word]}"
+        case [word, *rest] if word.lower() in _KINDS and (
+            not rest or word.lower() == "date" or rest[0][0] in "[("
+        ):
+            return _KINDS[word.lower()]
+    raise ContentError(
+        f"the type of {name!r} must be numeric, string, date or like {{a,b}}, but is {declared[:60]!r}. "
+        "Names and values with spaces need quotes"
+    )
 
 
-def _row(line: str) -> str:
-    if line[-1] == "}" and _ROW_WEIGHT.search(line):
-        raise ValueError("a row's weight, in braces at its end, is not supported")
-    if line[0] == "{":
-        indices = _INDEX.findall(line)
-        if line[-1] != "}" or len(set(indices)) < len(indices):
-            raise ValueError("a sparse row must end in } and give each index once")
-    elif _BY_BLANKS.fullmatch(line):
-        return ",".join(re.findall(_VALUE, line))
-    return line
+def _tokens(line: str) -> list[str]:
+    """Quotes are kept, since ``'?'`` and ``'{'`` are ordinary values."""
+    tokens = _TOKEN.findall(line)
+    if tokens and tokens[-1][0] == "%":
+        tokens.pop()
+    elif tokens and tokens[-1][0] in "'\"" and not re.fullmatch(_QUOTED, tokens[-1]):
+        raise ContentError("a quote is not closed")
+    return tokens
 
 
-def _cause(error: Exception, line: str, n_attributes: int) -> str:
-    import arff
+def _unquoted(token: str) -> str:
+    if token[0] not in "'\"":
+        return token
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token[1:-1])
 
-    if isinstance(error, arff.BadDataFormat):
-        cause = (
-            f"an index is not below {n_attributes}" if line[0] == "{" else f"expected {n_attributes} values"
+
+class _Rows:
+    """The rows so far: the dense ones end to end, and the sparse ones as in a CSR array."""
+
+    def __init__(self, names: list[str], kinds: list[Any]) -> None:
+        self.names = names
+        self.strings: dict[int, list[str | None]] = {
+            j: [] for j, kind in enumerate(kinds) if kind == "STRING"
+        }
+        self.readers: list[Callable[[str], float]] = [
+            {value: k for k, value in enumerate(kind)}.__getitem__ if isinstance(kind, list) else float
+            for kind in kinds
+        ]
+        self.dense, self.values, self.columns = array("d"), array("d"), array("i")
+        self.starts, self.lines, self.dense_rows = array("q", [0]), array("q"), array("q")
+
+    def add(self, number: int, line: str) -> None:
+        plain = line.isascii() and not (self.strings or "'" in line or '"' in line or "%" in line)
+        words = (
+            line.replace(",", " ").replace("{", " { ").replace("}", " } ").split() if plain else _tokens(line)
         )
-    elif isinstance(error, arff.BadNumericalValue):
-        cause = str(error.__context__).replace("could not convert string to float:", "expected a number, not")
-    elif isinstance(error, arff.BadLayout) and line[0] == "@":
-        cause = "expected one @relation, then each @attribute, then @data"
-    elif isinstance(error, arff.ArffException):
-        cause = re.sub(r",? at line %d", "", error.message).rstrip(".")[:200]
-    else:
-        return str(error)
-    return f"{cause}, in {line[:60]!r}"
+        if not words:
+            return
+        if "{" in words[1:]:
+            raise ContentError("a row's weight, in braces at its end, is not supported")
+        for values in self.strings.values():
+            values.append("")
+        plain = plain and "?" not in line
+        if words[0] == "{":
+            columns = self._columns(words)
+            self.values.extend(self._values(columns, words[2:-1:2], plain))
+            self.columns.extend(columns)
+        elif len(words) == len(self.names):
+            self.dense.extend(self._values(range(len(words)), words, plain))
+            self.dense_rows.append(len(self.lines))
+        else:
+            raise ContentError(f"expected {len(self.names)} values, but found {len(words)}")
+        self.starts.append(len(self.values))
+        self.lines.append(number)
 
+    def _columns(self, words: list[str]) -> list[int]:
+        indices = words[1:-1:2]
+        well_formed = words[-1] == "}" and len(words) % 2 == 0
+        columns = [int(index) for index in indices if index.isdecimal() and len(index) < 100]
+        if not well_formed or len(set(columns)) < len(indices):
+            raise ContentError("a sparse row must end in } and give each index once, before its value")
+        if columns and max(columns) >= len(self.names):
+            raise ContentError(f"an index is not below {len(self.names)}")
+        return columns
 
-def _without_strings(row: Any, strings: dict[int, list[str | None]]) -> Any:
-    for j, values in strings.items():
-        values.append(row.pop(j, "") if isinstance(row, dict) else row[j])
-        row[j] = 0
-    return row
+    def _values(self, columns: Any, words: list[str], plain: bool) -> list[float]:
+        if plain:
+            try:
+                return list(map(call, map(self.readers.__getitem__, columns), words))
+            except (KeyError, ValueError):
+                pass  # the loop below names the value
+        return list(map(self._value, columns, words))
 
+    def _value(self, j: int, token: str) -> float:
+        if j in self.strings:
+            self.strings[j][-1] = None if token == "?" else _unquoted(token)
+            return 0
+        try:
+            return math.nan if token == "?" else self.readers[j](_unquoted(token))
+        except ValueError:
+            raise ContentError(f"expected a number, not {token!r:.60}") from None
+        except KeyError:
+            raise ContentError(f"{token!r:.60} is not a declared value of {self.names[j]!r:.60}") from None
 
-def _dense_table(rows: Iterable[list[Any]], shape: tuple[int, int]) -> Floats:
-    require_memory(16 * shape[0] * shape[1], "A dense table", "Write every row in the sparse form.")
-    table = np.empty(shape)
-    for i, row in enumerate(rows):
-        table[i] = row  # None, for "?", becomes NaN
-    return table
-
-
-def _sparse_table(rows: Iterable[dict[int, Any]], shape: tuple[int, int]) -> Any:
-    values, columns, starts = array("d"), array("i"), [0]
-    for row in rows:
-        values.extend([np.nan if value is None else value for value in row.values()])
-        columns.extend(row)
-        starts.append(len(values))
-    # scikit-learn's linear models take only 32-bit indices.
-    table = sparse.csr_array((values, columns, np.array(starts, np.int32)), shape).tocsc()
-    table.eliminate_zeros()
-    return table
+    def table(self) -> Any:
+        shape = len(self.lines), len(self.names)
+        dense = np.frombuffer(self.dense).reshape(-1, shape[1])
+        if len(dense) == shape[0]:
+            return dense
+        # scikit-learn's linear models take only 32-bit indices.
+        table = sparse.csr_array((self.values, self.columns, np.array(self.starts, np.int32)), shape)
+        if not len(dense):
+            table.eliminate_zeros()
+            return table.tocsc()
+        require_memory(16 * shape[0] * shape[1], "A dense table", "Write every row in the sparse form.")
+        table = table.toarray()
+        table[self.dense_rows] = dense
+        return table

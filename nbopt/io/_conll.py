@@ -2,28 +2,39 @@
 
 import os
 import re
+import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, pairwise
 
-from nbopt.io._text import read_lines
+from nbopt.io._text import N_SAMPLED, ContentError, comment_option, open_lines
 
-_DOCUMENT_MARKER = re.compile(r"-DOCSTART-(\s|$)|#\s?(begin|end) document\b")
+_DOCUMENT_MARKER = re.compile(r"\s*(-DOCSTART-(\s|$)|#\s?(begin|end) document\b)")
+# As in "# sent_id = 1", "#text = Hi" and "# id 5f2a domain=en".
+_METADATA = re.compile(r"# .*\w ?=|#\w+ = ")
+_NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # in CoNLL-U, the id of a multiword token or of an empty node
+_BYTES_PER_WORD = 30
 Columns = tuple[str, ...]
 
 
-def read_conll(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> list[list[Columns]]:
+def read_conll(
+    path: str | os.PathLike[str], *, comment: str | None = "auto", encoding: str = "utf-8"
+) -> list[list[Columns]]:
     r"""Read a file with one position a line, its columns side by side, and blank lines between sequences.
 
-    Columns are separated by tabs or spaces. If tabs alone give every line the same number of columns, a
-    column may hold spaces.
-    Document markers such as ``-DOCSTART-`` end a sequence and are dropped. A line that starts with ``#`` is a
-    comment if it comes before its sequence's first position and does not have the file's columns; otherwise
-    ``#`` is a token like any other. Time and memory are linear in the file.
+    Columns are separated by tabs or spaces. In a file of tabs, a column may hold spaces, or be one. Document
+    markers such as ``-DOCSTART-`` end a sequence and are dropped. Where the first column numbers the words,
+    as in CoNLL-U, the lines of multiword tokens (``2-3``) and empty nodes (``3.1``) are dropped too. Time and
+    memory are linear in the file.
 
     Parameters
     ----------
     path : str or path-like
         The file to read. It is decompressed if its name ends in ``.gz`` or ``.bz2``.
+    comment : str or None, default="auto"
+        The prefix of the lines to skip, or ``None`` if there are none. With "auto", a line that starts with
+        ``#`` is a comment if it comes before its sequence's first position, and either lacks the file's
+        columns or reads like ``# key = value``. Otherwise ``#`` and ``#hashtag`` are tokens like any other.
     encoding : str, default="utf-8"
         The file's text encoding. A byte order mark is dropped, and any line ending is accepted.
 
@@ -35,8 +46,9 @@ def read_conll(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> list
     Raises
     ------
     ValueError
-        If a line has another number of columns than the rest, or is not in this encoding. The message names
-        the file and the line. A CSV export is refused too.
+        If a line has another number of columns than the rest, may be a comment or a token, or is not in this
+        encoding. The message names the file and the line. A CSV export is refused too, and so is a file
+        that cannot fit in memory.
 
     See Also
     --------
@@ -52,49 +64,82 @@ def read_conll(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> list
     ...     read_conll(path)
     [[('Rain', 'B-NP'), ('fell', 'B-VP')], [('Stop', 'B-VP')]]
     """
-    lines = [line.strip(" \t\f\v") for line in read_lines(path, encoding)]
-    lines = ["" if line.isspace() or _DOCUMENT_MARKER.match(line) else line for line in lines]
-    rows = [line for line in lines if line and line[0] != "#"] or list(filter(None, lines))
-    split, n_columns = _layout(rows)
-    if cause := _csv_signs(rows, split, n_columns):
-        raise ValueError(
-            f"{path}, line {lines.index(rows[0]) + 1}: this looks like a CSV export, since {cause}. "
-            "Save it with tabs and without quotes"
-        )
-    sequences: list[list[Columns]] = [[]]
+    comment = comment_option(comment)
+    with open_lines(path, encoding, _BYTES_PER_WORD) as lines:
+        return _sequences(_content(lines, None if comment == "auto" else comment), comment == "auto")
+
+
+def _content(lines: Iterable[str], prefix: str | None) -> Iterator[tuple[int, str]]:
+    """The lines that are no comments, with their numbers. One that ends a sequence is empty."""
     for number, line in enumerate(lines, 1):
+        if line.isspace() or _DOCUMENT_MARKER.match(line):
+            yield number, ""
+        elif not (prefix and line.startswith(prefix)):
+            yield number, line.rstrip(" \t\f\v")
+
+
+def _sequences(lines: Iterator[tuple[int, str]], find_comments: bool) -> list[list[Columns]]:
+    top = list(islice(lines, N_SAMPLED))
+    filled = {number: line for number, line in top if line}
+    sample = {number: line for number, line in filled.items() if line[0] != "#"} or filled
+    split, n_columns = _layout(list(sample.values()))
+    rows = [split(line) for line in sample.values()]
+    if cause := _csv_signs(rows, n_columns):
+        raise ContentError(
+            f"line {min(sample)}: this looks like a CSV export, since {cause}. Save it with tabs and without "
+            "quotes"
+        )
+    numbered, labels = n_columns > 1 and _counts_words([row[0] for row in rows]), {row[-1] for row in rows}
+    sequences: list[list[Columns]] = [[]]
+    for number, line in chain(top, lines):
         if not line:
             if sequences[-1]:
                 sequences.append([])
-        elif len(columns := split(line)) == n_columns:
-            sequences[-1].append(columns)
-        elif line[0] != "#" or sequences[-1]:
-            raise ValueError(
-                f"{path}, line {number}: expected {n_columns} columns, as on most lines, but found "
-                f"{len(columns)} in {line[:80]!r}"
+            continue
+        columns = split(line)
+        if line[0] == "#" and find_comments and not sequences[-1]:
+            if numbered or len(columns) != n_columns or _METADATA.match(line):
+                continue
+            if line[:2] == "# " and columns[-1] not in labels and not columns[-1].isupper():
+                raise ContentError(
+                    f'line {number}: {line!r:.80} may be a comment or a token. Pass comment="# " or '
+                    "comment=None"
+                )
+        if len(columns) != n_columns:
+            raise ContentError(
+                f"line {number}: expected {n_columns} columns, as on most lines, but found {len(columns)} in "
+                f"{line[:80]!r}" + '. If it is a comment, pass comment="# "' * (line[0] == "#")
             )
+        if not (numbered and _NOT_A_WORD.fullmatch(columns[0])):
+            sequences[-1].append(columns)
     return sequences if sequences[-1] else sequences[:-1]
 
 
-def _csv_signs(lines: list[str], split: Callable[[str], Columns], n_columns: int) -> str | None:
+def _counts_words(first_column: list[str]) -> bool:
+    """Whether the column runs 1, 2, 3 in each sequence, apart from the ids that are no words."""
+    ids = [each for each in first_column if not _NOT_A_WORD.fullmatch(each)]
+    return bool(ids) and all(this in ("1", str(int(last) + 1)) for last, this in pairwise(["0", *ids]))
+
+
+def _csv_signs(rows: list[Columns], n_columns: int) -> str | None:
     """Commas and quotes are ordinary tokens, so only what holds on every line counts."""
-    if len(lines) < 2:
+    if len(rows) < 2:
         return None
     for mark in ",;":
-        if n_columns == 1 and all(mark in line[1:] for line in lines):
+        if n_columns == 1 and all(mark in " ".join(row)[1:] for row in rows):
             return f"every line has {mark!r} inside"
-    if all(len(column) > 1 and column[0] == column[-1] == '"' for line in lines for column in split(line)):
+    if all(len(column) > 1 and column[0] == column[-1] == '"' for row in rows for column in row):
         return "every column is in quotes"
     return None
 
 
 def _by_tabs(line: str) -> Columns:
-    return tuple(column.strip(" ") for column in line.split("\t"))
+    return tuple([sys.intern(column.strip(" ") or column) for column in line.split("\t")])
 
 
 def _by_blanks(line: str) -> Columns:
     """Not ``str.split``, since a token may be or hold a no-break space."""
-    return tuple(filter(None, line.replace("\t", " ").split(" ")))
+    return tuple(map(sys.intern, filter(None, line.replace("\t", " ").split(" "))))
 
 
 def _layout(lines: list[str]) -> tuple[Callable[[str], Columns], int]:

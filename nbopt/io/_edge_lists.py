@@ -1,10 +1,12 @@
 """Files with a hyperedge, a hyperarc or a pair on each line."""
 
-import csv
 import re
-from collections.abc import Callable
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import chain, takewhile
+from itertools import count, islice
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -14,113 +16,160 @@ from nbopt._impl.hypergraph.constructors import HypergraphData, assemble
 from nbopt._numeric.csr import starts_of
 from nbopt._types import Indices
 from nbopt.hypergraph import Hypergraph
-from nbopt.io._rows import ContentError, content, refuse, sides, weight
+from nbopt.io._delimited import Table
+from nbopt.io._headings import Columns, find_columns, konect_kind, named_ends
+from nbopt.io._rows import refuse, side_names, sides, weight
+from nbopt.io._text import ContentError
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,99}(\.[0-9]{0,99})?([eE][-+]?[0-9]{1,2})?")
 _PADDED = re.compile(r"0[0-9]")
-_QUOTED = re.compile(r'"[^"]*"')
-_QUOTED_LIST = re.compile(r'"[0-9, ]+"')  # a spreadsheet quotes a cell that has commas
-_NO_COMMENT = re.compile(r"#(DIV/0!|N/A|NAME\?|NUM!|REF!|VALUE!|\w+[\s,;]+#\w)")  # failed cells, or hashtags
-_GAP = re.compile(
-    r"(^|[,;\t]) *[,;]\s*[^\s,;]|(^|\t)\t[^\t]*[.]|^\t.*[^\d\s]"
-)  # an empty cell before a weight
+_QUOTED_LIST = re.compile(r'"([0-9, ]+)"')  # a spreadsheet quotes a cell that has commas
+_FAILED_CELL = re.compile(r"#(DIV/0!|N/A|NAME\?|NUM!|REF!|VALUE!)")
 _BLANKS_INSIDE_NUMBERS = re.compile(r"[0-9]+(\s+[0-9]+)+")
 _BARE = re.compile(r"[^\W\d][\w.@+-]*")
-_UNDIRECTED = re.compile(r"\s*[#%]\s*(undirected|sym)\b", re.I)  # as SNAP and KONECT say it
-_HEADING = re.compile(
-    r"(source|src|from|tail)s?_?(node)?_?(id)?,(target|dst|to|head)s?_?(node)?_?(id)?", re.I
-)
-_ADVICE = "If it is no edge, start it with #. To read ids as they are written, pass text_ids=True"
+_UNDIRECTED = re.compile(r"[#%]\s*(undirected|sym|bip)\b", re.I)  # as SNAP and KONECT say it
+_COLUMNS_ADVICE = ". To choose the columns, pass columns= their names or places"
 
 
-def parse(lines: list[str], format: str, directed: bool | None, text_ids: bool) -> HypergraphData:
-    for number, line in enumerate(lines, 1):
-        if line[:1] == "#" and _NO_COMMENT.match(line):
-            raise ContentError(
-                f"line {number}: {line!r:.80} may be an edge or a comment. Put an id that starts with # in "
-                "quotes, or a space after a comment's #"
-            )
-    numbers, texts = content(["" if lines[0][:-1] == "sep=" else lines[0], *lines[1:]], ",; \t")
-    if format == "arcs":
-        rows = _split_arcs(numbers, texts)
-        numbers = np.repeat(numbers, 2).tolist()
+class ListOptions(NamedTuple):
+    directed: bool | None = None
+    text_ids: bool = False
+    delimiter: str | None = None
+    columns: Sequence[str | int] | None = None
+    comment: str | None = "auto"
+
+
+class _Pins:
+    """The edges, or the sides of arcs, so far. Each distinct word is held once, and a pin is its code."""
+
+    def __init__(self) -> None:
+        self.words: dict[str, int] = defaultdict(count().__next__)
+        self.codes, self.sizes, self.lines = array("q"), array("q"), array("q")
+
+    def add(self, number: int, fields: list[str]) -> None:
+        n_before = len(self.codes)
+        self.codes.extend(map(self.words.__getitem__, filter(None, fields)))
+        self.sizes.append(len(self.codes) - n_before)
+        self.lines.append(number)
+
+
+def parse(lines: Iterable[str], format: str, options: ListOptions) -> HypergraphData:
+    table, pins = Table(lines, options.delimiter, options.comment, sides=format == "arcs"), _Pins()
+    weights, directed, width = None, format == "arcs", None
+    if format == "pairs":
+        columns = find_columns(table, options.columns)
+        weights, directed = _read_pairs(table, columns, options.directed, pins)
+        width = columns.width
     else:
-        rows = _split(numbers, texts)
-    n_heading = 1 + (format == "arcs")
-    if format != "edges" and _HEADING.fullmatch(",".join(list(chain(*rows[:n_heading]))[:2])):
-        numbers, rows = numbers[n_heading:], rows[n_heading:]
-    weights = _take_weights(lines, numbers, rows) if format == "pairs" else None
-    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-    pins, vertices = _vertices(rows, sizes, numbers, text_ids)
-    if directed is None:
-        top = takewhile(lambda line: line.lstrip()[:1] in "#%", lines)
-        directed = format == "arcs" or (format == "pairs" and not any(map(_UNDIRECTED.match, top)))
-    if directed and format == "pairs":
-        sizes = np.ones(len(pins), np.int64)
-    edge_ids = pd.RangeIndex(len(sizes) // (1 + directed), name="edge")
-    return assemble(vertices, edge_ids, pins, sizes, weights, directed=directed)
-
-
-def _split(numbers: list[int], texts: list[str]) -> list[list[str]]:
-    """At tabs if any stands between two words, else at semicolons, else at commas, else at blanks."""
-    whole = "\n".join(text.strip() for text in texts)
-    bare = _QUOTED.sub("", whole)
-    marks = [mark for mark in "\t;," if mark in bare] or [" "]
-    if len(marks) > 1 and marks[-1] == "," and re.search(r"[,;]\t", bare):  # tabs only line things up
-        texts, marks = [text.replace("\t", " ") for text in texts], marks[1:]
-    split: Callable[[str], list[str]] = str.split if marks == [" "] else lambda text: text.split(marks[0])
-    if len(bare) < len(whole):
-        return [_unquoted(number, text, marks[0]) for number, text in zip(numbers, texts, strict=True)]
-    if not re.search(r"[^-+.eE0-9\s]", whole):  # among numbers, a space parts as a tab does
-        split = str.split
-    if marks == [","] and not re.search(r"[^0-9,\s]", whole):
-        return [text.replace(",", " ").split() for text in texts]
-    return [[word for field in split(text) if (word := field.strip())] for text in texts]
-
-
-def _unquoted(number: int, text: str, mark: str) -> list[str]:
-    try:
-        fields = next(csv.reader([text.strip()], delimiter=mark, skipinitialspace=True, strict=True), [])
-    except csv.Error as error:
-        raise ContentError(f"line {number}: the quotes do not pair up: {error}") from None
-    return [word for field in fields if (word := field.strip())]
-
-
-def _split_arcs(numbers: list[int], texts: list[str]) -> list[list[str]]:
-    halves = []
-    for number, text in zip(numbers, texts, strict=True):
-        fields = text.split("\t")
-        if len(fields) < 2 or "".join(fields[2:]).strip():
-            raise ContentError(f"line {number}: expected tails, one tab, and heads; got {text!r:.80}")
-        halves += [side.strip('"') if _QUOTED_LIST.fullmatch(side) else side for side in fields[:2]]
-    return _split(np.repeat(numbers, 2).tolist(), halves)
-
-
-def _take_weights(lines: list[str], numbers: list[int], rows: list[list[str]]) -> list[float]:
-    weights = []
-    for number, row in zip(numbers, rows, strict=True):
-        line = lines[number - 1]
-        if len(row) not in (2, 3) or (len(row) == 2 and _GAP.search(line) and _NUMBER.fullmatch(row[1])):
-            raise ContentError(f"line {number}: expected two vertices and perhaps a weight; got {line!r:.80}")
-        weights.append(weight(row.pop(), f"line {number}") if len(row) == 3 else 1.0)
-    return weights
-
-
-def _vertices(
-    rows: list[list[str]], sizes: Indices, numbers: list[int], text_ids: bool
-) -> tuple[Indices, pd.Index]:
-    """Ids are integers if all are. Among lines of numbers a word is more likely a heading than a vertex."""
-    codes, distinct = pd.factorize(np.fromiter(chain.from_iterable(rows), object, sizes.sum()))
-    words = names = distinct.tolist()
-    if not text_ids:
-        values, starts = list(map(_integer, words)), starts_of(sizes)
-        if None not in values:
-            names = words if any(map(_PADDED.match, words)) else values
-        elif (odd := _odd_word(words, values, codes, starts)) is not None:
-            line = numbers[starts.searchsorted((codes == odd).argmax(), "right") - 1]
-            raise ContentError(f"line {line}: {words[odd]!r:.80} stands among integer ids. {_ADVICE}")
+        for number, fields in _arc_sides(table) if directed else _edges(table):
+            pins.add(number, fields)
+    codes, sizes = np.frombuffer(pins.codes, np.int64), np.frombuffer(pins.sizes, np.int64)
+    names = _names(pins, codes, sizes, options.text_ids)
+    _refuse_doubtful(table, names, width)
+    if konect_kind(table) == "bip":
+        left, right = (np.unique(codes[k::2], return_inverse=True) for k in range(2))
+        names = side_names(*([names[code] for code in used] for used, _ in (left, right)))
+        codes = np.column_stack([left[1], right[1] + len(left[0])]).ravel()
     places, vertices = ids.number_vertices(names, None, "the file")
-    return places[codes], vertices
+    if directed and format == "pairs":
+        sizes = np.ones(len(codes), np.int64)
+    edge_ids = pd.RangeIndex(len(sizes) // (1 + directed), name="edge")
+    return assemble(vertices, edge_ids, places[codes], sizes, weights, directed=directed)
+
+
+def _edges(table: Table) -> Iterator[tuple[int, list[str]]]:
+    number, line = table.sample[0] if table.sample else (1, "")
+    first, kind = list(filter(None, table.split(number, line))), konect_kind(table)
+    is_heading = named_ends(first, table) is not None
+    is_numbered = all(name[-1] == str(k)[-1] for k, name in enumerate(first, 1))
+    if kind == "bip" or (len(first) > 2 and (kind or (is_heading and not is_numbered))):
+        raise ContentError(
+            f'line {number}: this is a table of pairs, and not of hyperedges. Pass format="pairs"'
+        )
+    for number, line in islice(table.lines(len(first) * is_heading), is_heading, None):
+        yield number, table.split(number, line)
+
+
+def _arc_sides(table: Table) -> Iterator[tuple[int, list[str]]]:
+    is_heading = bool(table.sample) and named_ends(table.sample[0][1].split("\t"), table) == (0, 1)
+    for number, line in islice(table.lines(), is_heading, None):
+        halves = line.split("\t")
+        if len(halves) < 2 or "".join(halves[2:]).strip():
+            raise ContentError(f"line {number}: expected tails, one tab, and heads; got {line!r:.80}")
+        for half in halves[:2]:
+            listed = _QUOTED_LIST.fullmatch(half)
+            yield number, listed[1].replace(",", " ").split() if listed else table.split(number, half)
+
+
+def _read_pairs(
+    table: Table, columns: Columns, directed: bool | None, pins: _Pins
+) -> tuple["array[float] | None", bool]:
+    """Return the weights, and whether the pairs are directed."""
+    source, target, place, width, has_heading, kind = columns
+    n_needed = 1 + max(source, target, place or 0)
+    weights, two_way, types = array("d"), array("q"), dict[str, int]()
+    for number, line in islice(table.lines((width or 0) * has_heading), has_heading, None):
+        fields = table.split(number, line)
+        if (
+            len(fields) < n_needed
+            or not (fields[source] and fields[target])
+            or (width and len(fields) > width and any(fields[width:]))
+        ):
+            shape = (
+                "two vertices" + " and a weight" * (place is not None) + f" in {width} fields" * bool(width)
+            )
+            raise ContentError(f"line {number}: expected {shape}, as at the top; got {line!r:.80}")
+        if kind is not None:
+            types.setdefault(said := "".join(fields[kind : kind + 1]).lower(), number)
+            two_way.extend([len(pins.sizes)] * (said == "undirected"))
+        pins.add(number, [fields[source], fields[target]])
+        if place is not None:
+            weights.append(weight(fields[place], f"line {number}", _COLUMNS_ADVICE))
+    if directed is None:
+        if two_way and (odd := [number for said, number in types.items() if not said.endswith("directed")]):
+            raise ContentError(f"line {odd[0]}: the type is neither Directed nor Undirected. Pass directed=")
+        directed = not (any(map(_UNDIRECTED.match, table.preamble)) or 0 < len(two_way) == len(pins.sizes))
+    if directed:  # among arcs, an undirected edge is an arc each way
+        words = list(pins.words)
+        for e in two_way:
+            pins.add(pins.lines[e], [words[pins.codes[2 * e + 1]], words[pins.codes[2 * e]]])
+            weights.extend(weights[e : e + 1] if place is not None else ())
+    return None if place is None else weights, directed
+
+
+def _refuse_doubtful(table: Table, names: list[str] | list[int], width: int | None) -> None:
+    """A skipped line such as ``#vote,ann`` is in doubt if ids are words, and it has the shape of an edge."""
+    words = [name for name in names if isinstance(name, str)]
+    has_hashtags = any(word[0] in "#%" for word in words)
+    for number, text in table.doubtful.items():
+        fields = table.split(number, text.replace('"', ""))
+        if width:
+            fits = len(fields) == width and not named_ends(fields, table)
+        else:
+            fits = len(fields) > 1 and (table.delimiter != " " or "\t" in text or text[0] in text[1:])
+        if _FAILED_CELL.match(text) or has_hashtags or (fits and (words or not names)):
+            raise ContentError(
+                f"line {number}: {text!r:.80} may be an edge or a comment. Pass comment=None to read it, or "
+                f"comment={text[0]!r} to skip it"
+            )
+
+
+def _names(pins: _Pins, codes: Indices, sizes: Indices, text_ids: bool) -> list[str] | list[int]:
+    """Ids are integers if all are. Among lines of numbers a word is more likely a heading than a vertex."""
+    words = list(pins.words)
+    if text_ids:
+        return words
+    values, starts = list(map(_integer, words)), starts_of(sizes)
+    if None not in values:
+        return words if any(map(_PADDED.match, words)) else cast(list[int], values)
+    if (odd := _odd_word(words, values, codes, starts)) is not None:
+        line = pins.lines[starts.searchsorted((codes == odd).argmax(), "right") - 1]
+        raise ContentError(
+            f"line {line}: {words[odd]!r:.80} stands among integer ids. If the line is a heading, start it "
+            'with "# ", or for pairs pass columns= their names. To read ids as they are written, pass '
+            "text_ids=True"
+        )
+    return words
 
 
 def _odd_word(words: list[str], values: list[int | None], codes: Indices, starts: Indices) -> int | None:
@@ -181,7 +230,7 @@ def _require_same_ids(H: Hypergraph, lines: list[str], format: str) -> None:
     """The reader is the judge of which names survive."""
     names, advice = H.vertices.tolist(), 'Pass renumber=True, or format="hif"'
     try:
-        found = parse(lines, format, None, False)
+        found = parse(lines, format, ListOptions())
     except ContentError as error:
         raise ContentError(f"these vertex ids, which would not read back ({error}). {advice}") from None
     kept = set(found.vertices.tolist())

@@ -1,6 +1,7 @@
 """The Hypergraph Interchange Format, which is JSON."""
 
 import json
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -11,14 +12,16 @@ from nbopt._impl.hypergraph import ids
 from nbopt._impl.hypergraph.arrays import heads_of, tails_of
 from nbopt._impl.hypergraph.constructors import HypergraphData, assemble
 from nbopt.hypergraph import Hypergraph
-from nbopt.io._rows import ContentError, weight
+from nbopt.io._rows import weight
+from nbopt.io._text import ContentError
 
 Record = dict[str, Any]
 
 
-def parse(lines: list[str]) -> HypergraphData:
+def parse(lines: Iterable[str]) -> HypergraphData:
+    text = "\n".join(lines)
     try:
-        document = json.loads("\n".join(lines))
+        document = json.loads(text)
     except (ValueError, RecursionError) as error:
         line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
         raise ContentError(f"line {line}: this is not JSON: {cause}") from None

@@ -1,69 +1,73 @@
 """The format of hMETIS: a header, a line for each edge, and perhaps one for each vertex's weight."""
 
 import re
-from itertools import chain
+from array import array
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
-from nbopt._impl.hypergraph.constructors import MAX_VERTICES, HypergraphData, assemble
-from nbopt._numeric.csr import starts_of
-from nbopt._types import Indices
+from nbopt._impl.hypergraph.constructors import MAX_VERTICES, HypergraphData
 from nbopt.hypergraph import Hypergraph
-from nbopt.io._rows import ContentError, content, refuse, sides, weight
+from nbopt.io._rows import assemble_numbered, refuse, sides, weight
+from nbopt.io._text import ContentError
 
 _HEADER = re.compile(r"\s*(\d{1,99})\s+(\d{1,99})(?:\s+0*(0|1|10|11))?\s*")
 
 
-def parse(lines: list[str]) -> HypergraphData:
-    numbers, texts = content([line.partition("%")[0] for line in lines])
-    if not texts or not (header := _HEADER.fullmatch(texts[0])):
+def parse(lines: Iterable[str]) -> HypergraphData:
+    rows = _rows(lines)
+    top, words = next(rows, (1, []))
+    if not (header := _HEADER.fullmatch(" ".join(words))):
         raise ContentError(
-            f"line {numbers[0] if texts else 1}: expected the counts of edges and of vertices, and perhaps "
-            f"the code 1, 10 or 11; got {texts[0] if texts else ''!r:.80}"
+            f"line {top}: expected the counts of edges and of vertices, and perhaps the code 1, 10 or 11; "
+            f"got {' '.join(words)!r:.80}"
         )
     n_edges, n_vertices, code = map(int, header.groups("0"))
     if n_vertices > MAX_VERTICES:
         raise ContentError(
-            f"line {numbers[0]}: the header claims {n_vertices:,} vertices, and a hypergraph holds at most "
+            f"line {top}: the header claims {n_vertices:,} vertices, and a hypergraph holds at most "
             f"{MAX_VERTICES:,}"
         )
-    if len(texts) - 1 != (n_rows := n_edges + n_vertices * (code >= 10)):
+    pins, sizes, weights = array("q"), array("q"), array("d")
+    n_rows, n_read, number = n_edges + n_vertices * (code >= 10), 0, top
+    for n_read, (number, words) in enumerate(rows, 1):
+        if n_read > n_rows:
+            n_read += sum(1 for _ in rows)
+            break
+        if n_read > n_edges:
+            weight(" ".join(words), f"line {number}, of a vertex")
+            continue
+        if code % 10:
+            weights.append(weight(words.pop(0), f"line {number}"))
+        pins.extend(_pins(words, n_vertices, number))
+        sizes.append(len(words))
+    if n_read != n_rows:
         claim = f"{n_edges:,} edges" + f" and {n_vertices:,} vertex weights" * (code >= 10)
         raise ContentError(
-            f"line {numbers[min(n_rows + 1, len(texts) - 1)]}: the header on line {numbers[0]} claims "
-            f"{claim}, but {len(texts) - 1:,} lines follow it"
+            f"line {number}: the header on line {top} claims {claim}, but {n_read:,} lines follow it"
         )
-    for number, text in zip(numbers[1 + n_edges :], texts[1 + n_edges :], strict=True):
-        weight(text.strip(), f"line {number}, of a vertex")
-    rows, numbers, weights = [text.split() for text in texts[1 : 1 + n_edges]], numbers[1 : 1 + n_edges], None
-    if code % 10:
-        weights = [weight(row.pop(0), f"line {number}") for number, row in zip(numbers, rows, strict=True)]
-    sizes = np.fromiter(map(len, rows), np.int64, n_edges)
-    pins = np.fromiter(map(_pin, chain.from_iterable(rows)), np.int64, sizes.sum())
-    if (bad := (pins < 1) | (pins > n_vertices)).any():
-        starts = starts_of(sizes)
-        e = starts.searchsorted(bad.argmax(), "right") - 1
-        raise ContentError(
-            f"line {numbers[e]}: a vertex must be an integer from 1 to {n_vertices:,}, as the header says; "
-            f"got {rows[e][bad.argmax() - starts[e]]!r:.80}"
-        )
-    return _assembled(n_vertices, pins - 1, sizes, weights)
-
-
-def _pin(word: str) -> int:
-    return int(word) if word.isdecimal() and len(word) < 19 else 0
-
-
-def _assembled(n_vertices: int, pins: Indices, sizes: Indices, weights: list[float] | None) -> HypergraphData:
     vertices = pd.RangeIndex(1, n_vertices + 1, name="vertex")
-    edge_ids = pd.RangeIndex(len(sizes), name="edge")
-    if n_vertices <= len(pins):
-        return assemble(vertices, edge_ids, pins, sizes, weights)
-    used, pins = np.unique(pins, return_inverse=True)  # so that memory follows the file and not its header
-    parts = assemble(vertices[: len(used)], edge_ids, pins, sizes, weights)
-    arrays = parts.arrays._replace(n_vertices=n_vertices, pins=used[parts.arrays.pins])
-    return parts._replace(arrays=arrays, vertices=vertices)
+    return assemble_numbered(
+        vertices, np.asarray(pins) - 1, np.asarray(sizes), weights if code % 10 else None
+    )
+
+
+def _rows(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    for number, line in enumerate(lines, 1):
+        if (words := line.partition("%")[0].split()) and words[0][0] != "#":
+            yield number, words
+
+
+def _pins(words: list[str], n_vertices: int, number: int) -> list[int]:
+    pins = [int(word) if word.isdecimal() and len(word) < 19 else 0 for word in words]
+    if pins and not 1 <= min(pins) <= max(pins) <= n_vertices:
+        bad = next(word for word, pin in zip(words, pins, strict=True) if not 1 <= pin <= n_vertices)
+        raise ContentError(
+            f"line {number}: a vertex must be an integer from 1 to {n_vertices:,}, as the header says; got "
+            f"{bad!r:.80}"
+        )
+    return pins
 
 
 def render(H: Hypergraph) -> list[str]:

@@ -1,19 +1,23 @@
 """Hypergraph files: choosing the format, and what all formats share."""
 
 import os
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
 from nbopt._core import checks
 from nbopt.hypergraph import Hypergraph, HypergraphLike, as_hypergraph
-from nbopt.io import _edge_lists, _hif, _hmetis
-from nbopt.io._rows import ContentError
-from nbopt.io._text import plain_suffix, read_lines, write_lines
+from nbopt.io import _edge_lists, _hif, _hmetis, _matrix_market
+from nbopt.io._edge_lists import ListOptions
+from nbopt.io._text import ContentError, comment_option, open_lines, plain_suffix, write_lines
 
 _Format: TypeAlias = Literal["hif", "hmetis", "edges", "arcs", "pairs"]
 _FORMATS = ("hif", "hmetis", "edges", "arcs", "pairs")
 _SUFFIXES = {".json": "hif", ".hif": "hif", ".hgr": "hmetis"}
+_BYTES_PER_WORD = {"hif": 50, "hmetis": 40, "edges": 45, "arcs": 50, "pairs": 80}
 
 
 def read_hypergraph(
@@ -22,6 +26,9 @@ def read_hypergraph(
     format: _Format | None = None,
     directed: bool | None = None,
     text_ids: bool = False,
+    delimiter: str | None = None,
+    columns: Sequence[str | int | None] | None = None,
+    comment: str | None = "auto",
     encoding: str = "utf-8",
 ) -> Hypergraph:
     r"""Read a hypergraph's vertices, edges and edge weights, in time linear in the file.
@@ -31,12 +38,22 @@ def read_hypergraph(
     path : str or path-like
         The file to read. It is decompressed if its name ends in ``.gz`` or ``.bz2``.
     format : {"hif", "hmetis", "edges", "arcs", "pairs"}, optional
-        By default "hif" for ``.json`` and ``.hif``, and "hmetis" for ``.hgr``. The others have on each line
-        a hyperedge; or tails, a tab and heads; or two vertices and perhaps a weight.
+        By default "hif" for ``.json`` and ``.hif``, "hmetis" for ``.hgr`` and "pairs" for ``.mtx``. The
+        last three have on each line a hyperedge; or tails, a tab and heads; or two vertices and perhaps a
+        weight. "pairs" includes the files of SNAP, KONECT and Gephi, and MatrixMarket.
     directed : bool, optional
-        For "pairs". By default they are directed, unless a comment at the top begins with "undirected".
+        For "pairs". By default they are directed, unless the file says that they are not.
     text_ids : bool, default=False
         For "edges", "arcs" and "pairs": whether ids stay strings even if they look like numbers.
+    delimiter : str, optional
+        For those formats: the character between two fields, where ``" "`` is any run of blanks. By default it
+        is the tab, the semicolon or the comma, whichever parts most lines, and otherwise blanks.
+    columns : sequence of str or int, optional
+        For "pairs": the source, the target and perhaps the weight, by their names in the heading or their
+        places from 0. By default the heading says which they are, and without one they come in that order.
+    comment : str or None, default="auto"
+        For those formats: the prefix of the lines to skip, or ``None`` if there are none. "auto" skips the
+        lines that start with ``#`` or ``%``, unless they may be edges, as ``#vote,ann`` may.
     encoding : str, default="utf-8"
         A byte order mark is dropped, and any line ending will do.
 
@@ -47,7 +64,8 @@ def read_hypergraph(
     Raises
     ------
     ValueError
-        If the file breaks its format or is ambiguous. The message names the line or the record.
+        If the file breaks its format, is ambiguous or cannot fit in memory. The message names the line or the
+        record, and the argument that settles an ambiguity.
 
     See Also
     --------
@@ -63,19 +81,29 @@ def read_hypergraph(
     ...     read_hypergraph(path, format="edges").edges
     (('ann', 'bo', 'cy'), ('cy', 'di'))
     """
-    format, text_ids = _chosen(format, path), checks.flag(text_ids, "text_ids")
-    directed = None if directed is None else checks.flag(directed, "directed")
-    if directed is not None and format != "pairs":
-        raise ValueError(f'directed is for format="pairs"; a file in {format!r} settles that itself')
-    if text_ids and format in ("hif", "hmetis"):
-        raise ValueError(f"text_ids is for edge lists; a file in {format!r} settles the ids' type itself")
-    lines = read_lines(path, encoding)
-    try:
+    format = "pairs" if format is None and plain_suffix(path) == ".mtx" else _chosen(format, path)
+    options = ListOptions(
+        None if directed is None else checks.flag(directed, "directed"),
+        checks.flag(text_ids, "text_ids"),
+        _checked_delimiter(delimiter),
+        _checked_columns(columns),
+        comment_option(comment),
+    )
+    for name, value in options._asdict().items():
+        takers = ("pairs",) if name in ("directed", "columns") else ("edges", "arcs", "pairs")
+        if value != ListOptions._field_defaults[name] and format not in takers:
+            raise ValueError(f"{name} is for the formats {takers}; a file in {format!r} settles that itself")
+    with open_lines(path, encoding, _BYTES_PER_WORD[format]) as lines:
+        first = next(lines)
+        lines = chain([first], lines)
+        if _matrix_market.BANNER.match(first):
+            if format != "pairs":
+                raise ContentError('line 1: this is MatrixMarket. Pass format="pairs"')
+            weighted = options.columns is None or len(options.columns) == 3
+            return Hypergraph._of(_matrix_market.parse(lines, options.directed, weighted))
         if format in ("hif", "hmetis"):
             return Hypergraph._of((_hif if format == "hif" else _hmetis).parse(lines))
-        return Hypergraph._of(_edge_lists.parse(lines, format, directed, text_ids))
-    except ContentError as error:
-        raise ValueError(f"{path}, {error}") from None
+        return Hypergraph._of(_edge_lists.parse(lines, format, options))
 
 
 def write_hypergraph(
@@ -135,6 +163,30 @@ def write_hypergraph(
     except ContentError as error:
         raise ValueError(f"the format {format!r} cannot hold {error}") from None
     write_lines(path, lines)
+
+
+def _checked_delimiter(delimiter: object) -> str | None:
+    if (
+        delimiter is not None and not (isinstance(delimiter, str) and len(delimiter) == 1)
+    ) or delimiter == '"':
+        raise ValueError(f'delimiter must be one character, such as "," or "\\t"; got {delimiter!r}')
+    return delimiter
+
+
+def _checked_columns(columns: Any) -> list[str | int] | None:
+    if columns is None:
+        return None
+    listed = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str | Mapping) else []
+    listed = listed[:2] if listed[2:] == [None] else listed
+    valid = [
+        each for each in listed if isinstance(each, str) or (isinstance(each, Integral) and int(each) >= 0)
+    ]
+    if len(listed) not in (2, 3) or len(set(valid)) < len(listed):
+        raise ValueError(
+            "columns must give the source, the target and perhaps the weight, as distinct names or places "
+            f"from 0; got {columns!r}"
+        )
+    return [each if isinstance(each, str) else int(each) for each in valid]
 
 
 def _chosen(format: _Format | None, path: str | os.PathLike[str]) -> Any:

@@ -1,36 +1,45 @@
-"""What the hypergraph formats share: rows with their line numbers, weights, and refusals."""
+"""What the hypergraph formats share: numbered vertices, weights, and refusals."""
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nbopt._impl.hypergraph.arrays import heads_of, tails_of
+from nbopt._impl.hypergraph.constructors import HypergraphData, assemble
+from nbopt._types import Indices
 from nbopt.hypergraph import Hypergraph
+from nbopt.io._text import ContentError
 
 
-class ContentError(ValueError):
-    """A place in a file and its fault, or what a format cannot hold. The caller adds the file or format."""
+def assemble_numbered(
+    vertices: pd.Index, pins: Indices, sizes: Indices, weights: Any, directed: bool = False
+) -> HypergraphData:
+    """As `assemble`, in memory that follows the file, however many vertices its header claims."""
+    edge_ids = pd.RangeIndex(len(sizes) // (1 + directed), name="edge")
+    if len(vertices) <= len(pins):
+        return assemble(vertices, edge_ids, pins, sizes, weights, directed=directed)
+    used, pins = np.unique(pins, return_inverse=True)
+    parts = assemble(vertices[: len(used)], edge_ids, pins, sizes, weights, directed=directed)
+    arrays = parts.arrays._replace(n_vertices=len(vertices), pins=used[parts.arrays.pins])
+    return parts._replace(arrays=arrays, vertices=vertices)
 
 
-def content(lines: list[str], blanks: str | None = None) -> tuple[list[int], list[str]]:
-    """The numbers and the text of the lines that are not comments, and hold more than `blanks`."""
-    numbers = [
-        number
-        for number, line in enumerate(lines, 1)
-        if (text := line.strip().strip(blanks)) and text[0] not in "#%"
-    ]
-    return numbers, [lines[number - 1] for number in numbers]
+def side_names(left: Iterable[object], right: Iterable[object]) -> list[str]:
+    """Ids for a bipartite graph, whose file numbers each side from 1."""
+    return [*(f"left:{name}" for name in left), *(f"right:{name}" for name in right)]
 
 
-def weight(value: str | float, place: str) -> float:
+def weight(value: str | float, place: str, advice: str = "") -> float:
     try:
         found = float(value)
     except (ValueError, OverflowError):
         found = math.nan
     if not 0 <= found < math.inf:
         raise ContentError(
-            f"{place}: a weight must be a finite number that is not negative; got {value!r:.80}"
+            f"{place}: a weight must be a finite number that is not negative; got {value!r:.80}{advice}"
         )
     return found
 

@@ -194,3 +194,16 @@ def test_the_public_sets(names, shape, n_labels, n_ones):
     Y = np.vstack([part.Y for part in parts])
     assert (sum(part.X.shape[0] for part in parts), parts[0].X.shape[1]) == shape
     assert (Y.shape, Y.sum()) == ((shape[0], n_labels), n_ones)
+
+
+def test_nominal_values_that_are_one_number_stay_apart(read):
+    found = read("@relation r\n@attribute y {0,1}\n@attribute code {01,1}\n@data\n0,01\n1,1\n", labels=["y"])
+    assert (found.X.tolist(), found.categories) == ([[0], [1]], {"code": ["01", "1"]})
+
+
+def test_only_ascii_blanks_and_commas_part_values_as_in_weka(read):
+    header = "@relation r\n@attribute y {0 1}\n@attribute town {Le\u00a0Mans,'?',}\n@data\n"
+    found = read(header + "0,Le\u00a0Mans,\n1 '?',\n1,?,\n", labels=["y"])
+    assert (found.Y.tolist(), found.categories) == ([[0], [1], [1]], {"town": ["Le\u00a0Mans", "?"]})
+    assert_array_equal(found.X, [[0], [1], [np.nan]])
+    assert read(HEADER + "1,0,72,0.5,\n{1 1,3 -1.25,},\n").X.tolist() == X[:2]

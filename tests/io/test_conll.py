@@ -81,3 +81,37 @@ def test_conll_2000():
 def test_a_csv_export_is_refused(read, text):
     with pytest.raises(ValueError, match=r"line 1: .*CSV export"):
         read(text)
+
+
+@pytest.mark.parametrize("n_columns", [3, 10])
+def test_conll_u_has_a_position_for_each_word(read, n_columns):
+    words = {"1": "Il", "2-3": "du", "2": "de", "3": "le", "3.1": "va"}
+    rows = "".join(f"{k}\t{word}" + "\t_" * (n_columns - 2) + "\n" for k, word in words.items())
+    found = read(f"# text = Il du\n{rows}\n" * 2)
+    assert [[row[1] for row in sequence] for sequence in found] == [["Il", "de", "le"]] * 2
+
+
+def test_a_score_is_no_multiword_token(read):
+    assert len(read("1 O\n2-3 O\nwin O\n")[0]) == 3
+
+
+@pytest.mark.parametrize("comment", ["# sent_id = 1", "# id 5f2a\tdomain=en", "#sent_id = 1 a", "# a b"])
+@pytest.mark.parametrize("row", ["a _ _ O", "a\t_\t_\tO", "a\tO"])
+def test_comments_above_a_sequence(read, comment, row):
+    assert read(f"{comment}\n{row}\n\n{comment}\n{row}\n") == [[tuple(row.split())]] * 2
+
+
+def test_hashtags_are_tokens(read):
+    assert read("#win\tO\na\tO\n\n#\tO\n") == [[("#win", "O"), ("a", "O")], [("#", "O")]]
+
+
+def test_a_doubtful_comment_names_the_argument_that_settles_it(read):
+    text = "# first tweet\na NN O\n"
+    with pytest.raises(ValueError, match=r"line 1: .*comment=None"):
+        read(text)
+    assert read(text, comment="# ") == [[("a", "NN", "O")]]
+    assert read(text, comment=None) == [[("#", "first", "tweet"), ("a", "NN", "O")]]
+
+
+def test_in_a_file_of_tabs_a_token_may_be_a_space(read):
+    assert read("a\tO\n \tO\nb\tB-X\n") == [[("a", "O"), (" ", "O"), ("b", "B-X")]]

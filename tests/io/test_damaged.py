@@ -27,11 +27,17 @@ READERS = {
     "graph.edges": partial(io.read_hypergraph, format="edges"),
     "graph.arcs": partial(io.read_hypergraph, format="arcs"),
     "graph.pairs": partial(io.read_hypergraph, format="pairs"),
+    "graph.csv": partial(io.read_hypergraph, format="pairs"),
+    "graph.konect": partial(io.read_hypergraph, format="pairs"),
+    "graph.mtx": io.read_hypergraph,
 }
 TYPED = {
     "graph.edges": b"1,2,3\n3,4\n",
     "graph.arcs": b"1,2\t3\n3\t4,1\n",
     "graph.pairs": b"1 2 0.5\n2 3 4\n",
+    "graph.csv": b"Source,Target,Type,Weight\nann,bo,Undirected,2\n#cy,bo,Directed,1\n",
+    "graph.konect": b"% bip posweighted\n1 1 2 1700000000\n2 1 3 1700000001\n",
+    "graph.mtx": b"%%MatrixMarket matrix coordinate real symmetric\n4 4 2\n2 1 0.5\n4 3 2\n",
 }
 # Counts that would ask for terabytes, and what else a reader might trip over.
 PIECES = [

@@ -144,7 +144,7 @@ def test_ids_that_are_text(read):
 def test_arcs_and_pairs(read):
     assert read("tails\theads\n1,2\t3\n\t1\n3\t\n", "arcs").edges == (((1, 2), (3,)), ((), (1,)), ((3,), ()))
     assert read('"1,2"\t"3"', "arcs").edges == (((1, 2), (3,)),)
-    H = read("source,target,weight\na,b,0.5\nb,c\n", "pairs")
+    H = read("source,target,weight\na,b,0.5\nb,c,1\n", "pairs")
     assert facts(H) == facts(from_arcs([("a", "b"), ("b", "c")], weights=[0.5, 1]))
     assert not read("# Undirected graph: roads\n# FromNodeId\tToNodeId\n1\t2", "pairs").directed
     assert read("1 2", "pairs", directed=False).edges == ((1, 2),)
@@ -171,7 +171,8 @@ def test_arcs_and_pairs(read):
         ("edges", "a,b\n#cats,#dogs", "line 2: .* may be an edge or a comment"),
         ("edges", "#N/A,2\n1,2", "line 1: .* may be an edge or a comment"),
         ("pairs", "1 2 nan", "line 1: a weight must"),
-        ("pairs", "1;2;0,5", "line 1: a weight must .*'0,5'"),
+        ("pairs", "1;2;0,5", "line 1: .*Pass delimiter=';' or delimiter=','"),
+        ("pairs", "1;2;1\n2;3;1\n1;3;0,5", "line 3: a weight must .*'0,5'"),
         ("hif", '{\n"incidences": [,]}', "line 2: this is not JSON"),
         ("hif", "[]", 'line 1: .*"incidences"'),
         ("hif", '{"incidences": [1]}', '"incidences": expected a list of objects'),
