@@ -12,12 +12,14 @@ settings.load_profile("nbopt")
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files go first, so that the workers finish together."""
-    items.sort(
-        key=lambda item: (
-            item.path.name not in ("test_cuda_without_a_card.py", "test_processes.py", "test_kernels.py")
-        )
-    )
+    """One worker takes the long files that need no cached kernels, while another fills the cache.
+
+    Files that call the whole library go last, or two workers would compile the same kernels at once.
+    """
+    first = "test_cuda_without_a_card.py", "test_contract.py", "test_bounds.py"
+    last = "test_kernels.py", "test_processes.py", "test_manual.py", "test_precompile.py"
+    places = {name: k - len(first) for k, name in enumerate(first)} | dict.fromkeys(last, 1)
+    items.sort(key=lambda item: places.get(item.path.name, 0))
 
 
 @pytest.hookimpl(wrapper=True)

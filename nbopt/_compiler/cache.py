@@ -13,6 +13,7 @@ import uuid
 import zlib
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -78,14 +79,15 @@ class _Files:
     def __init__(self, name: str) -> None:
         self.name = name.rpartition(".")[2]
 
-    def _file_name(self, key: Any) -> str:
-        described = repr((key, _VERSIONS, numba.config.BOUNDSCHECK))
+    def _file_name(self, key: Any, level: int) -> str:
+        described = repr((key, _VERSIONS, numba.config.BOUNDSCHECK, int(level)))
         return f"{self.name}.{hashlib.sha256(described.encode()).hexdigest()[:24]}.nbc"
 
     def load(self, key: Any) -> Any:
-        for folder in folders():
+        """Fully optimised code serves any ``NUMBA_OPT``, but other code serves only its own level."""
+        for folder, level in product(folders(), dict.fromkeys([int(numba.config.OPT), 3])):
             with suppress(Exception):  # unpickling can raise nearly anything
-                content = (folder / self._file_name(key)).read_bytes()
+                content = (folder / self._file_name(key, level)).read_bytes()
                 if content[:4] == _checksum(content[4:]):
                     saved_key, code = pickle.loads(content[4:])
                     if saved_key == key:  # two types can have one name
@@ -99,7 +101,7 @@ class _Files:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 draft.write_bytes(_checksum(content) + content)
-                os.replace(draft, folder / self._file_name(key))
+                os.replace(draft, folder / self._file_name(key, numba.config.OPT))
                 return
             except OSError:
                 with suppress(OSError):

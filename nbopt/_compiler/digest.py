@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 _ROOT = Path(__file__).parents[2]
-_LOADED_LATE = ("nbopt._compiler.fusion",)
+_LOADED_LATE = ("nbopt._compiler.fusion", "nbopt._compiler.lean")
 
 
 @cache

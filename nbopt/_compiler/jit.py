@@ -13,11 +13,11 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from nbopt._compiler.boxing import interruptible
 from nbopt._compiler.cache import keep_on_disk
 from nbopt._compiler.digest import source_digest
 from nbopt._compiler.methods import has_methods, methods_of, optional_method, register, with_methods
 from nbopt._compiler.options import OPTIONS
+from nbopt._compiler.pipelines import helper_pipeline, kernel_pipeline
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -91,7 +91,7 @@ def compile_kernel(function: Any, modules: frozenset[str], **options: Any) -> An
     twin.__doc__ = function.__doc__
     twin.__qualname__ = f"{function.__qualname__}_{source_digest(modules)}"
     dispatcher = numba.njit(
-        twin, nogil=True, no_cfunc_wrapper=True, pipeline_class=interruptible, **OPTIONS, **options
+        twin, nogil=True, no_cfunc_wrapper=True, pipeline_class=kernel_pipeline, **OPTIONS, **options
     )
     dispatcher.__qualname__ = function.__qualname__
     if all(module.startswith("nbopt.") for module in modules):
@@ -113,7 +113,11 @@ def _source_modules(cls: type) -> set[str]:
 
 def _expose(handle: F, body: Any, **options: Any) -> F:
     """Make nopython calls of `handle` compile `body`."""
-    overload(handle, strict=False, jit_options={**OPTIONS, **options})(lambda *args, **kwargs: body)
+    overload(
+        handle,
+        strict=False,
+        jit_options={**OPTIONS, "no_cfunc_wrapper": True, "pipeline_class": helper_pipeline, **options},
+    )(lambda *args, **kwargs: body)
     return handle
 
 

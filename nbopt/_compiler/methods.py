@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import numba
 from numba import types
 from numba.core import errors
-from numba.core.compiler import Compiler
 from numba.core.typing.templates import infer_getattr, make_overload_method_template
 from numba.extending import overload
 
 from nbopt._compiler.options import INLINED, OPTIONS
+from nbopt._compiler.pipelines import method_pipeline
 
 C = TypeVar("C", bound=type)
 
@@ -24,19 +24,7 @@ _MARK = "_nbopt_has_methods"
 _compilable: set[tuple[Any, ...]] = set()
 
 
-def _pipeline(*arguments: Any) -> Any:
-    """Numba's, with the pass that fuses vector expressions unless this Numba's insides differ from ours."""
-    try:
-        from nbopt._compiler.fusion import Fusing
-
-        pipeline = Fusing(*arguments)
-        pipeline.define_pipelines()
-    except (ImportError, AttributeError, TypeError, ValueError):
-        return Compiler(*arguments)
-    return pipeline
-
-
-_METHOD_OPTIONS = {**INLINED, "pipeline_class": _pipeline}
+_METHOD_OPTIONS = {**INLINED, "no_cfunc_wrapper": True, "pipeline_class": method_pipeline}
 
 
 def with_methods(cls: C) -> C:

@@ -1,8 +1,11 @@
+import gc
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 
 import nbopt
@@ -133,3 +136,42 @@ def test_methods_compile_where_numba_lacks_a_name_that_fusion_needs():
     print(out, "nbopt._compiler.fusion" in sys.modules)
     """
     assert run_python(code) == "[1. 3.] False"
+
+
+@jit.helper
+def _first_row(pair):
+    rows, _ = pair
+    return rows[0]
+
+
+@jit
+def _kept_and_swapped(pair, n_swaps):
+    a, b = pair
+    for _ in range(n_swaps):
+        a, b = b, a + 1
+    return pair[-1], a, _first_row(pair)
+
+
+@pytest.mark.parametrize("n_swaps", [0, 3])
+def test_arrays_read_from_an_argument_keep_their_reference_counts(n_swaps):
+    first, second = np.zeros((2, 2)), np.ones((2, 2))
+    before = sys.getrefcount(first), sys.getrefcount(second)
+    kept, swapped, row = _kept_and_swapped((first, second), n_swaps)
+    assert kept is second
+    assert (swapped[0, 0], np.shares_memory(row, first)) == (2 if n_swaps else 0, True)
+    del kept, swapped, row
+    assert (sys.getrefcount(first), sys.getrefcount(second)) == before
+    assert gc.isenabled()
+
+
+def test_kernels_compile_where_numba_lacks_what_the_lean_pipeline_overrides():
+    code = """
+    from numba.core.codegen import JITCodeLibrary
+    from nbopt._compiler import lean
+    from nbopt._compiler.jit import jit
+    lean._OVERRIDDEN[JITCodeLibrary] += ("renamed",)
+    lean._Borrowing.init = lean._LinkedOnly.__init__ = None
+    helper = jit.helper(lambda x: x + 1)
+    print(jit(lambda x: helper(x))(1))
+    """
+    assert run_python(code) == "2"

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numba import cuda
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import nbopt
 from nbopt._compiler.cuda import geometry
@@ -208,8 +209,9 @@ def test_quantiles_are_exact(weighted):
 def test_fits_are_within_a_percent_and_certified(loss, n_classes):
     X, y = data(n_classes, 31 if geometry.SIMULATED else 100_003, 3, np.float32)
     weights = np.random.default_rng(0).integers(0, 4, len(y))
-    optimum = estimator(loss, n_classes, device="cpu").fit(X, y, weights).objective_
-    model = estimator(loss, n_classes, max_epochs=160 if geometry.SIMULATED else None).fit(X, y, weights)
+    model = estimator(loss, n_classes, **{"mean_weight": 0.5} if n_classes else {})
+    optimum = clone(model).set_params(device="cpu").fit(X, y, weights).objective_
+    model.set_params(max_epochs=160 if geometry.SIMULATED else None).fit(X, y, weights)
     assert optimum * (1 - 1e-6) <= model.objective_ <= 1.01 * optimum
     assert 0 < model.objective_ - model.gap_ <= optimum * (1 + 1e-9)
     assert model.gap_ < 0.01 * optimum or loss not in ("squared", "logistic")  # kinks loosen the bound

@@ -112,7 +112,7 @@ def test_the_driver_holds_little_of_the_tail_and_passes_are_few(monkeypatch):
     table = da.from_array(np.column_stack([X, y]), (5000, -1))
     table = table.map_blocks(lambda block: reads.append(1) or block, meta=table._meta)
     assert_same_optimum(CVaRRegressor(0.5).fit(table[:, :-1], table[:, -1]), CVaRRegressor(0.5).fit(X, y))
-    assert max(len(each.lots) for each in held) < 5000
+    assert max(len(each.priorities) for each in held) < 5000
     assert len(reads) <= 10 * table.npartitions
 
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nbopt._compiler import cpython
 from nbopt._impl.crf.inputs import encode_names
 from nbopt._impl.crf.vocabulary import Vocabulary
 from nbopt.hocrf import CRF
@@ -57,7 +58,9 @@ def test_any_position_is_read_as_it_is_meant(train, test):
     check(train, test)
 
 
-def test_deep_wide_and_many_positions():
+@pytest.mark.parametrize("has_gil", [True, False])
+def test_deep_wide_and_many_positions(has_gil, monkeypatch):
+    monkeypatch.setattr(cpython, "CAN_READ_OBJECTS", has_gil and cpython.CAN_READ_OBJECTS)
     deep = "end"
     for _ in range(12):
         deep = {"in": deep, "n": 2}

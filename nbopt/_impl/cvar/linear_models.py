@@ -37,7 +37,8 @@ def published_options(step_size: Any, radius: Any, batch_size: Any) -> Published
 
 
 def warn_about(fit: Fit, where: str = "") -> None:
-    if fit.collapsed:
+    # An exact solver that was cut short returns the zero model only because it has found no better one yet.
+    if fit.collapsed and (fit.converged or fit.solver in STOCHASTIC):
         warn_collapsed(where)
     if not fit.converged:
         remedy = (
