@@ -4,14 +4,19 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_recall_curve
 from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from asv_benches._multilabel import train_and_test
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
+from nbopt._core.progress import silent
+from nbopt._impl.fmeasure import rules
+from nbopt._impl.fmeasure.decisions import check_settings
 from nbopt.fmeasure import (
     FMeasureClassifier,
     SmoothFClassifier,
@@ -73,7 +78,11 @@ def fitted_model(scale: float) -> tuple[Any, np.ndarray, np.ndarray]:
 
 def row_probabilities(name: str, scale: float) -> np.ndarray:
     train, test = train_and_test(name, scale)
-    return FMeasureClassifier(LogisticRegression(C=10, max_iter=1000)).fit(*train).predict_proba(test.X)
+    return (
+        FMeasureClassifier(LogisticRegression(C=10, max_iter=1000), method="dta")
+        .fit(*train)
+        .predict_proba(test.X)
+    )
 
 
 def neighbours(scale: float) -> tuple[np.ndarray, Any]:
@@ -108,13 +117,67 @@ def mixture_f1(change: str, n_draws: int) -> np.ndarray:
 @threadpool_limits.wrap(1)
 def real_f1(name: str, scale: float) -> list[float]:
     train, test = train_and_test(name, scale)
-    model = FMeasureClassifier(LogisticRegression(C=10, max_iter=1000))
+    model = FMeasureClassifier(LogisticRegression(C=10, max_iter=1000), method="dta")
     p = model.fit(*train).predict_proba(test.X)
     macro, rows = (partial(f1_score, test.Y, average=each, zero_division=0) for each in ("macro", "samples"))
     by_row, by_threshold = rows(model.predict(test.X)), np.nan
     if not np.isnan(REAL[name][1]):
-        by_threshold = macro(model.set_params(average="macro").fit(*train).predict(test.X))
+        by_threshold = macro(
+            model.set_params(method="threshold", average="macro").fit(*train).predict(test.X)
+        )
     return [macro(p > 0.5), by_threshold, macro(decode(p, average="macro").labels), rows(p > 0.5), by_row]
+
+
+@threadpool_limits.wrap(1)
+def shortfalls(name: str, kind: str, scale: float) -> np.ndarray:
+    """How far "auto" is below the better of the bare classifier and "threshold", in each average of F1."""
+    train, test = train_and_test(name, scale)
+    estimator = {
+        "plain": LogisticRegression(C=10, max_iter=1000),
+        "weighted": LogisticRegression(class_weight="balanced"),
+        "bayes": BernoulliNB() if sparse.issparse(train.X) else GaussianNB(),
+    }[kind]
+    found, model = [], FMeasureClassifier(estimator, method="dta").fit(*train)
+    # The folds are fitted once, and serve all six choices.
+    truth, settings, p = train.Y == 1, check_settings(1.0, 0.0), model.predict_proba(test.X)
+    rows, scores = model._out_of_fold(train.X, truth, truth, None, None, silent)
+    folds = rules.HeldOut(truth[rows], scores, None, model._fitted.constants, "predict_proba")
+    for average in ("samples", "macro", "micro"):
+        chosen = (
+            rules.choose_rule(folds, average, settings, False),
+            rules.empirical_thresholds(folds, average, settings),
+        )
+        predictions = [
+            *(rules.apply_rule(rule, p, folds.constants, average, settings) for rule in chosen),
+            p > 0.5,
+        ]
+        auto, *others = (f1_score(test.Y, each, average=average, zero_division=0) for each in predictions)
+        found.append(max(others) - auto)
+    return np.array(found)
+
+
+@cache
+def all_shortfalls(scale: float) -> np.ndarray:
+    names = ["emotions", "scene", "yeast", "medical", "enron", "cal500"] if scale == 1 else ["emotions"]
+    return np.array(
+        [shortfalls(name, kind, scale) for name in names for kind in ("plain", "weighted", "bayes")]
+    )
+
+
+@cache
+def delicious(scale: float) -> tuple[np.ndarray, np.ndarray]:
+    return row_probabilities("delicious", scale), train_and_test("delicious", scale)[1].Y
+
+
+def likeliest_100(scale: float) -> tuple[Any, np.ndarray]:
+    p, Y = delicious(scale)
+    return sparse.csr_matrix(np.where(p >= np.sort(p)[:, [-100]], p, 0)), Y
+
+
+def by_xcolumns(data: tuple[Any, np.ndarray]) -> Any:
+    from xcolumns.block_coordinate import predict_optimizing_macro_f1_score_using_bc
+
+    return predict_optimizing_macro_f1_score_using_bc(data[0], 3, seed=0)
 
 
 def mixture_deviation(scale: float) -> float:
@@ -208,6 +271,23 @@ WORKLOADS = [
         lambda p, labels: worth(p[:50], labels[:50]),
         maximise=True,
     ),
+    *(
+        Workload(
+            name,
+            f"`decode`, macro F1 at 3 labels a row, delicious, {form} (test F1)",
+            data,
+            lambda data, n_jobs: decode(data[0], average="macro", max_labels=3, n_jobs=n_jobs).labels,
+            lambda data, labels: f1_score(
+                data[1], sparse.csr_array(labels).toarray() > 0, average="macro", zero_division=0
+            ),
+            [Peer("xcolumns", by_xcolumns, 2, 0.005)],  # its seeds differ by as much
+            maximise=True,
+        )
+        for name, form, data in [
+            ("limits", "dense", delicious),
+            ("limits_sparse", "100 entries a row", likeliest_100),
+        ]
+    ),
     Workload(
         "joint",
         "`decode_joint`, 30 neighbours for each of enron's 579 rows (expected F1)",
@@ -258,8 +338,19 @@ FIGURES = [
     Figure(
         "real", "Six real sets: largest gap to 29 reference values of test F1", real_deviation, at_most=0.01
     ),
+    Figure(
+        "auto_worst",
+        '`"auto"` below the better of the bare classifier and `"threshold"`: largest of 54 gaps in test F1',
+        lambda scale: all_shortfalls(scale).max(),
+        at_most=0.02,
+    ),
+    Figure(
+        "auto_mean",
+        '`"auto"` above that better one: mean of the 54',
+        lambda scale: -all_shortfalls(scale).mean(),
+    ),
     *(
-        Figure(name, f"Their mean test F1 without Corel5k: {title}", partial(mean_real_f1, column))
+        Figure(name, f"Mean test F1 of the real sets without Corel5k: {title}", partial(mean_real_f1, column))
         for column, (name, title) in enumerate(
             {
                 "macro_half": "macro, cut at 0.5",

@@ -11,6 +11,9 @@ Ye, Chai, Lee and Chieu, "Optimizing F-measures: a tale of two approaches", ICML
 Dembczynski, Waegeman, Cheng and Hullermeier, "An exact algorithm for F-measure maximization", NIPS 2011.
 
 Jansche, "Maximum expected F-measure training of logistic regression models", EMNLP 2005.
+
+Schultheis, Wydmuch, Kotlowski, Babbar and Dembczynski, "Generalized test utilities for long-tail performance
+in extreme multi-label classification", NeurIPS 2023.
 """
 
 from collections.abc import Hashable, Sequence
@@ -30,9 +33,9 @@ from nbopt._core.lazy import is_lazy
 from nbopt._core.results import Result, over
 from nbopt._core.threads import check_n_jobs, run_tasks, use_threads
 from nbopt._core.typing import Labelled, MatrixLike
-from nbopt._impl.fmeasure import decisions, joint, thresholds
+from nbopt._impl.fmeasure import decisions, joint, row_limits, thresholds
 from nbopt._impl.fmeasure.classifier import FMeasureClassifier
-from nbopt._impl.fmeasure.quadrature_kernels import expected_f_of_sorted
+from nbopt._impl.fmeasure.quadrature_kernels import expected_f_of_prefixes
 from nbopt._impl.fmeasure.smooth import SmoothFClassifier
 from nbopt._types import Floats
 
@@ -88,8 +91,7 @@ def expected_f(p: MatrixLike, *, beta: float = 1.0, zero_division: float = 0.0) 
     """Return the expected F of predicting the 0, 1, ..., n likeliest of independent items.
 
     The values need not be unimodal in the number predicted. They are accurate to 1e-12 at any n, and cost a
-    sort and about
-    50 n further steps.
+    sort and about 50 n further steps.
 
     Parameters
     ----------
@@ -123,7 +125,9 @@ def expected_f(p: MatrixLike, *, beta: float = 1.0, zero_division: float = 0.0) 
     checks.require_shape(p, "p", (None,))
     descending = np.negative(p)
     descending.sort()
-    return expected_f_of_sorted(np.abs(descending, out=descending), settings.beta, settings.zero_division)
+    return expected_f_of_prefixes(
+        np.abs(descending, out=descending), len(p), settings.beta, settings.zero_division
+    )
 
 
 def decode(
@@ -139,9 +143,11 @@ def decode(
 ) -> Decision:
     """Predict the set with the largest expected F, given the probabilities of independent items.
 
-    The result is exact. Of equally good sets, the smallest is returned. The expected time is about linear in
-    the stored
-    entries, since only the items near the cut are sorted. The probabilities must be calibrated.
+    The result is exact, and of equally good sets the smallest is returned. The expected time is about linear
+    in the stored entries, since only the items near the cut are sorted. The probabilities must be calibrated.
+
+    The exception is macro F under limits that bind. Block coordinate ascent then gives a local optimum, in
+    which no single row has a better choice among its stored entries. Its ``expected_f`` is still exact.
 
     Parameters
     ----------
@@ -158,10 +164,10 @@ def decode(
         Which F to maximize for a matrix. "samples" makes a decision for each row, "macro" for each column,
         and "micro" one for the whole matrix.
     min_labels : int, default=0
-        The smallest number of items that each decision predicts.
+        The fewest labels that each row gets, whatever the `average`. A vector counts as one row.
     max_labels : int, optional
-        The largest number of items that each decision predicts. Where a limit falls among equal
-        probabilities, those with the lowest indices are predicted.
+        The most labels that each row gets. Where a limit falls among equal probabilities, those with the
+        lowest indices are predicted, except for macro F.
     classes : list of arrays, optional
         The classifier's ``classes_``, for a list `p` in which some label has only one column.
     n_jobs : int, optional
@@ -175,7 +181,7 @@ def decode(
     Raises
     ------
     InfeasibleError
-        If `min_labels` is above `max_labels`, or above the items of a decision.
+        If `min_labels` is above `max_labels`, or above the length of a row.
 
     See Also
     --------
@@ -207,13 +213,15 @@ def decode(
     table: Any = p if sparse.issparse(p) else decisions.probabilities(tensor_values(p), "p")
     if table.ndim not in (1, 2):
         raise ValueError(f"p must be a vector or a matrix; got shape {table.shape}")
-    shape, average = table.shape, "micro" if table.ndim == 1 else average
-    decode_table = decisions.decode_sparse if sparse.issparse(p) else decisions.decode_dense
+    shape = table.shape
     with use_threads(n_jobs):
-        labels, f = decode_table(table.reshape(1, shape[0]) if len(shape) == 1 else table, average, settings)
+        if len(shape) == 1:
+            labels, f = row_limits.decode_table(table.reshape(1, shape[0]), "samples", settings)
+        else:
+            labels, f = row_limits.decode_table(table, average, settings)
     labels = label_like(p, labels.reshape(shape), "labels")
     labels = sparse.csr_matrix(labels) if isinstance(p, sparse.spmatrix) else labels
-    if average == "micro":
+    if average == "micro" or len(shape) == 1:
         return Decision(labels, float(f[0]))
     if average == "macro":
         return _ColumnDecision(labels, Axis.of(p, 1).label(f, "expected_f"))
@@ -314,7 +322,8 @@ def best_threshold(
     Parameters
     ----------
     y : array-like or sparse matrix of shape (n,) or (n, n_labels)
-        The true labels, as 0/1, -1/+1 or booleans. Each column of a matrix gets its own threshold.
+        The true labels, as 0/1, -1/+1 or booleans, or a vector of two classes with any names. Each column
+        of a matrix gets its own threshold.
     scores : array-like or sparse matrix of the same shape, or a list of arrays
         Higher means likelier. A list is what a multi-output ``predict_proba`` gives.
     beta : float, default=1.0
@@ -324,7 +333,8 @@ def best_threshold(
     zero_division : float, default=0.0
         The F that is reported for a column with no positive. Its threshold is infinite.
     pos_label : object, optional
-        The positive class, where `y` has other names.
+        The positive class, which the scores are for. By default it is 1 or True, and among other names the
+        one with fewer rows. Scores that are clearly for the other class are then refused.
     n_jobs : int, optional
         The number of threads among which the columns are shared, by default all.
 
@@ -348,12 +358,14 @@ def best_threshold(
     if decisions.is_list_of_tables(scores):  # a constant column has no order, whichever class it stands for
         scores = decisions.positive_columns(scores, [[0]] * len(scores), "scores")
     table, dtype = thresholds.read_scores(tensor_values(scores))
-    positive = thresholds.read_truth(y, pos_label)
+    positive, rarer_class = thresholds.read_truth(y, pos_label)
     if positive.shape != table.shape:
         hint = ". Pass predict_proba(X)[:, 1]" if table.shape == (*positive.shape, 2) else ""
         raise ValueError(
             f"y and scores must have the same shape; got {positive.shape} and {table.shape}{hint}"
         )
+    if rarer_class is not None:
+        thresholds.require_scores_of(rarer_class, positive, table)
     weights = None
     if sample_weight is not None:
         weights = checks.sample_weights(sample_weight, table.shape[0])

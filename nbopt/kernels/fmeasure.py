@@ -13,7 +13,7 @@ from nbopt._impl.fmeasure.decisions_kernels import (
     sort_candidate_window,
 )
 from nbopt._impl.fmeasure.quadrature_kernels import LARGEST_BETA as LARGEST_BETA
-from nbopt._impl.fmeasure.quadrature_kernels import blocked_sum, expected_f_of_sorted
+from nbopt._impl.fmeasure.quadrature_kernels import blocked_sum, expected_f_of_prefixes
 from nbopt._numeric.vectors import copy, fill
 from nbopt._types import BAD_INPUT, DONE, Array, Floats
 
@@ -70,7 +70,7 @@ def expected_f(p: Array, beta: float, zero_division: float) -> Floats:
         fill(workspace.f, np.nan)
         return workspace.f
     sort_candidate_window(items, blocked_sum(items), variable(0), len(items), np.inf, 1.0, workspace.stack)
-    return expected_f_of_sorted(items, float(beta), float(zero_division))
+    return expected_f_of_prefixes(items, len(items), float(beta), float(zero_division))
 
 
 @jit

@@ -133,7 +133,7 @@ def test_rows_columns_and_the_whole_are_decisions(convert, limits):
         ("samples", p, np.asarray),
         ("macro", p.T, np.transpose),
         ("micro", [p.ravel()], lambda labels: np.reshape(labels, p.shape)),
-    ]:
+    ][: 1 if limits else 3]:  # limits are on rows, which test_row_limits.py has for the other two
         found, each = decode(convert(p), average=average, **limits), [decode(g, **limits) for g in groups]
         assert sparse.issparse(found.labels) == (convert is not np.asarray)
         assert_array_equal(sparse.csr_array(found.labels).toarray(), back([one.labels for one in each]))
@@ -143,7 +143,8 @@ def test_rows_columns_and_the_whole_are_decisions(convert, limits):
 def test_a_huge_sparse_matrix_stays_sparse():
     p = sparse.coo_array(([0.9, 0.1, 0.8], ([0, 0, 99_999], [5, 10**6, 7])), (10**5, 10**7))
     assert decode(p, zero_division=1).labels.nnz == 2
-    assert decode(p, average="micro", min_labels=5).labels.nnz == 5
+    assert decode(p, average="micro", min_labels=2).labels.nnz == 2 * 10**5
+    assert decode(p, average="macro", max_labels=1).labels.nnz == 2
     assert decode(sparse.coo_array([0, 0.9, 0.1])).labels.toarray().tolist() == [False, True, False]
 
 

@@ -97,7 +97,7 @@ def test_every_coding_of_the_truth():
             assert_array_equal(best_threshold(truth, table).threshold, expected)
     names = np.where(y[:, 0], "ham", "spam")
     assert best_threshold(names, scores[:, 0], pos_label="ham").threshold == expected[0]
-    for truth in (names, y[:, 0] + 1, np.arange(50) % 3 - 1):
+    for truth in (y[:, 0] + 0.5, np.arange(50) % 3 - 1):
         with pytest.raises((ValueError, TypeError), match=r"y must hold.*pos_label"):
             best_threshold(truth, scores[:, 0])
     with pytest.raises(ValueError, match=r"Pass predict_proba\(X\)\[:, 1\]"):

@@ -27,29 +27,32 @@ from nbopt._core.progress import Advance, progress_bar
 from nbopt._core.storable import storable
 from nbopt._core.threads import check_n_jobs, use_threads
 from nbopt._core.typing import MatrixLike
-from nbopt._impl.fmeasure.decisions import (
-    AVERAGES,
-    check_settings,
-    decode_dense,
-    probabilities,
-    require_enough_items,
-)
+from nbopt._impl.fmeasure.calibration import Calibration
+from nbopt._impl.fmeasure.decisions import AVERAGES, check_settings, require_enough_items
 from nbopt._impl.fmeasure.decisions_kernels import DecodeSettings
+from nbopt._impl.fmeasure.rules import (
+    HeldOut,
+    Rule,
+    apply_rule,
+    choose_rule,
+    empirical_thresholds,
+    held_out_f,
+)
 from nbopt._impl.fmeasure.scorers import SCORE_LEVELS, FittedClassifiers, fit_labels, label_scores
 from nbopt._impl.fmeasure.targets import class_names, two_classes
-from nbopt._impl.fmeasure.thresholds import column_threshold, f_measure, row_threshold
+from nbopt._impl.fmeasure.thresholds import f_measure
 from nbopt._types import Array, Floats
 
 Splits: TypeAlias = BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]
 
 
-@storable("fmeasure.FMeasureClassifier", "_response", "_fitted", "_label_names")
+@storable("fmeasure.FMeasureClassifier", "_response", "_fitted", "_label_names", "_calibration")
 class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Wrap a classifier so that it predicts for the F-measure, on a binary or a multi-label target.
 
     The classifier is fitted as usual, and only the step from scores to predictions changes. For a matrix y,
-    a binary classifier is cloned for each label. A label that never varies gets a constant model. The
-    threshold costs a further fit for each fold, and DTA none. X goes to the classifier untouched.
+    a binary classifier is cloned for each label. A label that never varies gets a constant model. All
+    methods but "dta" cost a further fit for each fold. X goes to the classifier untouched.
 
     Parameters
     ----------
@@ -59,7 +62,8 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         "dta", the decision-theoretic approach, predicts the set with the largest expected F, and needs
         calibrated probabilities. Unless it decodes the rows of a multi-label target, its prediction for a row
         depends on the rest of the batch. "threshold" cuts the scores where the pooled out-of-fold F is
-        largest. "auto" is DTA for multi-label rows with probabilities, and otherwise the threshold.
+        largest. "auto" chooses on the out-of-fold scores, and calibrates them where that raises F. It takes
+        DTA only for multi-label rows or under limits, and cuts a rare label where its expected F peaks.
         "published" is "dta", the method for which Ye, Chai, Lee and Chieu give their algorithm.
     beta : float, default=1.0
         Recall counts `beta` times as much as precision.
@@ -67,19 +71,21 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         The value of F when nothing is true and nothing is predicted.
     average : {"samples", "macro", "micro"}, default="samples"
         The F of a multi-label target: the mean over rows, the mean over labels, or that of pooled counts.
-        "macro" has a threshold for each label, and the others one for all. A vector y is one column.
+        With ``method="threshold"``, "macro" has a threshold for each label and the others one for all. A
+        vector y is one column.
     pos_label : object, optional
-        For a vector y, the positive class, whose precision and recall make up F. By default it is the later
-        of the two in sorted order.
+        For a vector y, the positive class, whose precision and recall make up F. By default it is 1 or True
+        where the classes are 0/1, -1/+1 or booleans, and otherwise the one with fewer rows, or of equals the
+        later.
     cv : int, splitter, iterable of splits or "prefit", default=5
-        The folds on which the threshold is chosen. An integer gives that many deterministic folds, stratified
-        by class or by label set. "prefit" takes a fitted `estimator`, and chooses the threshold on the rows
-        given to ``fit``, which it should not have been trained on.
+        The folds that give the held-out scores. An integer gives that many deterministic folds, stratified by
+        class or by label set. "prefit" takes a fitted `estimator`, and scores the rows given to ``fit``,
+        which it should not have been trained on.
     min_labels : int, default=0
-        For DTA, the smallest size of a predicted set: of a row's labels with ``average="samples"``, of a
-        label's rows with "macro" or a vector y, and of all entries with "micro".
+        The fewest labels that each row gets, by DTA as in :func:`decode`. For a vector y it counts the
+        batch's positive rows, and needs ``method="dta"``.
     max_labels : int, optional
-        For DTA, the largest size of such a set. By default there is no limit.
+        The most labels that each row gets, in the same way. By default there is no limit.
     n_jobs : int, optional
         Threads for decoding. The classifier is fitted with its own settings.
     progress : bool, default=False
@@ -89,6 +95,8 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     ----------
     method_ : str
         The method in use, "dta" or "threshold".
+    calibrated_ : bool
+        Whether DTA runs on recalibrated probabilities, because the classifier's own gave a lower F.
     threshold_ : float or ndarray of shape (n_labels,)
         With the threshold: scores at or above it are positive. It is a probability if the classifier has
         ``predict_proba``.
@@ -133,6 +141,7 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     n_jobs: int | None
     progress: bool
     _label_names: list[str] | None = None
+    _calibration: Calibration | None = None
 
     def __init__(
         self,
@@ -160,7 +169,7 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         *,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Fit the classifier and, if there is one, the threshold.
+        """Fit the classifier, and the rule that turns its scores into predictions.
 
         Parameters
         ----------
@@ -169,7 +178,7 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         y : array-like or sparse matrix of shape (n_samples,) or (n_samples, n_labels)
             Two classes with any names, or a matrix of 0/1, -1/+1 or booleans.
         sample_weight : array-like of shape (n_samples,), optional
-            Passed to the classifier's ``fit``, or to a pipeline's last step, and used for the threshold.
+            Passed to the classifier's ``fit``, or to a pipeline's last step, and used to choose the rule.
         groups : array-like of shape (n_samples,), optional
             Each sample's group, for a splitter such as ``GroupKFold``.
 
@@ -182,22 +191,25 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_n_jobs(self.n_jobs)
         checks.option(self.average, "average", AVERAGES)
         require_targets(self, y)
-        for name in ("threshold_", "best_score_", "n_features_in_", "feature_names_in_"):
+        for name in ("threshold_", "best_score_", "_calibration", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         y, truth = self._read_targets(y, _count_rows(X), prefit)
         weights = None if sample_weight is None else checks.sample_weights(sample_weight, len(y))
-        self._choose_method(settings, truth.shape[1])
+        method = self._check_method(settings, truth.shape)
         with progress_bar(self.progress, None, "fits") as advance:
             if prefit:
                 self._fitted = FittedClassifiers([self.estimator], np.full(truth.shape[1], -1))
                 scores = self._scores(X)
             else:
                 self._fitted = fit_labels(self.estimator, X, y, truth, weights, advance)
-            if self.method_ == "threshold" and not prefit:
+            if method != "dta" and not prefit:
                 rows, scores = self._out_of_fold(X, y, truth, weights, groups, advance)
                 truth, weights = truth[rows], None if weights is None else weights[rows]
-            if self.method_ == "threshold":
-                self._choose_threshold(truth, scores, weights, settings)
+        self.method_ = "dta"
+        if method != "dta":
+            self._choose_rule(
+                HeldOut(truth, scores, weights, self._fitted.constants, self._response), settings
+            )
         for name in ("n_features_in_", "feature_names_in_"):
             if self.estimators_ and hasattr(self.estimators_[0], name):
                 setattr(self, name, getattr(self.estimators_[0], name))
@@ -207,6 +219,11 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def estimators_(self) -> list[Any]:
         check_is_fitted(self)
         return self._fitted.estimators
+
+    @property
+    def calibrated_(self) -> bool:
+        check_is_fitted(self)
+        return self._calibration is not None
 
     def _decode_settings(self) -> DecodeSettings:
         return check_settings(self.beta, self.zero_division, self.min_labels, self.max_labels)
@@ -245,26 +262,33 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             known = np.asarray(self.estimator.classes_)
             if not set(self.classes_.tolist()) <= set(known.tolist()):
                 raise ValueError(f"y has the classes {self.classes_}, but the estimator has {known}")
-            self.classes_, self.pos_label_ = two_classes(known, self.pos_label)
+            self.classes_, self.pos_label_ = two_classes(y, self.pos_label, known)
         return y, (y == self.pos_label_)[:, None]
 
-    def _choose_method(self, settings: DecodeSettings, n_labels: int) -> None:
+    def _check_method(self, settings: DecodeSettings, shape: tuple[int, ...]) -> str:
         method = checks.option(self.method, "method", ["auto", "dta", "threshold", "published"])
         method = "dta" if method == "published" else method
         self._response = next(name for name in SCORE_LEVELS if hasattr(self.estimator, name))
-        by_row, has_proba = self._average() == "samples", self._response == "predict_proba"
-        self.method_ = method if method != "auto" else "dta" if by_row and has_proba else "threshold"
-        if self.method_ == "dta" and not has_proba:
+        is_matrix, has_proba = self.pos_label_ is None, self._response == "predict_proba"
+        if method == "dta" and not has_proba:
             raise ValueError(
                 f"method={self.method!r} needs an estimator with predict_proba; wrap it in "
                 "CalibratedClassifierCV, or use method='threshold'"
             )
-        if self.method_ == "threshold" and (self.min_labels or self.max_labels is not None):
+        may_decode = method == "dta" or (method == "auto" and is_matrix and has_proba)
+        if self._has_limits() and not may_decode:
             raise ValueError(
-                "min_labels and max_labels need method='dta', since a threshold cannot enforce them"
+                "min_labels and max_labels need method='dta' and an estimator with predict_proba, since a "
+                "threshold cannot enforce them"
             )
-        if by_row:
-            require_enough_items(settings, n_labels)
+        if is_matrix:
+            require_enough_items(settings, shape[1])
+        n_folds = 5 if self.cv is None else self.cv
+        too_few_to_check = isinstance(n_folds, Integral) and shape[0] < int(n_folds)
+        return "dta" if may_decode and too_few_to_check and self.average == "samples" else method
+
+    def _has_limits(self) -> bool:
+        return bool(self.min_labels) or self.max_labels is not None
 
     def _average(self) -> str:
         return checks.option(self.average, "average", AVERAGES) if self.pos_label_ is None else "macro"
@@ -302,33 +326,17 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         order = np.lexsort(np.packbits(truth[:, np.argsort(truth.sum(axis=0), kind="stable")], 1).T[::-1])
         return PredefinedSplit(np.argsort(order) % n_folds)
 
-    def _choose_threshold(
-        self, truth: Array, scores: Floats, weights: Floats | None, settings: DecodeSettings
-    ) -> None:
-        average, known = self._average(), ~np.isnan(scores)
-        row_weights = np.ones(len(truth)) if weights is None else weights
-        entry_weights = np.broadcast_to(row_weights[:, None], truth.shape)
-
-        def threshold_of(part: Any) -> float:
-            kept = known[part]
-            kept_weights = None if weights is None else entry_weights[part][kept]
-            return column_threshold(truth[part][kept], scores[part][kept], kept_weights, settings.beta)[0]
-
-        if average == "macro":
-            thresholds = np.array([threshold_of(np.s_[:, k]) for k in range(truth.shape[1])])
-        elif average == "micro":
-            thresholds = np.full(truth.shape[1], threshold_of(...))
-        else:
-            with_constants = np.where(self._fitted.constants == 1, np.inf, scores)
-            shared = row_threshold(truth, with_constants, row_weights, settings.beta, settings.zero_division)
-            thresholds = np.full(truth.shape[1], shared)
-        # A label without a positive example keeps the classifier's default threshold.
-        thresholds[np.isinf(thresholds) | (self._fitted.constants >= 0)] = SCORE_LEVELS[self._response][1]
-        predicted = (scores >= thresholds) | (self._fitted.constants == 1)
-        self.best_score_ = f_measure(
-            truth, predicted, row_weights, settings.beta, settings.zero_division, average
-        )
-        self.threshold_ = thresholds if self.pos_label_ is None else float(thresholds[0])
+    def _choose_rule(self, held_out: HeldOut, settings: DecodeSettings) -> None:
+        average = self._average()
+        with use_threads(self.n_jobs if self.pos_label_ is None and self._response == "predict_proba" else 1):
+            if self.method == "auto":
+                rule = choose_rule(held_out, average, settings, self._has_limits())
+            else:
+                rule = empirical_thresholds(held_out, average, settings)
+        self._calibration = rule.calibration
+        if rule.thresholds is not None:
+            self.method_, self.best_score_ = "threshold", held_out_f(rule, held_out, average, settings)
+            self.threshold_ = rule.thresholds if self.pos_label_ is None else float(rule.thresholds[0])
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -351,11 +359,9 @@ class FMeasureClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if self.method_ == "threshold":
             selected = scores >= self.threshold_
         else:
-            p = probabilities(
-                np.where(abs(scores - 1) < 1e-6, scores.clip(max=1), scores), "predict_proba(X)"
-            )
+            rule, settings = Rule(calibration=self._calibration), self._decode_settings()
             with use_threads(self.n_jobs):
-                selected = decode_dense(p, self._average(), self._decode_settings())[0]
+                selected = apply_rule(rule, scores, self._fitted.constants, self._average(), settings)
         if self.pos_label_ is None:
             return selected.astype(np.int64, order="C")
         return class_names(selected[:, 0], self.classes_, self.pos_label_)

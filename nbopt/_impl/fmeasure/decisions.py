@@ -44,7 +44,7 @@ def check_settings(
 def require_enough_items(settings: DecodeSettings, n_items: int) -> None:
     if settings.min_labels > n_items:
         raise InfeasibleError(
-            f"min_labels={settings.min_labels}, but a decision has only {n_items} items",
+            f"min_labels={settings.min_labels}, but there are only {n_items} to choose from",
             witness=("min_labels",),
         )
 
@@ -85,12 +85,11 @@ def positive_columns(tables: Sequence[Any], classes: Sequence[Any] | None, name:
 
 
 def decode_dense(p: Floats, average: str, settings: DecodeSettings) -> tuple[Array, Floats]:
-    """Decode a matrix. Returns labels of its shape, and the expected F of each decision."""
+    """Decode a matrix, with the limits on each decision. Return labels of its shape, and the expected Fs."""
     groups = (
         p.reshape(1, -1) if average == "micro" else np.ascontiguousarray(p.T if average == "macro" else p)
     )
-    require_enough_items(settings, groups.shape[1])
-    labels, f = _decode(groups.ravel(), np.arange(len(groups) + 1) * groups.shape[1], settings)
+    labels, f = decode_segments(groups.ravel(), np.arange(len(groups) + 1) * groups.shape[1], settings)
     return labels.reshape(groups.shape).T if average == "macro" else labels.reshape(p.shape), f
 
 
@@ -116,28 +115,27 @@ def decode_sparse(p: Any, average: str, settings: DecodeSettings) -> tuple[Any, 
     groups = canonical_csr(p.T if average == "macro" else p, "p")
     groups = sparse.csr_array((probabilities(groups.data, "p"), groups.indices, groups.indptr), groups.shape)
     is_micro = average == "micro"
-    require_enough_items(settings, math.prod(groups.shape) if is_micro else groups.shape[1])
     if settings.min_labels:
-        groups = _with_stored_zeros(groups, settings.min_labels, is_micro)
-    selected, f = _decode(groups.data, np.array([0, groups.nnz]) if is_micro else groups.indptr, settings)
+        groups = with_stored_zeros(groups, np.arange(settings.min_labels))
+    selected, f = decode_segments(
+        groups.data, np.array([0, groups.nnz]) if is_micro else groups.indptr, settings
+    )
     labels = sparse.csr_array((selected, groups.indices, groups.indptr), groups.shape, copy=True)
     labels.eliminate_zeros()
     return labels.T.tocsr() if average == "macro" else labels, f
 
 
-def _with_stored_zeros(matrix: Any, count: int, is_micro: bool) -> Any:
-    """Store the first `count` entries of each decision that has too few positive ones for `min_labels`."""
-    entries = matrix.tocoo()
-    rows = entries.row[entries.data > 0].astype(np.int64)
-    n_positive = np.array([len(rows)]) if is_micro else np.bincount(rows, minlength=matrix.shape[0])
-    short = np.flatnonzero(n_positive < count)
+def with_stored_zeros(matrix: Any, filling: Array) -> Any:
+    """Store the columns `filling` in each row that has fewer positive entries than that."""
+    entries, count = matrix.tocoo(), len(filling)
+    short = np.flatnonzero(np.bincount(entries.row[entries.data > 0], minlength=matrix.shape[0]) < count)
     require_memory(40 * len(short) * count, f"min_labels={count}", "Lower it.")
-    rows, columns = np.divmod((short[:, None] * matrix.shape[1] + np.arange(count)).ravel(), matrix.shape[1])
+    rows, columns = np.repeat(short, count), np.tile(filling, len(short))
     coordinates = np.append(entries.row, rows), np.append(entries.col, columns)
     return sparse.csr_array((np.append(entries.data, np.zeros(len(rows))), coordinates), matrix.shape)
 
 
-def _decode(p: Floats, starts: Array, settings: DecodeSettings) -> tuple[Array, Floats]:
+def decode_segments(p: Floats, starts: Array, settings: DecodeSettings) -> tuple[Array, Floats]:
     labels, f = np.empty(len(p), bool), np.empty(len(starts) - 1)
     work = 30.0 * len(p) + 2000.0 * len(f)
     n_blocks = count_decision_blocks(len(f), work)

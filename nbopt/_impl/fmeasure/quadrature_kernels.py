@@ -34,7 +34,7 @@ _SERIES_RADIUS = 1 / 128
 _SERIES_MIN_ITEMS = 48
 
 # The rows of `Quadrature.table`. The first six describe the nodes, and the rest are scratch space.
-_S, _WEIGHT, _Z, _U, _DECAY, _LOG_CUTOFF, _PRODUCT, _LOG, _SUM, _PART, _FACTOR, _N_ROWS = range(12)
+NODE, WEIGHT, Z, _U, DECAY, _LOG_CUTOFF, _PRODUCT, _LOG, _SUM, _PART, _FACTOR, _N_ROWS = range(12)
 
 
 class Quadrature(NamedTuple):
@@ -57,11 +57,16 @@ def new_quadrature(n_items: int, beta: float) -> Quadrature:
         t = _FIRST_NODE + j * _SPACING
         exp_minus_t = math.exp(-t)
         s = math.exp(t - exp_minus_t) / scale
-        table[_S, j], table[_WEIGHT, j] = s, (1 + b) * s * _SPACING * (1 + exp_minus_t)
-        table[_Z, j] = max(math.exp(-b * s), 1e-300)  # or p = 1 would give 0 / 0
-        table[_U, j], table[_DECAY, j] = -math.expm1(-b * s), math.exp(-s)
+        table[NODE, j], table[WEIGHT, j] = s, (1 + b) * s * _SPACING * (1 + exp_minus_t)
+        table[Z, j] = max(math.exp(-b * s), 1e-300)  # or p = 1 would give 0 / 0
+        table[_U, j], table[DECAY, j] = -math.expm1(-b * s), math.exp(-s)
         table[_LOG_CUTOFF, j] = 36 + math.log1p(b * s) - s
     return Quadrature(b, table, np.empty(8))
+
+
+@jit
+def quadrature_table(n_items: int, beta: float) -> Floats:
+    return new_quadrature(n_items, beta).table
 
 
 @jit.helper
@@ -87,11 +92,11 @@ def probability_all_false(p: Floats) -> float:
 
 
 @jit
-def expected_f_of_sorted(p: Floats, beta: float, zero_division: float) -> Floats:
-    """The expected F of ``p[:k]`` for every k."""
-    f = np.empty(len(p) + 1)
+def expected_f_of_prefixes(p: Floats, last: int, beta: float, zero_division: float) -> Floats:
+    """The expected F of ``p[:k]`` for every k up to `last`."""
+    f = np.empty(last + 1)
     f[0] = zero_division * probability_all_false(p) if zero_division else 0.0
-    expected_f_range(new_quadrature(len(p), beta), p, blocked_sum(p), variable(1), len(p), f)
+    expected_f_range(new_quadrature(len(p), beta), p, blocked_sum(p), variable(1), last, f)
     return f
 
 
@@ -120,19 +125,19 @@ def expected_f_range(
         )
     for start in range(first, last + 1, BLOCK):
         for j in range(n_nodes):
-            log = table[_LOG, j] - start * table[_S, j]
-            table[_FACTOR, j] = table[_WEIGHT, j] * table[_PRODUCT, j] * exp(log)
+            log = table[_LOG, j] - start * table[NODE, j]
+            table[_FACTOR, j] = table[WEIGHT, j] * table[_PRODUCT, j] * exp(log)
             table[_SUM, j] += table[_PART, j]
             table[_PART, j] = 0.0
         for k in range(start, min(start + BLOCK, last + 1)):
             p_i, f = p[k - 1], 0.0
             q_i = _complement(p_i)
             for j in range(n_nodes):
-                part = table[_PART, j] + _tilted_probability(p_i, q_i, table[_Z, j])
+                part = table[_PART, j] + tilted_probability(p_i, q_i, table[Z, j])
                 factor = table[_FACTOR, j]
                 f += factor * (table[_SUM, j] + part)
                 table[_PART, j] = part
-                table[_FACTOR, j] = factor * table[_DECAY, j] if factor > 1e-250 else 0.0  # no denormals
+                table[_FACTOR, j] = factor * table[DECAY, j] if factor > 1e-250 else 0.0  # no denormals
             out[k] = min(f, 1.0)
 
 
@@ -143,7 +148,7 @@ def _complement(p_i: float) -> float:
 
 
 @jit.strict
-def _tilted_probability(p_i: float, q_i: float, z: float) -> float:
+def tilted_probability(p_i: float, q_i: float, z: float) -> float:
     """Return an item's term of T, ``p z / (1 - p + p z)``."""
     return p_i * z / (q_i + p_i * z)
 
@@ -164,7 +169,7 @@ def _accumulate(quadrature: Quadrature, n_nodes: int, p: Floats, series_limit: f
             for m in range(7, -1, -1):
                 log, tilted_sum = log * u + power_sums[m] * (1 / (m + 1)), tilted_sum * u + power_sums[m]
             table[_LOG, j] -= u * log
-            table[_SUM, j] += table[_Z, j] * tilted_sum if in_top_k else 0.0
+            table[_SUM, j] += table[Z, j] * tilted_sum if in_top_k else 0.0
 
 
 @jit.helper
@@ -195,8 +200,8 @@ def _accumulate_large(table: Floats, n_nodes: int, p: Floats, series_limit: floa
             for j in range(n_nodes):
                 # Of the two forms of 1 - p u, one is accurate for small u and the other for small z.
                 product, u = table[_PRODUCT, j], table[_U, j]
-                by_z = product * ((1.0 - p_i) + p_i * table[_Z, j])
+                by_z = product * ((1.0 - p_i) + p_i * table[Z, j])
                 table[_PRODUCT, j] = product - product * (p_i * u) if u < 0.5 else by_z
             if in_top_k:
                 for j in range(n_nodes):
-                    table[_SUM, j] += _tilted_probability(p_i, 1.0 - p_i, table[_Z, j])
+                    table[_SUM, j] += tilted_probability(p_i, 1.0 - p_i, table[Z, j])

@@ -91,8 +91,8 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
 
     Each prediction in F is replaced by the sigmoid of the row's score, and the penalty ``l2 / 2 * |coef|^2``
     is subtracted. This objective is not concave, so L-BFGS starts from logistic regression and ends at a
-    local maximum. An
-    iteration costs two passes over X. The scores are not calibrated, so there is no ``predict_proba``.
+    local maximum. An iteration costs two passes over X. The scores are not calibrated, so there is no
+    ``predict_proba``.
 
     Parameters
     ----------
@@ -104,8 +104,8 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
     fit_intercept : bool, default=True
         Whether to add a constant to the scores.
     pos_label : object, optional
-        The positive class, whose precision and recall make up F. By default it is the later of the two in
-        sorted order.
+        The positive class, whose precision and recall make up F. By default it is 1 or True where the
+        classes are 0/1, -1/+1 or booleans, and otherwise the one with fewer rows, or of equals the later.
     tol : float, default=1e-6
         Stop once the gradient, in standardised coordinates, or the relative gain of ten iterations is
         this small.
@@ -139,7 +139,7 @@ class SmoothFClassifier(ClassifierMixin, BaseEstimator):
     --------
     >>> from nbopt.fmeasure import SmoothFClassifier
     >>> X, y = [[0], [1], [2], [3], [8], [9]], ["ok", "ok", "ok", "ok", "fault", "fault"]
-    >>> SmoothFClassifier(pos_label="fault").fit(X, y).predict([[1], [10]]).tolist()
+    >>> SmoothFClassifier().fit(X, y).predict([[1], [10]]).tolist()
     ['ok', 'fault']
     """
 

@@ -8,9 +8,9 @@ from nbopt._core.estimator import distinct_classes
 from nbopt._types import Array
 
 
-def two_classes(y: Array, pos_label: Any) -> tuple[Array, Any]:
-    """Return the classes, of which there may be just one, and the positive class."""
-    classes = distinct_classes(y)
+def two_classes(y: Array, pos_label: Any, known: Array | None = None) -> tuple[Array, Any]:
+    """Return the classes of y, or the `known` ones, which may be just one, and the positive class."""
+    classes = distinct_classes(y if known is None else known)
     names = classes.tolist()
     if len(names) > 2:
         raise ValueError(
@@ -18,7 +18,9 @@ def two_classes(y: Array, pos_label: Any) -> tuple[Array, Any]:
             "Pass y == one class, or a 0/1 column for each class to FMeasureClassifier"
         )
     if pos_label is None:
-        return classes, 1 if names in ([0], [-1]) else names[-1]
+        if len(names) == 1 or names in ([0, 1], [-1, 1]):
+            return classes, 1 if names in ([0], [-1]) else names[-1]
+        return classes, names[0 if 2 * np.count_nonzero(y == classes[0]) < len(y) else 1]
     if np.ndim(pos_label) or (len(names) == 2 and pos_label not in names):
         raise ValueError(f"pos_label must be one of the classes {names}; got {pos_label!r}")
     return classes, pos_label

@@ -1,11 +1,12 @@
 """Exact thresholds on checked scores, and F itself."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from nbopt._core.checks import numeric_array, read_only, real_array
+from nbopt._core.checks import numeric_array, read_only, real_array, require_plain
 from nbopt._core.indicators import canonical_csr, indicators
 from nbopt._impl.fmeasure.targets import two_classes
 from nbopt._impl.fmeasure.thresholds_kernels import best_sorted_threshold, narrow_range
@@ -29,16 +30,34 @@ def read_scores(scores: Any) -> tuple[Any, Any]:
     return table, given.dtype if given.dtype in (np.float16, np.float32) else np.float64
 
 
-def read_truth(y: Any, pos_label: Any) -> Any:
-    """Return a boolean array or CSC array."""
+def read_truth(y: Any, pos_label: Any) -> tuple[Any, Any]:
+    """Return a boolean array or CSC array, and the positive class if it had to be told by its rarity."""
     if pos_label is not None and not (sparse.issparse(y) and pos_label == 1):
         names = y.toarray() if sparse.issparse(y) else np.asarray(y)
-        return names == two_classes(names.ravel(), pos_label)[1]
+        return names == two_classes(names.ravel(), pos_label)[1], None
     try:
         positive = indicators(y, "y")
     except (TypeError, ValueError) as error:
-        raise type(error)(f"{error}. For classes with other names, pass pos_label") from None
-    return positive.tocsc() if sparse.issparse(positive) else positive
+        with suppress(TypeError, ValueError):
+            require_plain(y, "y")
+            if (names := np.asarray(y)).ndim == 1 and len((found := two_classes(names, None))[0]) == 2:
+                return names == found[1], found[1]
+        raise type(error)(
+            f"{error}. A vector may also hold two classes with other names, or pass pos_label"
+        ) from None
+    return positive.tocsc() if sparse.issparse(positive) else positive, None
+
+
+def require_scores_of(name: Any, positive: Array, scores: Floats) -> None:
+    """``predict_proba(X)[:, 1]`` is for the later class, which need not be the rarer."""
+    with np.errstate(all="ignore"):
+        difference = scores[positive].mean() - scores[~positive].mean()
+        error = scores.std() * np.sqrt(1 / positive.sum() + 1 / (~positive).sum())
+    if difference < -3 * error:
+        raise ValueError(
+            f"The positive class is {name!r}, the rarer one, but scores are lower for it than for the other. "
+            "Pass its own scores, or name the class that they are for by pos_label"
+        )
 
 
 def column(table: Any, k: int) -> Array:
@@ -78,6 +97,17 @@ def column_threshold(
     )
     lower = scores[scores < lowest].max(initial=lower)
     return lowest if lower == -np.inf else _midpoint(lowest, lower, dtype), min((1 + beta**2) * f, 1.0)
+
+
+def expected_threshold(p: Floats, scores: Floats, weights: Floats, beta: float) -> float:
+    """The threshold with the largest F of the counts that the probabilities expect, or else infinity."""
+    if not p.any():
+        return np.inf
+    levels, level_indices = np.unique(scores, return_inverse=True)
+    weights = weights / weights.max()
+    tp, n_predicted = (np.bincount(level_indices, each)[::-1].cumsum() for each in (weights * p, weights))
+    at = len(levels) - 1 - int(np.argmax(tp / (beta**2 * tp[-1] + n_predicted)))
+    return _midpoint(levels[at], levels[at - 1]) if at else float(levels[0])
 
 
 def _sorted_side(scores: Floats, weights: Floats | None, side: Array) -> tuple[Floats, Floats | None]:

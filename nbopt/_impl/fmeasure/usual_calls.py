@@ -14,6 +14,7 @@ def run() -> None:
     for table in (p, sparse.csr_array(p)):
         for average in ("samples", "macro", "micro"):
             fmeasure.decode(table, average=average)
+            fmeasure.decode(table, average=average, max_labels=1)
         fmeasure.SmoothFClassifier().fit(table, Y[:, 0])
     fmeasure.expected_f(p[0])
     fmeasure.decode_joint(Y)
