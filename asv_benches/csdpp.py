@@ -1,20 +1,28 @@
 """Workloads of nbopt.csdpp."""
 
-from functools import cache, partial
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.metrics import f1_score
+from sklearn.preprocessing import normalize
 
 import nbopt
-from asv_benches._multilabel import Table, shuffled
+from asv_benches._multilabel import Table, as_given, shuffled, tagged_texts
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
 from nbopt.csdpp import CSDPP, OnlineBinaryRelevance
+from nbopt.fmeasure import decode
 
 
 def online(learner: Any, X: Any, Y: np.ndarray, seed: int, **options: Any) -> np.ndarray:
-    return learner(random_state=seed, **options).predict_then_learn(X, Y)
+    return learner(l2=1, random_state=seed, **options).predict_then_learn(X, Y)
 
 
 def fixed_code(kind: str, X: Any, Y: np.ndarray, seed: int) -> np.ndarray:
@@ -23,7 +31,7 @@ def fixed_code(kind: str, X: Any, Y: np.ndarray, seed: int) -> np.ndarray:
     code = np.random.default_rng(seed).standard_normal((n_components, Y.shape[1]))
     if kind == "principal":
         code = np.linalg.svd(2 * Y - 1, full_matrices=False).Vh[:n_components]
-    scores = OnlineBinaryRelevance().predict_then_learn(X, Y, return_scores=True)[1]
+    scores = OnlineBinaryRelevance(l2=1).predict_then_learn(X, Y, return_scores=True)[1]
     return scores @ np.linalg.pinv(code) @ code > 0
 
 
@@ -129,7 +137,8 @@ def one_row_a_call(data: Stream, n_jobs: int | None) -> np.ndarray:
     return np.vstack([model.predict_then_learn(X[i : i + 1], Y[i : i + 1]) for i in range(len(Y))])
 
 
-def f1_loss(data: Stream, predictions: Any) -> float:
+def f1_loss(data: Any, predictions: Any) -> float:
+    predictions = predictions() if callable(predictions) else predictions
     return 1 - f1_score(data.table.Y, np.array(predictions, int), average="samples", zero_division=1)
 
 
@@ -140,6 +149,121 @@ def workload(name: str, title: str, data: str, learner: Any, *peers: Peer) -> Wo
 
 
 BY_EXPECTED_F = partial(OnlineBinaryRelevance, decoder="expected_f")
+
+
+@dataclass
+class Texts:
+    table: Table
+
+    @cached_property
+    def folder(self) -> TemporaryDirectory:
+        """The rows in Vowpal Wabbit's format. Its first round turns them into a binary cache."""
+        folder, rows = TemporaryDirectory(), sparse.lil_array(self.table.X)
+        tags = (",".join(map(str, np.flatnonzero(y))) for y in self.table.Y)
+        words = (" ".join(map("{}:{:.6g}".format, *row)) for row in zip(rows.rows, rows.data, strict=True))
+        Path(folder.name, "rows").write_text("".join(map("{} | {}\n".format, tags, words)))
+        return folder
+
+
+def by_vowpal_wabbit(options: str, data: Texts) -> Callable[[], np.ndarray]:
+    """One pass of its own driver. Reading and decoding its probabilities is a second pass, and not timed."""
+    from vowpalwabbit import Workspace
+
+    n_features, n_labels, rows = data.table.X.shape[1], data.table.Y.shape[1], Path(data.folder.name, "rows")
+    bits = (n_features - 1).bit_length() + (n_labels - 1).bit_length()  # a weight for each column and label
+    options += f" --multilabel_oaa {n_labels} --probabilities --loss_function logistic -b {bits} --quiet"
+
+    def predictions() -> np.ndarray:
+        learner, p = Workspace(options), []
+        # All are parsed first, since a recycled example would keep its earlier probabilities.
+        for example in list(map(learner.parse, rows.read_text().splitlines())):
+            learner.learn(example)
+            p.append(example.get_scalars())
+        learner.finish()
+        return decode(p).labels
+
+    Workspace(f"{options} -d {rows} --cache").finish()
+    return predictions
+
+
+@numba.njit(fastmath=True, error_model="numpy")
+def adagrad(starts: Any, columns: Any, values: Any, Y: Any, n_columns: int, rate: float) -> np.ndarray:
+    """Each CSR row's label probabilities, from logistic models that have learned the rows before it."""
+    weights = np.zeros((n_columns + 1, Y.shape[1]), np.float32)
+    squares, found = np.full_like(weights, 1e-3), np.empty(Y.shape)
+    weights[-1] = -3
+    for i in range(len(Y)):
+        scores = weights[-1].copy()
+        for at in range(starts[i], starts[i + 1]):
+            for k in range(len(scores)):
+                scores[k] += values[at] * weights[columns[at], k]
+        found[i] = 1 / (1 + np.exp(-scores))
+        for at in range(starts[i], starts[i + 1] + 1):
+            j, value = (columns[at], values[at]) if at < starts[i + 1] else (n_columns, 0.3)
+            for k in range(len(scores)):
+                slope = value * (found[i, k] - Y[i, k])
+                squares[j, k] += slope * slope
+                weights[j, k] -= rate * slope / np.sqrt(squares[j, k])
+    return found
+
+
+def by_adagrad(rate: float, data: Texts) -> np.ndarray:
+    X, Y = data.table
+    return decode(adagrad(X.indptr, X.indices, X.data, Y, X.shape[1], float(rate)), n_jobs=1).labels
+
+
+def text_workload(name: str, n: int, d: int, n_labels: int, rates: Any, floors: Any) -> Workload:
+    """`rates` are the peers' best, from a grid with steps of about 1.4."""
+    peers = {"Vowpal Wabbit": by_vowpal_wabbit, "AdaGrad in Numba": by_adagrad}
+    return Workload(
+        name,
+        f"Diagonal solver, {n:,} texts, {d:,} columns, {n_labels} labels",
+        lambda scale: Texts(tagged_texts(max(int(n * scale), 40), d, n_labels)),
+        partial(one_pass, BY_EXPECTED_F),
+        f1_loss,
+        [
+            Peer(title, partial(run, rate), floor)
+            for (title, run), rate, floor in zip(peers.items(), rates, floors, strict=True)
+        ],
+        grows=name == "hashed",
+    )
+
+
+def progressive_loss(X: Any, Y: np.ndarray, **options: Any) -> float:
+    return CSDPP().costs(Y, BY_EXPECTED_F(**options).predict_then_learn(X, Y)).mean()
+
+
+def recovery(model: Any, X: Any, Y: np.ndarray) -> float:
+    """F1 in the fifth half-life after the labels are permuted, over that of those rows without a drift."""
+    middle, drifted = len(Y) // 2, Y.copy()
+    drifted[middle:] = Y[middle:, np.random.default_rng(0).permutation(Y.shape[1])]
+    window = slice(middle + 4 * model.half_life, middle + 5 * model.half_life)
+    after, before = (
+        1 - CSDPP().costs(T, clone(model).predict_then_learn(X, T))[window].mean() for T in (drifted, Y)
+    )
+    return after / before
+
+
+def text_recovery(n_features: int, scale: float) -> float:
+    half_life = max(int(500 * scale), 20)
+    return recovery(BY_EXPECTED_F(half_life=half_life), *tagged_texts(20 * half_life, n_features))
+
+
+def vocabulary_loss(solver: str, scale: float) -> float:
+    return progressive_loss(*tagged_texts(int(10_000 * scale), int(5000 * scale)), solver=solver)
+
+
+def real_text_loss(solver: str, scale: float) -> float:
+    names = ["enron", "medical", "Corel5k", "delicious"]
+    return np.mean([progressive_loss(*shuffled(name, 0, scale), solver=solver) for name in names])
+
+
+def emotions_f1(l2: Any, scale: float) -> float:
+    (X, Y), n = as_given("emotions")
+    predictions = OnlineBinaryRelevance(l2=l2).fit(normalize(X[:n]), Y[:n]).predict(normalize(X[n:]))
+    return f1_score(Y[n:], predictions, average="samples")
+
+
 WORKLOADS = [
     workload("yeast", "`CSDPP`, yeast", "yeast", CSDPP, Peer("river", by_river, 25)),
     workload("enron", "`CSDPP`, enron", "enron", CSDPP, Peer("river", by_river, 12)),
@@ -163,9 +287,13 @@ WORKLOADS = [
         partial(stream, "yeast"),
         one_row_a_call,
         f1_loss,
-        [Peer("river", by_river)],
+        [Peer("river", by_river, 10)],
     ),
     workload("corel5k", "`CSDPP`, Corel5k", "Corel5k", CSDPP),
+    text_workload("hashed", 10_000, 2**20, 50, (4, 2), (2, None)),
+    text_workload("vocabulary", 10_000, 5000, 50, (0.7, 1.4), (5, None)),
+    text_workload("many_labels", 3000, 2**16, 500, (4, 4), (None, None)),
+    text_workload("few_labels", 50_000, 2**20, 5, (4, 2), (None, None)),
 ]
 FIGURES = [
     Figure(
@@ -183,6 +311,31 @@ FIGURES = [
             "weighted": "binary relevance, weighted for F1",
             "expected_f": "binary relevance for expected F",
         }.items()
+    ),
+    *(
+        Figure(f"{name}_{solver}", f"{title}: {solver} solver", partial(measure, solver))
+        for name, title, measure in [
+            ("vocabulary", "F1 loss, 10,000 texts, 5,000 columns", vocabulary_loss),
+            ("real_text", "Mean F1 loss on the four sparse sets", real_text_loss),
+        ]
+        for solver in ("exact", "diagonal")
+    ),
+    *(
+        Figure(
+            f"recovery_{d}",
+            f"Share of F1 regained in the fifth half-life of 500 rows after a drift, {d:,} columns",
+            partial(text_recovery, d),
+            at_least=0.95,
+        )
+        for d in (1000, 5000, 2**20)
+    ),
+    *(
+        Figure(
+            f"emotions_{l2}",
+            f"Test F1 on emotions, unit rows of unscaled columns, `l2={l2!r}`",
+            partial(emotions_f1, l2),
+        )
+        for l2 in ("auto", 1)
     ),
 ]
 

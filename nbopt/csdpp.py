@@ -1,6 +1,6 @@
 """Multi-label learning from a stream, for the cost that the predictions are judged on.
 
-Each row is predicted, its labels are weighted by their effect on the cost, and an exact online ridge
+Each row is predicted, its labels are weighted by their effect on the cost, and an online ridge
 regression learns the weighted labels, or their projection on a few principal directions.
 
 References
@@ -9,15 +9,17 @@ Chu, Huang and Lin, "Dynamic principal projection for cost-sensitive online mult
 Machine Learning, 2019, arXiv:1711.05060.
 
 Arora, Cotter and Srebro, "Stochastic optimization of PCA with capped MSG", NIPS 2013.
+
+Crammer, Kulesza and Dredze, "Adaptive regularization of weight vectors", NIPS 2009.
 """
 
 from typing import Any, Literal
 
 from nbopt._core import checks
-from nbopt._core.estimator import store_parameters
 from nbopt._core.exports import publish
 from nbopt._core.random import RandomState
 from nbopt._core.storable import storable
+from nbopt._impl.csdpp import migrations  # noqa: F401
 from nbopt._impl.csdpp.base import OnlineModel
 from nbopt._impl.csdpp.costs import CostLike, checked_cost
 from nbopt._impl.csdpp.costs_kernels import ERROR_COUNT, Cost
@@ -32,14 +34,13 @@ __all__ = ["CSDPP", "OnlineBinaryRelevance"]
 _VARIANTS = {"pbc": BASIS_CORRECTION, "pbt": BASIS_TRANSFORM, "naive": NAIVE}
 
 
-@storable("csdpp.CSDPP", "_label_names", "_settings")
+@storable("csdpp.CSDPP", "_label_names", "_settings", state_="_stream")
 class CSDPP(OnlineModel):
     """Cost-sensitive dynamic principal projection: online ridge on a few learned directions of the labels.
 
-    With d features, K labels and M components, a row costs about ``d^2 + d K + M^2 K`` steps and the model
-    takes ``8 d (d + K)`` bytes, however long the stream. If a correct prediction costs 0 and correcting a
-    label never raises the cost, a row's cost is at most the squared error of its code plus that of the
-    projection. :class:`OnlineBinaryRelevance` is usually more accurate; try it first.
+    With K labels and M components, a row costs ``M^2 K`` steps more than in :class:`OnlineBinaryRelevance`,
+    which is usually more accurate; try that first. If a correct prediction costs 0 and correcting a label
+    never raises the cost, a row's cost is at most the squared error of its code plus that of the projection.
 
     Parameters
     ----------
@@ -53,20 +54,28 @@ class CSDPP(OnlineModel):
         How the regression follows the changing basis. "pbc", principal basis correction, equals ridge
         refitted on the whole past in the current basis. "pbt", principal basis transform, rotates the
         weights: it loses what was learned along a dropped direction, but stores M weights per feature in
-        place of K. "naive" ignores the change of basis, and is only a baseline.
+        place of K. "naive" ignores the change of basis, and is only a baseline. The diagonal solver stores K
+        weights under all three, and its "pbt" learns only each target's part in the basis of the time.
     pca : {"msg", "incremental", "published"}, default="msg"
         How the directions are learned. "msg", capped matrix stochastic gradient, is the paper's method, and
         "published" is another name for it. Incremental PCA has no step size, no sampling and no regret bound,
         and is often a little more accurate.
-    l2 : float, default=1.0
+    solver : {"auto", "exact", "diagonal"}, default="auto"
+        "exact" is ridge regression on the whole past. "diagonal" keeps one variance for each feature in place
+        of their covariance, and holds only the features that it has seen. "auto" is "exact" up to 4,096
+        features, or fewer under a short `half_life` or a low `memory_limit`.
+    half_life : float, optional
+        The number of rows, at least 1, after which a row counts half. By default nothing is forgotten.
+    l2 : float or "auto", default="auto"
         The strength of the ridge penalty. It is added to the sum of the squared errors, not to their mean, so
-        its effect fades as the stream grows.
+        its effect fades as the stream grows. For exact ridge "auto" is 1, and lower for a feature that varies
+        so little that 1 would silence it. For the diagonal solver it is the rows' typical squared length.
     fit_intercept : bool, default=True
         Whether to add a feature that is always 1. Its weight is penalised like the others.
     step_size : float, default=2.0
         The step of capped MSG at row t is ``step_size / sqrt(t) * M / K``.
     memory_limit : float, default=4.0
-        A model of more gigabytes than this is refused. The default allows about 22,000 features.
+        A model of more gigabytes than this is refused.
     random_state : int or numpy.random.Generator, optional
         Fixes the first basis, the order in which labels are weighted, and the sampling.
     progress : bool, default=False
@@ -82,6 +91,8 @@ class CSDPP(OnlineModel):
         The weights of the scores, computed when read.
     intercept_ : ndarray of shape (n_labels,)
         The constant in each label's score.
+    solver_ : str
+        The solver in use, "exact" or "diagonal".
     n_samples_seen_ : int
         The number of rows learned so far.
     classes_ : ndarray of shape (n_labels,)
@@ -118,14 +129,16 @@ class CSDPP(OnlineModel):
         cost: CostLike = "f1",
         variant: Literal["pbc", "pbt", "naive"] = "pbc",
         pca: Literal["msg", "incremental", "published"] = "msg",
-        l2: float = 1.0,
+        solver: Literal["auto", "exact", "diagonal"] = "auto",
+        half_life: float | None = None,
+        l2: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
         step_size: float = 2.0,
         memory_limit: float = 4.0,
         random_state: RandomState = None,
         progress: bool = False,
     ) -> None:
-        store_parameters(self, locals())
+        self._store(locals())
 
     def _settings_for(self, n_labels: int) -> StreamSettings:
         n_components = -(-n_labels // (4 if n_labels < 20 else 10))
@@ -137,8 +150,11 @@ class CSDPP(OnlineModel):
         step_size = checks.number(self.step_size, "step_size", at_least=1e-9, at_most=1e9)
         if checks.option(self.pca, "pca", ["msg", "incremental", "published"]) == "incremental":
             step_size = 0.0
-        ridge = super()._settings_for(n_labels)
-        return StreamSettings(ridge.l2, ridge.fit_intercept, n_components, variant, step_size)
+        settings = super()._settings_for(n_labels)
+        return settings._replace(n_components=n_components, variant=variant, step_size=step_size)
+
+    def _parameters(self) -> tuple[Any, ...]:
+        return *super()._parameters(), self.n_components, self.variant, self.pca, self.step_size
 
     @property
     def components_(self) -> Floats:
@@ -150,12 +166,14 @@ class CSDPP(OnlineModel):
         return self._settings.n_components
 
 
-@storable("csdpp.OnlineBinaryRelevance", "_label_names", "_settings")
+@storable("csdpp.OnlineBinaryRelevance", "_label_names", "_settings", state_="_stream")
 class OnlineBinaryRelevance(OnlineModel):
     """Online ridge regression for each label, with the cost weights of :class:`CSDPP` and no projection.
 
-    At any time it equals ridge fitted on all the past rows' weighted labels. With d features and K labels, a
-    row costs about ``d^2 + d K`` steps and the model takes ``8 d (d + K)`` bytes, however long the stream.
+    With the exact solver it always equals ridge fitted on the past rows' weighted labels. With d features and
+    K labels, a row then costs about ``d^2 + d K`` steps and the model takes ``8 d (d + K)`` bytes. With the
+    diagonal solver a row costs K steps for each of its entries, and a feature that was seen takes about
+    ``8 K + 80`` bytes.
 
     Parameters
     ----------
@@ -165,9 +183,16 @@ class OnlineBinaryRelevance(OnlineModel):
         "expected_f" reads ``(score + 1) / 2`` as a probability, and predicts each row's set with the largest
         expected F. That needs unweighted targets, so `cost` must be "hamming" or "f1", and then affects only
         ``score`` and ``costs``.
-    l2 : float, default=1.0
+    solver : {"auto", "exact", "diagonal"}, default="auto"
+        "exact" is ridge regression on the whole past. "diagonal" keeps one variance for each feature in place
+        of their covariance, and holds only the features that it has seen. "auto" is "exact" up to 4,096
+        features, or fewer under a short `half_life` or a low `memory_limit`.
+    half_life : float, optional
+        The number of rows, at least 1, after which a row counts half. By default nothing is forgotten.
+    l2 : float or "auto", default="auto"
         The strength of the ridge penalty. It is added to the sum of the squared errors, not to their mean, so
-        its effect fades as the stream grows.
+        its effect fades as the stream grows. For exact ridge "auto" is 1, and lower for a feature that varies
+        so little that 1 would silence it. For the diagonal solver it is the rows' typical squared length.
     fit_intercept : bool, default=True
         Whether to add a feature that is always 1. Its weight is penalised like the others.
     beta : float, default=1.0
@@ -176,7 +201,7 @@ class OnlineBinaryRelevance(OnlineModel):
         For the expected F: its value when nothing is true and nothing is predicted. Use 1 where rows without
         labels are common, as the cost "f1" does.
     memory_limit : float, default=4.0
-        A model of more gigabytes than this is refused. The default allows about 22,000 features.
+        A model of more gigabytes than this is refused.
     random_state : int or numpy.random.Generator, optional
         Fixes the order in which labels are weighted. Unweighted targets do not depend on it.
     progress : bool, default=False
@@ -188,6 +213,8 @@ class OnlineBinaryRelevance(OnlineModel):
         The weights of the scores, computed when read.
     intercept_ : ndarray of shape (n_labels,)
         The constant in each label's score.
+    solver_ : str
+        The solver in use, "exact" or "diagonal".
     n_samples_seen_ : int
         The number of rows learned so far.
     classes_ : ndarray of shape (n_labels,)
@@ -220,7 +247,9 @@ class OnlineBinaryRelevance(OnlineModel):
         *,
         cost: CostLike = "hamming",
         decoder: Literal["sign", "expected_f"] = "sign",
-        l2: float = 1.0,
+        solver: Literal["auto", "exact", "diagonal"] = "auto",
+        half_life: float | None = None,
+        l2: float | Literal["auto"] = "auto",
         fit_intercept: bool = True,
         beta: float = 1.0,
         zero_division: float = 0.0,
@@ -228,7 +257,10 @@ class OnlineBinaryRelevance(OnlineModel):
         random_state: RandomState = None,
         progress: bool = False,
     ) -> None:
-        store_parameters(self, locals())
+        self._store(locals())
+
+    def _parameters(self) -> tuple[Any, ...]:
+        return *super()._parameters(), self.decoder, self.beta, self.zero_division
 
     def _cost_and_decoder(self) -> tuple[Any, SignDecoder | ExpectedFDecoder]:
         cost, beta = (

@@ -7,10 +7,9 @@ import numpy as np
 from nbopt._compiler.intrinsics import variable
 from nbopt._compiler.jit import jit
 from nbopt._compiler.opaque import opened
-from nbopt._impl.csdpp.costs_kernels import weighted_targets
 from nbopt._impl.csdpp.kernel_types import State
-from nbopt._impl.csdpp.ridge_kernels import LARGEST_LEVERAGE, OnlineRidge, pack_dense
-from nbopt._impl.csdpp.stream_kernels import learn_next, new_workspace, score_next, score_rows
+from nbopt._impl.csdpp.ridge_kernels import max_squared_length
+from nbopt._impl.csdpp.rows_kernels import pack_dense
 from nbopt._numeric.csr import Csr
 from nbopt._numeric.vectors import all_finite, copy
 from nbopt._types import BAD_INPUT, DONE, NOT_FINITE, Array, Floats
@@ -65,7 +64,7 @@ def predict(state: State, x: Array) -> Prediction:
     scores = np.zeros((1, len(learner.label_order)))
     if len(x) != learner.ridge.n_features or not all_finite(x):
         return _failure(scores[0], variable(BAD_INPUT))
-    score_rows(learner, _one_row(learner.ridge, x), scores)
+    learner.score(_one_row(x, learner.ridge.fit_intercept), scores)
     if not all_finite(scores[0]):
         return _failure(scores[0], variable(BAD_INPUT))
     return Prediction(decoder.labels(scores[0]), scores[0], DONE)
@@ -79,7 +78,8 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
     1, where delta is each label's effect on the cost. With B the inverse of ``l2 * I + X.T @ X``, the ridge
     weights H gain ``outer(v - H x, B x) / (1 + x B x)``, and a projection takes a step of online PCA on v.
     The model is the same as from ``partial_fit``. The cost is about d^2 steps with d features, most of it
-    spent once in a block of up to 64 rows. Each thread needs a state of its own.
+    spent once in a block of up to 64 rows. The diagonal solver costs a pass over `x`, and K steps for each of
+    its nonzero entries. Each thread needs a state of its own.
 
     Parameters
     ----------
@@ -97,8 +97,9 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
     scores : ndarray of shape (n_labels,)
         Its scores.
     status : int
-        0 when done, -1 for a wrong length, a bad label or an `x` that is not finite or too large, -2 if
-        the cost is not finite. The state is then unchanged, and no label is predicted.
+        0 when done, -1 for a wrong length, a bad label, or an `x` that is not finite, is too large or has new
+        columns beyond `memory_limit`. -2 if the cost is not finite. The state is then unchanged, and no label
+        is predicted.
 
     See Also
     --------
@@ -123,28 +124,27 @@ def learn(state: State, x: Array, y: Array) -> Prediction:
     scores, truth = np.zeros((1, len(learner.label_order))), np.empty((1, len(learner.label_order)), np.bool_)
     if len(x) != learner.ridge.n_features or len(y) != len(learner.label_order):
         return _failure(scores[0], variable(BAD_INPUT))
-    rows, squared = _one_row(learner.ridge, x), 0.0
-    for e in range(rows.starts[1]):
+    ridge = learner.ridge
+    rows, squared = _one_row(x, ridge.fit_intercept), 0.0
+    for e in range(rows.starts[1] - ridge.fit_intercept):
         squared += rows.values[e] * rows.values[e]
     n_zeros = n_ones = n_negative = 0
     for k in range(len(y)):
         truth[0, k] = y[k] == 1
         n_zeros, n_ones, n_negative = n_zeros + (y[k] == 0), n_ones + (y[k] == 1), n_negative + (y[k] == -1)
-    if n_ones + max(n_zeros, n_negative) < len(y) or not squared / LARGEST_LEVERAGE <= learner.ridge.l2:
+    is_short = squared <= max_squared_length(ridge.l2, ridge.fit_intercept, ridge.fading)
+    if n_ones + max(n_zeros, n_negative) < len(y) or not is_short or not learner.has_room(rows):
         return _failure(scores[0], variable(BAD_INPUT))
-    workspace, first = new_workspace(learner, learner.basis, len(scores)), variable(0)
-    score_next(learner, rows, first, workspace, scores[0])
-    if not weighted_targets(cost, scores[0], truth[0], learner.label_order, workspace.target):
+    if learner.learn(cost, rows, truth, scores) == 0:
         return _failure(scores[0], variable(NOT_FINITE))
-    learn_next(learner, learner.basis, rows, first, workspace)
     return Prediction(decoder.labels(scores[0]), scores[0], DONE)
 
 
 @jit.helper
-def _one_row(ridge: OnlineRidge, x: Array) -> Csr:
+def _one_row(x: Array, fit_intercept: bool) -> Csr:
     row = np.empty((1, len(x)))
     copy(x, row[0])
-    return pack_dense(row, ridge.fit_intercept)
+    return pack_dense(row, fit_intercept)
 
 
 @jit.helper

@@ -28,6 +28,12 @@ MODELS = {
     "weighted": OnlineBinaryRelevance(cost="accuracy", random_state=0),
     "expected_f": OnlineBinaryRelevance(decoder="expected_f"),
 }
+each_released_model = pytest.mark.parametrize("name", list(MODELS))
+MODELS |= {
+    "fading": CSDPP(variant="pbt", solver="exact", half_life=70, random_state=0),
+    "diagonal": OnlineBinaryRelevance(cost="f1", solver="diagonal", random_state=0),
+    "diagonal_pbc": CSDPP(solver="diagonal", half_life=30, fit_intercept=False, random_state=0),
+}
 each_model = pytest.mark.parametrize("name", MODELS)
 X, Y = stream(100, 7, 11)
 
@@ -46,6 +52,7 @@ class FLoss(NamedTuple):
 @pytest.mark.parametrize(("n_features", "density"), [(7, 1), (140, 0.25), (520, 0.5)])
 def test_batches_formats_and_files_change_no_bit(name, n_features, density, tmp_path):
     X, Y = stream(200, n_features, 21, density)
+    X[:, 0] *= 1e-3
     whole, model = clone(MODELS[name]), clone(MODELS[name]).partial_fit(X[:0], Y[:0])
     predictions, scores = whole.predict_then_learn(X, Y, return_scores=True)
     for k, rows in enumerate(np.split(np.arange(200), [1, 2, 7, 7, 63, 64, 65, 130, 191])):
@@ -118,15 +125,16 @@ def test_a_refused_batch_changes_nothing(method):
 
 @each_model
 def test_47000_features_are_refused_with_the_size_and_the_way_out(name):
-    model = clone(MODELS[name])
-    with pytest.raises(ValueError, match=r"47,000 features.*needs 17\.7 GB.*reduce the features"):
+    model = clone(MODELS[name]).set_params(solver="exact")
+    with pytest.raises(ValueError, match=r"47,000 features.*needs 17\.7 GB.*solver='diagonal'"):
         model.partial_fit(sparse.csr_array((100, 47_000)), Y)
     assert not hasattr(model, "n_features_in_")
 
 
-def test_a_users_cost_equals_the_built_in_one(tmp_path):
-    model = CSDPP(cost=FLoss(0.0), random_state=0)
-    assert_array_equal(model.predict_then_learn(X, Y), CSDPP(random_state=0).predict_then_learn(X, Y))
+@pytest.mark.parametrize("solver", ["exact", "diagonal"])
+def test_a_users_cost_equals_the_built_in_one(solver, tmp_path):
+    model, built_in = (CSDPP(cost=cost, solver=solver, random_state=0) for cost in (FLoss(0.0), "f1"))
+    assert_array_equal(model.predict_then_learn(X, Y), built_in.predict_then_learn(X, Y))
     assert model.score(X, Y) == pytest.approx(
         f1_score(Y, model.predict(X), average="samples", zero_division=1)
     )
@@ -138,8 +146,9 @@ def test_a_users_cost_equals_the_built_in_one(tmp_path):
     assert model.n_samples_seen_ == 100
 
 
-def test_a_read_only_model_predicts_and_goes_on(tmp_path):
-    model = CSDPP(random_state=0).fit(X, Y)
+@pytest.mark.parametrize("solver", ["exact", "diagonal"])
+def test_a_read_only_model_predicts_and_goes_on(solver, tmp_path):
+    model = CSDPP(solver=solver, random_state=0).fit(X, Y)
     joblib.dump(model, tmp_path / "model")
     mapped = joblib.load(tmp_path / "model", mmap_mode="r")
     assert_array_equal(mapped.predict(X), model.predict(X))
@@ -190,7 +199,7 @@ def test_kernels_refuse_bad_rows_and_keep_the_state():
     assert pickle.dumps(model) == before
 
 
-@each_model
+@each_released_model
 def test_files_of_earlier_releases_open_and_go_on(name):
     """Each was saved after 37 rows, in the middle of a block."""
     model = nbopt.load(Path(__file__).parents[1] / "core" / "stored" / f"csdpp-{name}.nbopt")

@@ -63,3 +63,30 @@ def stream_scores(X, Y, name, variant, order, projections, l2=1.0):
         gain = np.linalg.solve(l2 * np.eye(len(x)) + X[: t + 1].T @ X[: t + 1], x)
         W = W + np.outer(new @ targets[t] - W @ x, gain)
     return scores, targets
+
+
+def diagonal_scores(X, Y, name, order, l2=None, half_life=np.inf):
+    """The diagonal solver on dense arrays, with every input faded at every row. X lacks the constant."""
+    n, d = X.shape
+    W, variances, scores = np.zeros((d + 1, Y.shape[1])), np.ones(d + 1), np.zeros(Y.shape)
+    kept, cross, square, largest, log_lengths = 0.5 ** (1 / half_life), 0.0, 0.0, 1e-300, []
+    for t in range(n):
+        x, amplitude = np.append(X[t], 1), np.clip((cross + largest) / (square + largest), 0.25, 64)
+        features = X[t] @ W[:d]
+        scores[t] = amplitude * features + W[d]
+        weights = 1 if name is None else label_weights(name, Y[t], scores[t] > 0, order)
+        v = np.sqrt(weights) * (2 * Y[t] - 1)
+        counted = np.where(v * scores[t] < v * v, features, 0)
+        cross = min(kept, 0.998) * cross + counted @ (v - W[d])
+        square, largest = min(kept, 0.998) * square + counted @ counted, max(largest, *(v * v))
+        prior = np.full(d + 1, 1 / (l2 or 1))
+        if l2 is None and len(entries := X[t][X[t] != 0]):
+            log_lengths.append(np.log(len(entries) * entries**2).mean())
+            prior[:d] = np.exp(-np.average(log_lengths, weights=kept ** np.arange(len(log_lengths))[::-1]))
+        residual = np.where(v * (x @ W) < v * v, v - x @ W, 0)
+        gain = prior * variances * x / (1 + prior * variances @ x**2)
+        W, variances = W + np.outer(gain, residual), variances * (1 - gain * x)
+        fade = np.append(np.full(d, kept), kept**16)
+        precisions = 1 + fade * (1 / variances - 1)
+        W, variances = W * (fade / variances / precisions)[:, None], 1 / precisions
+    return scores

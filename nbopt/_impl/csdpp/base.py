@@ -1,49 +1,83 @@
 """What the online multi-label estimators share: checking a batch, and running it in slices."""
 
-from collections.abc import Iterator
+import operator
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.extmath import row_norms
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from nbopt._core import checks
-from nbopt._core.estimator import all_or_nothing, check_table, column_names, require_columns, require_targets
+from nbopt._core.estimator import (
+    all_or_nothing,
+    column_names,
+    require_columns,
+    require_targets,
+    store_parameters,
+)
 from nbopt._core.indicators import dense_indicators, indicators
 from nbopt._core.memory import require_memory
-from nbopt._core.progress import progress_bar, slices
+from nbopt._core.progress import Advance, progress_bar, silent
 from nbopt._core.random import RandomState, draw_seed
 from nbopt._core.threads import use_threads
 from nbopt._core.typing import MatrixLike
+from nbopt._impl.csdpp import diagonal_kernels, stream_kernels
 from nbopt._impl.csdpp.costs import checked_cost, require_finite_cost, row_costs
-from nbopt._impl.csdpp.kernel_types import ExpectedFDecoder, SignDecoder, State
-from nbopt._impl.csdpp.ridge_kernels import LARGEST_LEVERAGE, pack_dense
-from nbopt._impl.csdpp.state import StreamSettings, linear_map, new_learner, writable
-from nbopt._impl.csdpp.stream_kernels import Learner, learn_rows, new_workspace, score_rows
-from nbopt._numeric.csr import Csr
+from nbopt._impl.csdpp.diagonal import with_all_room, with_room_for, without_room
+from nbopt._impl.csdpp.diagonal_kernels import DiagonalLearner
+from nbopt._impl.csdpp.kernel_types import ExpectedFDecoder, SignDecoder, State, decode_row
+from nbopt._impl.csdpp.ridge_kernels import max_squared_length
+from nbopt._impl.csdpp.rows import pack, read_rows, require_short_rows, row_slices
+from nbopt._impl.csdpp.state import (
+    StreamSettings,
+    choose_solver,
+    coefficients,
+    intercepts,
+    new_learner,
+    writable,
+)
 from nbopt._types import Array, Floats
 
-# A slice has at most this many entries of X and Y, so that scratch space does not grow with the batch.
-_SLICE_ENTRIES = 2**18
+# What lets a call on one row skip most of its set-up, as it is in a new or a loaded model.
+_NO_SHORTCUTS = {"_checked_parameters": (), "_workspace": None}
 
 
 class OnlineModel(ClassifierMixin, BaseEstimator):
     cost: Any
-    l2: float
+    solver: str
+    half_life: float | None
+    l2: float | str
     fit_intercept: bool
     memory_limit: float
     random_state: RandomState
     progress: bool
-    state_: State
     n_features_in_: int
+    _stream: State
     _settings: StreamSettings
+    _checked_parameters: tuple[Any, ...]
+    _workspace: Any
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        store_parameters(self, arguments | _NO_SHORTCUTS)
 
     def _settings_for(self, n_labels: int) -> StreamSettings:
-        l2 = checks.number(self.l2, "l2", at_least=1e-100, at_most=1e100)
-        return StreamSettings(l2, checks.flag(self.fit_intercept, "fit_intercept"), n_labels)
+        is_adaptive = isinstance(self.l2, str) and bool(checks.option(self.l2, "l2", ["auto"]))
+        l2 = 1.0 if is_adaptive else checks.number(self.l2, "l2", at_least=1e-100, at_most=1e100)
+        return StreamSettings(
+            l2,
+            checks.flag(self.fit_intercept, "fit_intercept"),
+            n_labels,
+            is_adaptive=is_adaptive,
+            fading=0.0
+            if self.half_life is None
+            else 1 / checks.number(self.half_life, "half_life", at_least=1),
+            solver=checks.option(self.solver, "solver", ["auto", "exact", "diagonal"]),
+        )
+
+    def _parameters(self) -> tuple[Any, ...]:
+        """The values that `_settings_for` and `_cost_and_decoder` read."""
+        return self.cost, self.solver, self.half_life, self.l2, self.fit_intercept, self.memory_limit
 
     def _cost_and_decoder(self) -> tuple[Any, SignDecoder | ExpectedFDecoder]:
         return checked_cost(self.cost), SignDecoder()
@@ -55,8 +89,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features of the stream's samples, in the order of their arrival. Rows of about unit length
-            suit the default `l2`.
+            The features of the stream's samples, in the order of their arrival.
         Y : array-like or sparse matrix of shape (n_samples, n_labels)
             Their labels, as 0/1, -1/+1 or booleans.
 
@@ -80,8 +113,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features of the stream's next samples, in the order of their arrival. Rows of about unit
-            length suit the default `l2`.
+            The features of the stream's next samples, in the order of their arrival.
         Y : array-like or sparse matrix of shape (n_samples, n_labels)
             Their labels, as 0/1, -1/+1 or booleans.
         classes : object, optional
@@ -92,7 +124,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         self
             The model.
         """
-        self._learn(*self._prepare_batch(X, Y, reset=not hasattr(self, "state_")))
+        self._learn(*self._prepare_batch(X, Y, reset=not hasattr(self, "_stream")))
         return self
 
     def predict_then_learn(self, X: MatrixLike, Y: MatrixLike, *, return_scores: bool = False) -> Any:
@@ -101,8 +133,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features of the stream's next samples, in the order of their arrival. Rows of about unit
-            length suit the default `l2`.
+            The features of the stream's next samples, in the order of their arrival.
         Y : array-like or sparse matrix of shape (n_samples, n_labels)
             Their labels, as 0/1, -1/+1 or booleans.
         return_scores : bool, default=False
@@ -117,7 +148,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         """
         checks.flag(return_scores, "return_scores")
         X, truth = self._prepare_batch(
-            X, Y, reset=not hasattr(self, "state_"), bytes_per_label=8 + 8 * return_scores
+            X, Y, reset=not hasattr(self, "_stream"), bytes_per_label=8 + 8 * return_scores
         )
         predictions = np.empty(truth.shape, np.int64)
         scores = np.empty(truth.shape) if return_scores else None
@@ -129,49 +160,50 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         """Check everything about a batch, and make the state ready for it."""
         require_targets(self, Y)
         checks.flag(self.progress, "progress")
-        X, truth = self._read_rows(X, reset), indicators(Y, "Y")
-        if truth.ndim != 2 or truth.shape[1] == 0:
-            raise ValueError(f"Y must be a matrix with a column for each label; got shape {truth.shape}")
-        (n_rows, n_features), n_labels = X.shape, truth.shape[1]
-        if truth.shape[0] != n_rows:
-            raise ValueError(f"X and Y have inconsistent numbers of samples: {n_rows} and {truth.shape[0]}")
+        (X, bound), truth = read_rows(self, X, reset), _read_labels(Y)
+        n_rows, n_labels = truth.shape
         self._check_labels(Y, n_labels, reset)
-        settings, (cost, decoder) = self._settings_for(n_labels), self._cost_and_decoder()
-        if not reset and settings != self._settings:
-            raise ValueError(
-                "l2, fit_intercept, n_components, variant, pca and step_size cannot change during a stream. "
-                "Set them back, or start again with fit"
-            )
-        _require_well_conditioned(X, settings)
+        parameters, checked = self._parameters(), self._checked_parameters
+        if reset or not (
+            checked and isinstance(self.cost, str) and all(map(operator.is_, parameters, checked))
+        ):
+            settings, (cost, decoder) = self._settings_for(n_labels), self._cost_and_decoder()
+            checks.number(self.memory_limit, "memory_limit", above=0)
+            if not reset:
+                self._require_same(settings)
+        else:
+            settings, (_, cost, decoder) = self._settings, self._stream
+        if bound > (limit := max_squared_length(settings.l2, settings.fit_intercept, settings.fading)):
+            require_short_rows(X, limit)
+        if X.shape[0] != n_rows:
+            raise ValueError(f"X and Y have inconsistent numbers of samples: {X.shape[0]} and {n_rows}")
         require_memory(bytes_per_label * n_rows * n_labels, "The result", "Pass X in parts.")
         require_finite_cost(cost, truth)
-        if reset:
-            limit = checks.number(self.memory_limit, "memory_limit", above=0)
-            with use_threads(1):
-                learner = new_learner(n_features, n_labels, settings, limit, draw_seed(self.random_state))
-            self._settings, self.classes_ = settings, np.arange(n_labels)
-        else:
-            learner = self.state_.learner
-        self.state_ = State(learner, cost, decoder)
+        learner = self._start(X.shape[1], n_labels, settings) if reset else self._stream.learner
+        if isinstance(learner, DiagonalLearner):
+            learner = with_room_for(learner, X, self.memory_limit)
+        self._stream, self._checked_parameters = State(learner, cost, decoder), parameters
         return X, truth
 
-    def _read_rows(self, X: Any, reset: bool) -> Any:
-        is_native = (
-            type(X) is np.ndarray and X.dtype == np.float64 and X.flags.c_contiguous and X.flags.aligned
-        )
-        if (
-            is_native
-            and not reset
-            and X.shape[1:] == (self.n_features_in_,)
-            and not hasattr(self, "feature_names_in_")
-        ):
-            checks.require_finite(X, "X")  # scikit-learn's checks would cost many times what a row does
-            return X
-        shape: Any = getattr(X, "shape", ())
-        if len(shape) == 2 and shape[0] == 0 < shape[1]:
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return np.empty(shape)
-        return check_table(self, X, reset=reset)
+    def _start(self, n_features: int, n_labels: int, settings: StreamSettings) -> Any:
+        if settings.solver == "auto":
+            settings = settings._replace(
+                solver=choose_solver(n_features, n_labels, settings, self.memory_limit)
+            )
+        self._settings, self.classes_, self._workspace = settings, np.arange(n_labels), None
+        with use_threads(1):
+            return new_learner(
+                n_features, n_labels, settings, self.memory_limit, draw_seed(self.random_state)
+            )
+
+    def _require_same(self, settings: StreamSettings) -> None:
+        if settings.solver == "auto":
+            settings = settings._replace(solver=self._settings.solver)
+        if settings != self._settings:
+            raise ValueError(
+                "solver, half_life, l2, fit_intercept, n_components, variant, pca and step_size cannot "
+                "change during a stream. Set them back, or start again with fit"
+            )
 
     def _check_labels(self, Y: Any, n_labels: int, reset: bool) -> None:
         if reset:
@@ -183,24 +215,39 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
     def _learn(
         self, X: Any, truth: Any, predictions: Array | None = None, scores: Floats | None = None
     ) -> None:
-        if X.shape[0] == 0:
-            return
-        learner, cost, _ = self.state_
-        workspace = new_workspace(learner, learner.basis, X.shape[0])
-        with progress_bar(self.progress, X.shape[0], "rows") as advance:
-            for part, rows in _row_chunks(X, learner, truth.shape[1]):
-                labels = truth[part].toarray() if sparse.issparse(truth) else np.array(truth[part], order="C")
-                chunk_scores = np.empty(labels.shape) if scores is None else scores[part]
-                if learn_rows(learner, cost, rows, labels, workspace, chunk_scores) < len(labels):
-                    raise ValueError(f"cost is not finite at row {self.n_samples_seen_} of the stream")
-                if predictions is not None:
-                    predictions[part] = self._decide(chunk_scores)
-                advance(len(labels))
+        if not self.progress:
+            return self._learn_chunks(X, truth, predictions, scores, silent)
+        with progress_bar(True, X.shape[0], "rows") as advance:
+            return self._learn_chunks(X, truth, predictions, scores, advance)
+
+    def _learn_chunks(
+        self, X: Any, truth: Any, predictions: Array | None, scores: Floats | None, advance: Advance
+    ) -> None:
+        learner: Any
+        (learner, cost, _), is_exact = self._stream, self._settings.solver == "exact"
+        basis, learn_rows = learner.basis, (stream_kernels if is_exact else diagonal_kernels).learn_rows
+        steps = learner.ridge.table.size if is_exact else 0
+        steps += 0 if basis is None else len(basis.eigenvalues) * basis.directions.size
+        for part in row_slices(X, truth.shape[1], steps):
+            if self._workspace is None and is_exact:
+                self._workspace = stream_kernels.new_workspace(learner, basis, len(learner.ridge.pending))
+            elif self._workspace is None and basis is not None:
+                self._workspace = diagonal_kernels.new_pca_scratch(learner, basis)
+            rows = pack(X, part, learner.ridge.fit_intercept)
+            labels = truth[part].copy() if isinstance(truth, np.ndarray) else truth[part].toarray()
+            chunk_scores = np.empty(labels.shape) if scores is None else scores[part]
+            if learn_rows(learner, cost, rows, labels, self._workspace, chunk_scores) < len(labels):
+                raise ValueError(f"cost is not finite at row {self.n_samples_seen_} of the stream")
+            if predictions is not None:
+                predictions[part] = self._decide(chunk_scores)
+            advance(len(labels))
 
     def _decide(self, scores: Floats) -> Array:
-        decoder = self.state_.decoder
+        decoder = self._stream.decoder
         if isinstance(decoder, SignDecoder):
             return scores > 0
+        if 0 < len(scores) < 16:  # too few to pay for the checks of `decode`
+            return np.array([decode_row(row, *decoder) for row in scores])
         from nbopt.fmeasure import decode
 
         p = np.clip((scores + 1) / 2, 0, 1)
@@ -219,11 +266,13 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples, n_labels)
             ``X @ coef_.T + intercept_``. Higher means likelier.
         """
-        learner, X = self._state().learner, self._read_rows(X, reset=False)
-        require_memory(17 * X.shape[0] * len(self.classes_), "The result", "Pass X in parts.")
-        scores = np.empty((X.shape[0], len(self.classes_)))
-        for part, rows in _row_chunks(X, learner, len(self.classes_)):
-            score_rows(learner, rows, scores[part])
+        learner: Any = self._state().learner
+        X, n_labels = read_rows(self, X, reset=False)[0], len(self.classes_)
+        require_memory(25 * X.shape[0] * n_labels, "The result", "Pass X in parts.")
+        scores = np.empty((X.shape[0], n_labels))
+        score_rows = (stream_kernels if self._settings.solver == "exact" else diagonal_kernels).score_rows
+        for part in row_slices(X, n_labels, 0 if learner.basis is None else learner.basis.directions.size):
+            score_rows(learner, pack(X, part, learner.ridge.fit_intercept), scores[part])
         if not np.isfinite(scores).all():
             raise ValueError("X is so large that its scores overflow; scale it")
         return scores
@@ -287,9 +336,21 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         return float(1 - checks.shares(checks.sample_weights(sample_weight, len(costs))) @ costs)
 
     def _state(self) -> State:
-        if not hasattr(self, "state_"):
+        if not hasattr(self, "_stream"):
             check_is_fitted(self)
-        return self.state_
+        return self._stream
+
+    @property
+    def state_(self) -> State:
+        state = self._state()
+        if isinstance(state.learner, DiagonalLearner):
+            self._stream = state._replace(learner=with_all_room(state.learner, self.memory_limit))
+        return self._stream
+
+    @property
+    def solver_(self) -> str:
+        self._state()
+        return self._settings.solver
 
     @property
     def n_samples_seen_(self) -> int:
@@ -297,19 +358,30 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
 
     @property
     def coef_(self) -> Floats:
-        return np.ascontiguousarray(linear_map(self._state().learner)[:, : self.n_features_in_])
+        return coefficients(self._state().learner)
 
     @property
     def intercept_(self) -> Floats:
-        weights = linear_map(self._state().learner)
-        return (
-            weights[:, self.n_features_in_].copy() if self._settings.fit_intercept else np.zeros(len(weights))
-        )
+        return intercepts(self._state().learner)
+
+    def __dir__(self) -> list[str]:
+        # A notebook's display reads every attribute, and two are as wide as X under the diagonal solver.
+        is_diagonal = hasattr(self, "_stream") and self._settings.solver == "diagonal"
+        hidden = ("coef_", "state_") if is_diagonal else ()
+        return [name for name in object.__dir__(self) if name not in hidden and hasattr(self, name)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__() | _NO_SHORTCUTS
+        if hasattr(self, "_stream") and isinstance(self._stream.learner, DiagonalLearner):
+            state["_stream"] = self._stream._replace(learner=without_room(self._stream.learner))
+        return state
+
+    _asdict = __getstate__  # what `nbopt.save` reads
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if hasattr(self, "state_"):
-            self.state_ = self.state_._replace(learner=writable(self.state_.learner))
+        if hasattr(self, "_stream"):
+            self._stream = self._stream._replace(learner=writable(self._stream.learner))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -319,31 +391,12 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _require_well_conditioned(X: Any, settings: StreamSettings) -> None:
-    squares = row_norms(X, squared=True) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
-    squares += settings.fit_intercept
-    if len(squares) and not squares.max() / LARGEST_LEVERAGE <= settings.l2:
-        raise ValueError(
-            f"Row {squares.argmax()} of X has a squared length of {squares.max():.2g}, over "
-            f"{LARGEST_LEVERAGE:g} times l2, so rounding would spoil the model. Scale X, or raise l2"
-        )
-
-
-def _row_chunks(X: Any, learner: Learner, n_labels: int) -> Iterator[tuple[slice, Csr]]:
-    """Yield the rows in CSR form with the constant feature, in chunks of bounded time and memory."""
-    max_rows = max(_SLICE_ENTRIES // (X.shape[1] + n_labels), 64)
-    ridge, basis = learner.ridge, learner.basis
-    row_cost = ridge.table.size + (0 if basis is None else len(basis.eigenvalues) * basis.directions.size)
-    for first, last in slices(X.shape[0], first=min(max(10**8 // row_cost, 1), max_rows)):
-        for start in range(first, last, max_rows):
-            part = slice(start, min(start + max_rows, last))
-            if not sparse.issparse(X):
-                yield part, pack_dense(checks.read_only(X[part]), ridge.fit_intercept)
-                continue
-            stored = slice(X.indptr[part.start], X.indptr[part.stop])
-            values, columns = X.data[stored].copy(), X.indices[stored].astype(np.int64)
-            starts = X.indptr[part.start : part.stop + 1].astype(np.int64) - stored.start
-            if ridge.fit_intercept:
-                values, columns = np.insert(values, starts[1:], 1), np.insert(columns, starts[1:], X.shape[1])
-                starts += np.arange(len(starts))
-            yield part, Csr(starts, columns, values)
+def _read_labels(Y: Any) -> Any:
+    if type(Y) is np.ndarray and Y.ndim == 2 and 0 < Y.size < 2**16 and Y.dtype.kind in "iuf":
+        truth = Y == 1
+        if np.count_nonzero(truth) == np.count_nonzero(Y):
+            return truth
+    truth = indicators(Y, "Y")
+    if truth.ndim != 2 or truth.shape[1] == 0:
+        raise ValueError(f"Y must be a matrix with a column for each label; got shape {truth.shape}")
+    return truth

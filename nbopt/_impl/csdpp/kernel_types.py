@@ -6,6 +6,7 @@ import numpy as np
 
 from nbopt._compiler.jit import jit
 from nbopt._compiler.opaque import opaque
+from nbopt._impl.csdpp.diagonal_kernels import DiagonalLearner
 from nbopt._impl.csdpp.stream_kernels import Learner
 from nbopt._numeric.vectors import clip
 from nbopt._types import Array, Floats
@@ -29,14 +30,19 @@ class ExpectedFDecoder(NamedTuple):
     zero_division: float
 
     def labels(self, scores: Floats) -> Array:
-        p = np.empty(len(scores))
-        for k in range(len(scores)):
-            p[k] = clip((scores[k] + 1) / 2, 0.0, 1.0)
-        return decode(p, self.beta, self.zero_division).labels
+        return decode_row(scores, self.beta, self.zero_division)
+
+
+@jit
+def decode_row(scores: Floats, beta: float, zero_division: float) -> Array:
+    p = np.empty(len(scores))
+    for k in range(len(scores)):
+        p[k] = clip((scores[k] + 1) / 2, 0.0, 1.0)
+    return decode(p, beta, zero_division).labels
 
 
 @opaque
 class State(NamedTuple):
-    learner: Learner
+    learner: Learner | DiagonalLearner
     cost: Any
     decoder: SignDecoder | ExpectedFDecoder

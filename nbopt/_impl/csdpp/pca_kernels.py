@@ -76,13 +76,17 @@ def new_pca_workspace(n: int, width: int, weights_shape: tuple[int, int], identi
 
 
 @jit.helper
-def update_basis(basis: Basis, target: Floats, n_rows: int, workspace: PCAWorkspace) -> None:
+def update_basis(basis: Basis, target: Floats, n_rows: int, fading: float, workspace: PCAWorkspace) -> None:
     """Take the PCA step for row number `n_rows`, counted from 1, and choose the direction to drop.
 
     The new directions Q and their eigenvalues are the top M + 1 eigenpairs of
     ``Q.T @ diag(eigenvalues) @ Q + step * outer(target, target)``. Capped MSG, as Chu, Huang and Lin (2019)
     use it, then projects the eigenvalues onto the capped simplex and drops direction i with the probability
     ``1 - eigenvalues[i]``. Incremental PCA has a step of 1 and always drops the last.
+
+    With a half-life of ``1 / fading`` rows, incremental PCA fades its eigenvalues at twice that rate, since a
+    new direction gets in only once one row outweighs the last eigenvalue. Those of capped MSG stay near 1, so
+    its step is kept large enough to turn a direction within a half-life.
     """
     directions, eigenvalues, values, z = basis.directions, basis.eigenvalues, workspace.values, workspace.z
     n = len(eigenvalues)
@@ -91,10 +95,13 @@ def update_basis(basis: Basis, target: Floats, n_rows: int, workspace: PCAWorksp
     z[n] = norm
     # A target inside the directions' span leaves only rounding error, which must not become a direction.
     size = n + 1 if norm * norm > 1e-20 * squared_norm(target) else n
-    sqrt_step = math.sqrt(basis.base_step / math.sqrt(n_rows)) if basis.base_step else 1.0
+    sqrt_step, decay = 1.0, 0.25**fading
+    if basis.base_step:
+        least_step = 3 * fading * len(target) / max(squared_norm(target), 0.1)
+        sqrt_step, decay = math.sqrt(max(basis.base_step / math.sqrt(n_rows), least_step)), 1.0
     for i in range(size):
         stay_rolled()
-        z[i], values[i] = sqrt_step * z[i], eigenvalues[i] if i < n else 0.0
+        z[i], values[i] = sqrt_step * z[i], decay * eigenvalues[i] if i < n else 0.0
     update_eigenpairs(values[:size], z, workspace.secular, workspace.rotation)
     for i in range(n):
         stay_rolled()
@@ -111,6 +118,14 @@ def update_basis(basis: Basis, target: Floats, n_rows: int, workspace: PCAWorksp
             remaining -= 1 - eigenvalues[dropped]
             dropped -= 1
         basis.dropped[0] = dropped
+
+
+@jit.helper
+def project(basis: Basis, code: Floats, identity: Indices, out: Floats) -> None:
+    """Zero the dropped direction's entry of `code`, and set `out` to ``P.T @ code``."""
+    code[basis.dropped[0]] = 0.0
+    clear(out)
+    add_rows(code, identity, basis.directions, variable(0), out)
 
 
 @jit.helper

@@ -4,6 +4,9 @@ B is the inverse of ``l2 * I + X.T @ X``, and H the weights. By the Sherman-Morr
 residual r changes them by ``B -= outer(u, u)`` and ``H += outer(r / c, u)``, where ``c = sqrt(1 + x B x)``
 and ``u = B x / c``. These rank-one updates stay pending until a block is full, and are then applied in one
 matrix product. Blocks are counted from the start of the stream, so they do not depend on its batches.
+
+To forget, each row of a block weighs a little more than the last, and the whole block's growth is then taken
+out of B. That fades the penalty too, which is put back as rows with one entry and a target of zero.
 """
 
 import math
@@ -14,18 +17,17 @@ import numpy as np
 from nbopt._compiler.intrinsics import stay_rolled, variable
 from nbopt._compiler.jit import jit
 from nbopt._compiler.simd import LANES
+from nbopt._impl.csdpp.penalty_kernels import Penalties
 from nbopt._impl.csdpp.product_kernels import (
     TILE_ROWS,
     add_product,
     add_rows,
-    axpy,
     clear,
     set_scaled,
-    sparse_dot,
     symmetrize,
 )
 from nbopt._numeric.csr import Csr
-from nbopt._types import Array, Floats, Indices
+from nbopt._types import Floats, Indices
 
 # The limit on |x|^2 / l2. Cancellation costs the gain about log10 of that ratio in significant digits.
 LARGEST_LEVERAGE = 1e13
@@ -35,7 +37,7 @@ class OnlineRidge(NamedTuple):
     """The regression's state. The constant counts as an input, and each part is zero-padded to tiles.
 
     `table` is ``[B, H.T]`` at the start of the block. `pending` has a row ``[-u, r / c]`` for each update
-    since, and `gains` has the same u in its columns.
+    since, and `gains` has the same u in its columns. `fading` is one over the half-life.
     """
 
     table: Floats
@@ -44,22 +46,15 @@ class OnlineRidge(NamedTuple):
     n_features: int
     fit_intercept: bool
     l2: float
+    penalties: Penalties
+    fading: float
 
 
-@jit
-def pack_dense(X: Array, fit_intercept: bool) -> Csr:
-    """Return X in CSR form, with a last column of ones if `fit_intercept`."""
-    n_rows, n_features = X.shape
-    values, columns = np.empty(n_rows * (n_features + 1)), np.empty(n_rows * (n_features + 1), np.int64)
-    starts, count = np.zeros(n_rows + 1, np.int64), 0
-    for i in range(n_rows):
-        for j in range(n_features):
-            values[np.uint64(count)], columns[np.uint64(count)] = X[i, j], j
-            count += X[i, j] != 0
-        values[count], columns[count] = 1.0, n_features
-        count += fit_intercept
-        starts[i + 1] = count
-    return Csr(starts, columns, values)
+@jit.inline
+def max_squared_length(l2: float, fit_intercept: bool, fading: float) -> float:
+    """The limit on a row of X. It is lower under forgetting, which amplifies an error in B."""
+    half_life = 1 / fading if fading else 0.0
+    return LARGEST_LEVERAGE * l2 / min(max(half_life / 10, 1.0), 1000.0) - fit_intercept
 
 
 @jit.helper
@@ -103,22 +98,24 @@ def add_pending_updates(
 
 @jit.helper
 def rank_one_update(
-    ridge: OnlineRidge, n_pending: int, values: Floats, columns: Indices, product: Floats, target: Floats
+    ridge: OnlineRidge, n_pending: int, product: Floats, leverage: float, weight: float
 ) -> float:
-    """Queue the update for a row, given ``product = [B x, H x]``, and apply the block if it is full.
+    """Queue the update for a row with a target of zero, given ``product = [B x, H x]`` and ``x B x``.
 
-    Return ``1 / c^2``, the factor that turns ``B x`` into the gain.
+    Return ``1 / c``, with the sign of `weight`. A negative weight takes a row out.
     """
-    n_inputs, update = len(ridge.table), ridge.pending[n_pending]
-    leverage = sparse_dot(values, columns, product)
+    update = ridge.pending[n_pending]
     # x B x is negative only by rounding, when B is numerically zero along x. The update is then skipped.
-    scale = 1 / math.sqrt(1 + leverage) if leverage > 0 else 0.0
+    c_squared = (1 / weight + leverage) * math.copysign(1.0, weight)
+    scale = 1 / math.sqrt(c_squared) if leverage > 0 and c_squared > 0 else 0.0
     set_scaled(-scale, product, update)
-    for j in range(n_inputs):
+    for j in range(len(ridge.table)):
         stay_rolled()
-        ridge.gains[j, n_pending] = -update[j]
-    axpy(scale, target, update[n_inputs:])
-    if n_pending + 1 == len(ridge.pending):
-        add_product(ridge.gains, ridge.pending, ridge.table, n_inputs)
-        symmetrize(ridge.table)
-    return scale * scale
+        ridge.gains[j, n_pending] = -update[j] if weight > 0 else update[j]
+    return math.copysign(scale, weight)
+
+
+@jit.helper
+def apply_pending_updates(ridge: OnlineRidge, n_pending: int) -> None:
+    add_product(ridge.gains, ridge.pending[:n_pending], ridge.table, len(ridge.table))
+    symmetrize(ridge.table)

@@ -4,27 +4,49 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._compiler.simd import aligned_zeros
+from nbopt._compiler.simd import LANES, aligned_zeros
 from nbopt._core.memory import require_memory
 from nbopt._core.storable import storable
 from nbopt._impl.csdpp.costs_kernels import Cost
+from nbopt._impl.csdpp.diagonal import new_diagonal_ridge, require_model_memory, seen_columns, slot_weights
+from nbopt._impl.csdpp.diagonal_kernels import DiagonalLearner, DiagonalRidge
 from nbopt._impl.csdpp.kernel_types import ExpectedFDecoder, SignDecoder, State
-from nbopt._impl.csdpp.pca_kernels import BASIS_CORRECTION, Basis
+from nbopt._impl.csdpp.pca_kernels import BASIS_CORRECTION, NAIVE, Basis
+from nbopt._impl.csdpp.penalty_kernels import IN_FORCE, N_PENALTY_ROWS, WANTED, Penalties
 from nbopt._impl.csdpp.product_kernels import TILE_COLUMNS, TILE_ROWS
 from nbopt._impl.csdpp.ridge_kernels import OnlineRidge
 from nbopt._impl.csdpp.stream_kernels import Learner
 from nbopt._types import Floats
 
+# Up to this width, exact ridge takes at most 134 MB and about half a millisecond a row.
+_MAX_EXACT_FEATURES = 4096
 
-@storable("csdpp.Settings", "l2", "fit_intercept", "n_components", "variant", "step_size")
+
+@storable(
+    "csdpp.Settings",
+    "l2",
+    "fit_intercept",
+    "n_components",
+    "variant",
+    "step_size",
+    "is_adaptive",
+    "fading",
+    "solver",
+)
 class StreamSettings(NamedTuple):
-    """What cannot change in the course of a stream. `n_components` is the label count for no projection."""
+    """What cannot change in the course of a stream. `n_components` is the label count for no projection.
+
+    `is_adaptive` stands for ``l2="auto"``, and `fading` is one over the half-life.
+    """
 
     l2: float
     fit_intercept: bool
     n_components: int
     variant: int = BASIS_CORRECTION
     step_size: float = 0.0
+    is_adaptive: bool = False
+    fading: float = 0.0
+    solver: str = "exact"
 
 
 storable(
@@ -41,7 +63,32 @@ storable("csdpp.ByExpectedF", "beta", "zero_division")(ExpectedFDecoder)
 storable("csdpp.BySign", level="threshold")(SignDecoder)
 storable("csdpp.Cost", "kind")(Cost)
 storable("csdpp.Learner", "ridge", "basis", "n_rows", order="label_order")(Learner)
-storable("csdpp.Ridge", "table", "gains", "n_features", "fit_intercept", "l2", waiting="pending")(OnlineRidge)
+storable(
+    "csdpp.Ridge",
+    "table",
+    "gains",
+    "n_features",
+    "fit_intercept",
+    "l2",
+    "penalties",
+    "fading",
+    waiting="pending",
+)(OnlineRidge)
+storable("csdpp.Penalties", "table", "totals", "is_adaptive")(Penalties)
+storable("csdpp.DiagonalLearner", "ridge", "basis", "label_order", "n_rows")(DiagonalLearner)
+storable(
+    "csdpp.DiagonalRidge",
+    "weights",
+    "history",
+    "lookup",
+    "n_slots",
+    "totals",
+    "n_features",
+    "fit_intercept",
+    "l2",
+    "is_adaptive",
+    "fading",
+)(DiagonalRidge)
 storable("csdpp.State", "learner", "cost", "decoder")(State)
 
 
@@ -49,31 +96,74 @@ def _round_up(length: int, unit: int) -> int:
     return -(-length // unit) * unit
 
 
+def choose_solver(n_features: int, n_labels: int, settings: StreamSettings, memory_limit: float) -> str:
+    """The rows are not consulted, since the model must not depend on the first batch."""
+    # Renewing the penalties costs as much as a row for each feature in each half-life.
+    is_quick = n_features**2 * (1 + n_features * settings.fading) <= _MAX_EXACT_FEATURES**2
+    fits = _exact_bytes(n_features, n_labels, settings) <= memory_limit * 1e9
+    return "exact" if is_quick and fits else "diagonal"
+
+
 def new_learner(
     n_features: int, n_labels: int, settings: StreamSettings, memory_limit: float, seed: int
-) -> Learner:
-    n_inputs, n_outputs = (
-        _round_up(n_features + settings.fit_intercept, TILE_COLUMNS),
-        _round_up(n_labels, TILE_COLUMNS),
-    )
-    n_directions = settings.n_components + 1 if settings.n_components < n_labels else 0
-    on_code = n_directions > 0 and settings.variant != BASIS_CORRECTION
-    width, n_code_rows = (
-        (n_inputs, _round_up(n_directions, TILE_ROWS)) if on_code else (n_inputs + n_outputs, 0)
-    )
-    n_floats = n_inputs * (width + 2 * n_code_rows) + 3 * n_directions * (n_directions + n_outputs)
-    _require_memory(8 * n_floats, n_features, n_labels, memory_limit)
+) -> Learner | DiagonalLearner:
+    is_exact, n_directions = settings.solver == "exact", _count_directions(n_labels, settings)
+    if is_exact:
+        advice = "Exact ridge grows with the square of the feature count, so use solver='diagonal'."
+        n_bytes = _exact_bytes(n_features, n_labels, settings)
+    else:
+        advice, n_bytes = "Use fewer components, or OnlineBinaryRelevance.", _basis_bytes(n_labels, settings)
+    require_model_memory(n_bytes, f"{n_features:,} features and {n_labels:,} labels", memory_limit, advice)
+    n_inputs, width, n_code_rows = _exact_shape(n_features, n_labels, settings) if is_exact else (0, 0, 0)
+    generator = np.random.default_rng(seed)
+    label_order, basis, n_rows = generator.permutation(n_labels), None, np.zeros(1, np.int64)
+    if n_directions:
+        basis = _new_basis(n_labels, settings, aligned_zeros(n_code_rows, n_inputs), generator)
+    if is_exact:
+        return Learner(_new_ridge(n_features, n_inputs, width, settings), basis, label_order, n_rows)
+    return DiagonalLearner(new_diagonal_ridge(n_features, n_labels, settings), basis, label_order, n_rows)
+
+
+def _count_directions(n_labels: int, settings: StreamSettings) -> int:
+    return settings.n_components + 1 if settings.n_components < n_labels else 0
+
+
+def _exact_shape(n_features: int, n_labels: int, settings: StreamSettings) -> tuple[int, int, int]:
+    """The height and width of the table, and the rows of the code's weights."""
+    n_inputs = _round_up(n_features + settings.fit_intercept, TILE_COLUMNS)
+    if (n_directions := _count_directions(n_labels, settings)) and settings.variant != BASIS_CORRECTION:
+        return n_inputs, n_inputs, _round_up(n_directions, TILE_ROWS)
+    return n_inputs, n_inputs + _round_up(n_labels, TILE_COLUMNS), 0
+
+
+def _basis_bytes(n_labels: int, settings: StreamSettings) -> int:
+    n_directions = _count_directions(n_labels, settings)
+    return 24 * n_directions * (n_directions + _round_up(n_labels, TILE_COLUMNS))
+
+
+def _exact_bytes(n_features: int, n_labels: int, settings: StreamSettings) -> int:
+    n_inputs, width, n_code_rows = _exact_shape(n_features, n_labels, settings)
+    return 8 * n_inputs * (width + 2 * n_code_rows) + _basis_bytes(n_labels, settings)
+
+
+def _new_ridge(n_features: int, n_inputs: int, width: int, settings: StreamSettings) -> OnlineRidge:
     # A longer block reads the table less often, and makes each row read more pending updates.
     block = 16 if n_inputs <= 128 else 32 if n_inputs <= 512 else 64
+    while block > LANES and 4 * block * settings.fading > 1:  # penalties are renewed only between blocks
+        block //= 2
     table, diagonal = aligned_zeros(n_inputs, width), np.arange(n_features + settings.fit_intercept)
     table[diagonal, diagonal] = 1 / settings.l2
     pending, gains = aligned_zeros(block, width), aligned_zeros(n_inputs, block)
-    ridge = OnlineRidge(table, pending, gains, n_features, settings.fit_intercept, settings.l2)
-    generator = np.random.default_rng(seed)
-    label_order, basis = generator.permutation(n_labels), None
-    if n_directions:
-        basis = _new_basis(n_labels, settings, aligned_zeros(n_code_rows, n_inputs), generator)
-    return Learner(ridge, basis, label_order, np.zeros(1, np.int64))
+    penalties = new_penalties(len(diagonal), settings.l2, settings.is_adaptive)
+    return OnlineRidge(
+        table, pending, gains, n_features, settings.fit_intercept, settings.l2, penalties, settings.fading
+    )
+
+
+def new_penalties(n_inputs: int, l2: float, is_adaptive: bool) -> Penalties:
+    table = np.zeros((N_PENALTY_ROWS, n_inputs))
+    table[[WANTED, IN_FORCE]] = l2
+    return Penalties(table, np.zeros(2), is_adaptive)
 
 
 def _new_basis(
@@ -87,20 +177,6 @@ def _new_basis(
     return Basis(directions, eigenvalues, dropped, random_stream, base_step, settings.variant, code_weights)
 
 
-def _require_memory(n_bytes: int, n_features: int, n_labels: int, limit: float) -> None:
-    what = f"A model of {n_features:,} features and {n_labels:,} labels"
-    advice = (
-        "Memory and time grow with the square of the feature count, so reduce the features first, such as "
-        "with HashingVectorizer(n_features=4096), SparseRandomProjection or TruncatedSVD."
-    )
-    require_memory(n_bytes, what, advice)
-    if n_bytes > limit * 1e9:
-        raise ValueError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB of memory, which is above memory_limit={limit:g}. "
-            f"{advice} Or raise memory_limit."
-        )
-
-
 def writable(part: Any) -> Any:
     """A learner that kernels can take. One that joblib has mapped read-only is copied."""
     if isinstance(part, tuple):
@@ -108,7 +184,7 @@ def writable(part: Any) -> Any:
     return part.copy() if isinstance(part, np.ndarray) and not part.flags.writeable else part
 
 
-def projection(learner: Learner) -> Floats:
+def projection(learner: Learner | DiagonalLearner) -> Floats:
     """The rows of the basis that is in use."""
     basis, n_labels = learner.basis, len(learner.label_order)
     if basis is None:
@@ -116,7 +192,35 @@ def projection(learner: Learner) -> Floats:
     return np.delete(basis.directions[: len(basis.eigenvalues), :n_labels], basis.dropped[0], axis=0)
 
 
-def linear_map(learner: Learner) -> Floats:
+def coefficients(learner: Learner | DiagonalLearner) -> Floats:
+    n_labels, n_features = len(learner.label_order), learner.ridge.n_features
+    if isinstance(learner, Learner):
+        return np.ascontiguousarray(_exact_weights(learner)[:, :n_features])
+    require_memory(8 * n_labels * n_features, "coef_", "Pass the columns of interest to decision_function.")
+    weights = np.zeros((n_features, n_labels))
+    weights[seen_columns(learner.ridge)] = _diagonal_weights(learner, slice(1, learner.ridge.n_slots[0]))
+    return weights.T
+
+
+def intercepts(learner: Learner | DiagonalLearner) -> Floats:
+    if not learner.ridge.fit_intercept:
+        return np.zeros(len(learner.label_order))
+    if isinstance(learner, Learner):
+        return _exact_weights(learner)[:, learner.ridge.n_features].copy()
+    return _diagonal_weights(learner, slice(0, 1))[0]
+
+
+def _diagonal_weights(learner: DiagonalLearner, slots: slice) -> Floats:
+    weights, basis = slot_weights(learner, slots), learner.basis
+    if basis is None:
+        return weights
+    kept = projection(learner)
+    if basis.variant == NAIVE:
+        return np.delete(weights[:, : len(basis.eigenvalues)], basis.dropped[0], axis=1) @ kept
+    return weights @ kept.T @ kept
+
+
+def _exact_weights(learner: Learner) -> Floats:
     """The weights from the inputs, the constant and the padding included, to the labels' scores."""
     ridge, basis, n_labels = learner.ridge, learner.basis, len(learner.label_order)
     if basis is not None and basis.variant != BASIS_CORRECTION:

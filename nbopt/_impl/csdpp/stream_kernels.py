@@ -1,4 +1,4 @@
-"""Predicting and learning rows in turn.
+"""Predicting and learning rows in turn, by exact ridge.
 
 Only the short outer loop sees the cost, so a user's cost compiles that and loads the rest from disk. The
 basis is passed beside the learner that holds it, since Numba drops the code for an argument that is None.
@@ -16,15 +16,33 @@ from nbopt._impl.csdpp.pca_kernels import (
     BASIS_CORRECTION,
     Basis,
     new_pca_workspace,
+    project,
     regress_on_code,
     update_basis,
 )
-from nbopt._impl.csdpp.product_kernels import TILE_COLUMNS, add_rows, clear, matvec, sparse_dot
-from nbopt._impl.csdpp.ridge_kernels import OnlineRidge, add_pending_updates, multiply_panel, rank_one_update
+from nbopt._impl.csdpp.penalty_kernels import fade_penalties, record_row, renew_penalty
+from nbopt._impl.csdpp.product_kernels import (
+    TILE_COLUMNS,
+    add_rows,
+    axpy,
+    clear,
+    matvec,
+    set_scaled,
+    sparse_dot,
+)
+from nbopt._impl.csdpp.ridge_kernels import (
+    OnlineRidge,
+    add_pending_updates,
+    apply_pending_updates,
+    multiply_panel,
+    rank_one_update,
+)
+from nbopt._impl.csdpp.rows_kernels import row_of
 from nbopt._numeric.csr import Csr
 from nbopt._types import Array, Floats, Indices
 
 
+@jit.methods
 class Learner(NamedTuple):
     """What learning updates. Labels are weighted in `label_order`, and ``n_rows[0]`` counts the rows."""
 
@@ -32,6 +50,15 @@ class Learner(NamedTuple):
     basis: Basis | None
     label_order: Indices
     n_rows: Indices
+
+    def has_room(self, rows: Csr) -> bool:
+        return True
+
+    def score(self, rows: Csr, out: Floats) -> None:
+        score_rows(self, rows, out)
+
+    def learn(self, cost: Any, rows: Csr, truth: Array, scores: Floats) -> int:
+        return learn_rows(self, cost, rows, truth, new_workspace(self, self.basis, len(scores)), scores)
 
 
 class ScoreWorkspace(NamedTuple):
@@ -94,7 +121,7 @@ def _score_each(learner: Learner, rows: Csr, scoring: ScoreWorkspace, out: Float
     ridge, n_inputs = learner.ridge, len(learner.ridge.table)
     n_pending, raw = learner.n_rows[0] % len(ridge.pending), scoring.scores
     for i in range(len(out)):
-        values, columns = _row(rows, i)
+        values, columns = row_of(rows, i)
         if ridge.table.shape[1] > n_inputs:
             clear(raw)
             add_rows(values, columns, ridge.table, n_inputs, raw)
@@ -102,12 +129,6 @@ def _score_each(learner: Learner, rows: Csr, scoring: ScoreWorkspace, out: Float
                 ridge, n_pending, values, columns, scoring.gain_products, scoring.identity, raw
             )
         _decode_scores(learner.basis, values, columns, raw, scoring, out[i])
-
-
-@jit.inline
-def _row(rows: Csr, i: int) -> tuple[Floats, Indices]:
-    start, stop = rows.starts[i], rows.starts[i + 1]
-    return rows.values[start:stop], rows.columns[start:stop]
 
 
 @jit.helper
@@ -126,10 +147,8 @@ def _decode_scores(
         else:
             for m in range(len(code)):
                 code[m] = sparse_dot(values, columns, basis.code_weights[m])
-        code[basis.dropped[0]] = 0.0
         raw = scoring.scores
-        clear(raw)
-        add_rows(code, scoring.identity, basis.directions, variable(0), raw)
+        project(basis, code, scoring.identity, raw)
     for k in range(len(out)):
         stay_rolled()
         out[k] = raw[k]
@@ -164,7 +183,7 @@ def score_next(learner: Learner, rows: Csr, i: int, workspace: Workspace, out: F
             i,
             i + multiply_panel(ridge, rows, i, max_rows, workspace.panel, workspace.products),
         )
-    product, (values, columns) = workspace.products[i - cached_rows[0]], _row(rows, i)
+    product, (values, columns) = workspace.products[i - cached_rows[0]], row_of(rows, i)
     add_pending_updates(ridge, n_pending, values, columns, scoring.gain_products, scoring.identity, product)
     _decode_scores(learner.basis, values, columns, product[len(ridge.table) :], scoring, out)
 
@@ -175,22 +194,57 @@ def learn_next(learner: Learner, basis: Basis | None, rows: Csr, i: int, workspa
     ridge, product, (values, columns) = (
         learner.ridge,
         workspace.products[i - workspace.cached_rows[0]],
-        _row(rows, i),
+        row_of(rows, i),
     )
-    gain_scale = rank_one_update(
-        ridge, learner.n_rows[0] % len(ridge.pending), values, columns, product, workspace.target
-    )
+    n_pending = learner.n_rows[0] % len(ridge.pending)
+    weight = 2.0 ** ((n_pending + 1) * ridge.fading)
+    scale = rank_one_update(ridge, n_pending, product, sparse_dot(values, columns, product), weight)
+    axpy(scale, workspace.target, ridge.pending[n_pending, len(ridge.table) :])
+    if ridge.penalties.is_adaptive:
+        record_row(ridge.penalties, values, columns)
     learner.n_rows[0] += 1
     if basis is not None:
         previous_dropped = basis.dropped[0]
-        update_basis(basis, workspace.target, learner.n_rows[0], workspace.basis)
+        update_basis(basis, workspace.target, learner.n_rows[0], ridge.fading, workspace.basis)
         if basis.variant != BASIS_CORRECTION:
             regress_on_code(
                 basis,
                 previous_dropped,
                 workspace.scoring.code,
                 workspace.target,
-                gain_scale,
+                scale * scale,
                 product,
                 workspace.basis,
             )
+    if n_pending + 1 == len(ridge.pending):
+        _end_block(ridge, basis, learner.n_rows[0], product, workspace.scoring.identity)
+
+
+@jit.helper
+def _end_block(
+    ridge: OnlineRidge, basis: Basis | None, n_rows: int, product: Floats, identity: Indices
+) -> None:
+    """Apply the block's updates, fade the past, and change the penalties that are due."""
+    block, n_inputs, n_pending = len(ridge.pending), len(ridge.table), variable(0)
+    apply_pending_updates(ridge, block)
+    if ridge.fading:
+        growth = 2.0 ** (block * ridge.fading)
+        fade_penalties(ridge.penalties, 1 / growth)
+        for j in range(n_inputs):
+            stay_rolled()
+            set_scaled(growth, ridge.table[j, :n_inputs], ridge.table[j])
+    n_penalties = ridge.penalties.table.shape[1]
+    for j in range(n_penalties):
+        change = renew_penalty(ridge.penalties, j, (n_rows - block) * ridge.fading, n_rows * ridge.fading)
+        if change:
+            set_scaled(1.0, ridge.table[j], product)
+            add_rows(ridge.gains[j, :n_pending], identity, ridge.pending, variable(0), product)
+            scale = rank_one_update(ridge, n_pending, product, product[j], change)
+            n_pending += 1
+            if basis is not None:
+                for m in range(len(basis.code_weights)):
+                    stay_rolled()
+                    axpy(-scale * abs(scale) * basis.code_weights[m, j], product, basis.code_weights[m])
+        if n_pending == block or (n_pending and j == n_penalties - 1):
+            apply_pending_updates(ridge, n_pending)
+            n_pending = 0

@@ -11,7 +11,14 @@ generator = np.random.default_rng(0)
 X = generator.integers(0, 4, (45, 5)).astype(float)
 Y = 1.0 * (X @ generator.integers(-2, 3, (5, 9)) > 0)
 
-RIDGE = {"cost": ["f2", None, len], "l2": [0, np.inf], "fit_intercept": ["no"], "memory_limit": [0, 1e-9]}
+RIDGE = {
+    "cost": ["f2", None, len],
+    "l2": [0, np.inf, "scale"],
+    "solver": ["sgd", None],
+    "half_life": [0.5, np.nan, "long"],
+    "fit_intercept": ["no"],
+    "memory_limit": [0, 1e-9],
+}
 CHECKS_WITH_CLASSES = [
     "check_classifier_data_not_an_array",
     "check_classifier_not_supporting_multiclass",
@@ -28,7 +35,7 @@ projection = Case(
     bad_options=RIDGE
     | {"n_components": [0, 10, 0.5], "variant": ["pca"], "pca": ["oja"], "step_size": [0, np.nan]},
     sparse=("X", "Y"),
-    too_large=lambda: {"X": np.broadcast_to(1.0, (45, 47_000))},
+    too_large=lambda: {"X": np.broadcast_to(1.0, (45, 10**12))},
     failing_checks=dict.fromkeys(CHECKS_WITH_CLASSES, "its target holds classes, and ours yes-or-no labels"),
 )
 relevance = replace(
@@ -41,6 +48,8 @@ CASES = [
     projection,
     replace(projection, variant="pbt", options={"variant": "pbt", "pca": "incremental"}, failing_checks=None),
     relevance,
+    replace(relevance, variant="diagonal", options={"solver": "diagonal", "half_life": 200}),
+    replace(projection, variant="fading", options={"half_life": 20}, failing_checks=None),
     replace(
         relevance,
         variant="expected_f",
