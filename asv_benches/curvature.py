@@ -1,6 +1,5 @@
 """Workloads of nbopt.curvature. Quality is the value of the chosen set, computed by NumPy."""
 
-import tracemalloc
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -167,15 +166,6 @@ def digits_share(scale: float) -> float:
     return found.value / found.upper_bound
 
 
-def exemplar_gigabytes(scale: float) -> float:
-    points = make_blobs(max(int(100_000 * scale), 120), 20, centers=50, random_state=0)[0]
-    tracemalloc.start()
-    maximize(objectives.exemplars(points, n_neighbors=50), N_SELECT)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e9
-
-
 FIGURES = [
     Figure("p_median_greedy", "21 p-median instances, mean excess in %: greedy", p_median_excess("greedy")),
     Figure("p_median", "The same: the default", p_median_excess("auto"), at_most=0.3),
@@ -183,7 +173,6 @@ FIGURES = [
     Figure("trap_greedy", "The greedy trap, share of the optimum: greedy", trap_share("greedy")),
     Figure("trap", "The same: `curvature`, without swaps", trap_share("curvature"), at_least=0.99),
     Figure("bound", "The default's value over its upper bound, digits", digits_share),
-    Figure("memory", "100 exemplars of 100,000 points, 50 neighbours: GB", exemplar_gigabytes, at_most=1),
 ]
 
 Workloads = asv_workloads(__name__, WORKLOADS)

@@ -8,30 +8,46 @@ The classes are written as a user writes one. Build them through the functions, 
 checked.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from nbopt._core import checks
 from nbopt._core.exports import publish
+from nbopt._core.labels import Axis
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, new_generator
 from nbopt._core.results import Result
+from nbopt._core.threads import use_threads
 from nbopt._impl.submodular import witnesses
+from nbopt._impl.submodular.checked_fields import mark_checked
 from nbopt._impl.submodular.function import PythonFunction, from_function
 from nbopt._impl.submodular.objectives.coverage import Coverage, KCoverage, coverage, k_coverage
-from nbopt._impl.submodular.objectives.exemplars import exemplars
+from nbopt._impl.submodular.objectives.exemplars import MAX_TABULATED_POINTS, exemplars, tabulated
 from nbopt._impl.submodular.objectives.facility_location import (
     FacilityLocation,
     SparseFacilityLocation,
     facility_location,
 )
 from nbopt._impl.submodular.objectives.feature_based import FeatureBased, feature_based
+from nbopt._impl.submodular.objectives.graph_cut import GraphCut, graph_cut
 from nbopt._impl.submodular.objectives.laminar import Laminar, laminar
+from nbopt._impl.submodular.objectives.log_determinant import LogDeterminant, log_determinant
+from nbopt._impl.submodular.objectives.matrices import nonnegative_vector
+from nbopt._impl.submodular.objectives.mixture import Mixture, terms_of
 from nbopt._impl.submodular.objectives.pairwise import KCut, Quadratic, Revenue, k_cut, quadratic, revenue
+from nbopt._impl.submodular.objectives.points import Exemplars
+from nbopt._impl.submodular.objectives.soft_coverage import (
+    ProbabilisticCoverage,
+    SaturatedCoverage,
+    probabilistic_coverage,
+    saturated_coverage,
+)
 from nbopt._impl.submodular.point import value_at
 from nbopt._impl.submodular.point_kernels import MAX_BOUND
-from nbopt._impl.submodular.protocol import check_objective, read_bounds
+from nbopt._impl.submodular.protocol import check_objective, mixed, read_bounds
 from nbopt._impl.submodular.trials import try_methods
 from nbopt._impl.submodular.types import Objective
 from nbopt._impl.submodular.witnesses import Witness
@@ -39,14 +55,20 @@ from nbopt._impl.submodular.witnesses import Witness
 __all__ = [
     "Check",
     "Coverage",
+    "Exemplars",
     "FacilityLocation",
     "FeatureBased",
+    "GraphCut",
     "KCoverage",
     "KCut",
     "Laminar",
+    "LogDeterminant",
+    "Mixture",
+    "ProbabilisticCoverage",
     "PythonFunction",
     "Quadratic",
     "Revenue",
+    "SaturatedCoverage",
     "SparseFacilityLocation",
     "Witness",
     "check",
@@ -55,11 +77,16 @@ __all__ = [
     "facility_location",
     "feature_based",
     "from_function",
+    "graph_cut",
     "k_coverage",
     "k_cut",
     "laminar",
+    "log_determinant",
+    "mixture",
+    "probabilistic_coverage",
     "quadratic",
     "revenue",
+    "saturated_coverage",
     "value",
 ]
 
@@ -80,6 +107,59 @@ class Check(Result):
     holds: bool
     witness: Witness | None
     exhaustive: bool
+
+
+def mixture(objectives: Sequence[Objective], weights: ArrayLike | None = None) -> Mixture:
+    """Build a weighted sum of objectives on the same items.
+
+    It is monotone, submodular, DR-submodular or k-submodular if every part is. A gain takes one gain of each
+    part. It runs compiled, and each new combination of classes compiles once. A part from
+    :func:`from_function` makes the solver run as Python, around the other parts' compiled gains.
+
+    Parameters
+    ----------
+    objectives : sequence of objectives
+        From this module, or your own.
+    weights : array-like of shape (len(objectives),), optional
+        A non-negative factor for each. By default all are 1. Values differ widely in scale, so look at each
+        part's :func:`value` first.
+
+    Returns
+    -------
+    Mixture
+
+    See Also
+    --------
+    quadratic : A part for each item's own worth, or for a cost.
+
+    Examples
+    --------
+    >>> from nbopt.objectives import coverage, feature_based, mixture, value
+    >>> both = mixture([coverage([[1, 1], [0, 1]]), feature_based([[9], [7]])], weights=[10, 1])
+    >>> value(both, [1, 1])
+    24.0
+    """
+    if not isinstance(objectives, Sequence) or hasattr(objectives, "_fields") or not objectives:
+        raise TypeError("objectives must be a list of one objective or more")
+    count = len(objectives)
+    factors = np.ones(count) if weights is None else nonnegative_vector(weights, "weights", Axis(), count)
+    parts, part_weights = [], []
+    for position, (objective, factor) in enumerate(zip(objectives, factors.tolist(), strict=True)):
+        for term, weight in terms_of(objective, factor):
+            part = check_objective(term, f"objectives[{position}]")
+            if isinstance(term, Exemplars) and part.size <= MAX_TABULATED_POINTS:
+                with use_threads(None):
+                    part = part._replace(objective=tabulated(part.objective))
+            # Checking takes the labels off, and the mixture must carry them.
+            parts.append(
+                part._replace(objective=mark_checked(part.objective, part.items))
+                if part.is_built_in
+                else part
+            )
+            part_weights.append(weight)
+    if len(parts) == 1:
+        parts, part_weights = parts * 2, [*part_weights, 0.0]
+    return mixed(parts, part_weights).objective
 
 
 def value(objective: Objective, x: ArrayLike) -> float:

@@ -4,7 +4,7 @@ import hashlib
 import marshal
 from collections import Counter, namedtuple
 from numbers import Number
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -57,7 +57,19 @@ def objective(cls: C) -> C:
         marked.__repr__ = lambda self: call_form(_title(self), self._asdict())
     else:
         _give_unique_name(marked)
+    if "gain" in methods_of(marked):
+        # A tuple's own operators would join and repeat the fields.
+        for operator in ("add", "sub", "mul"):
+            setattr(marked, f"__{operator}__", _refuse_arithmetic)
+            setattr(marked, f"__r{operator}__", _refuse_arithmetic)
+        marked.__truediv__, marked.__array_ufunc__ = _refuse_arithmetic, None
     return cast(C, with_methods(marked))
+
+
+def _refuse_arithmetic(self: Any, other: Any) -> NoReturn:
+    raise TypeError(
+        "Objectives have no arithmetic. For 2 * f + g, use nbopt.objectives.mixture([f, g], [2, 1])."
+    )
 
 
 def _with_placeholder_field(cls: type) -> type:

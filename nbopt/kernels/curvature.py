@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nbopt._compiler.jit import jit
-from nbopt._impl.curvature.greedy_kernels import lazy_greedy_steps, new_heap
-from nbopt._impl.curvature.limits_kernels import Remaining
+from nbopt._impl.submodular.greedy_kernels import lazy_greedy_steps, new_heap
+from nbopt._impl.submodular.limits_kernels import Remaining
 from nbopt._impl.submodular.point_kernels import NON_FINITE_ITEM, new_counters
 from nbopt._impl.submodular.types import Objective
 from nbopt._types import BAD_INPUT, DONE, NOT_FINITE, Floats, Indices

@@ -30,6 +30,7 @@ class Case:
     lazy            The arrays that may be Dask's, if the first of them is. All others must be refused.
     labelled        Gives the part of the result that must carry a labelled input's labels.
     large           Gives arrays big enough that threads are really used.
+    keeps_float32   Whether float32 input gives a result that is rounded to float32.
     serial          Whether the call never starts a thread, though it takes n_jobs.
     too_large       Gives arrays, such as broadcast ones, that must be refused for their size.
     starved         Options with which the call cannot converge.
@@ -52,6 +53,7 @@ class Case:
     lazy: tuple = ()
     labelled: Callable | None = None
     large: Callable | None = None
+    keeps_float32: bool = False
     serial: bool = False
     too_large: Callable | None = None
     starved: dict | None = None

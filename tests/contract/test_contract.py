@@ -69,6 +69,7 @@ FORMS = {
 # Functions whose results are choices, models or pictures, which nobody would take for differentiable.
 DECISIONS = {"best_threshold", "decode", "decode_joint", "explain", "masking_curve", "path", "viterbi"}
 DECISIONS |= {"coverage", "exemplars", "facility_location", "feature_based", "k_coverage", "k_cut", "revenue"}
+DECISIONS |= {"graph_cut", "log_determinant", "probabilistic_coverage", "saturated_coverage"}
 BAD_SHARED_OPTIONS = {
     "n_jobs": [0, 1.5],
     "random_state": [-1, "seed", 0.5],
@@ -114,7 +115,8 @@ def test_every_form_of_input_gives_the_same_result(case):
     expected = case.run()
     for form, convert in FORMS.items():
         found = case.run({name: convert(array) for name, array in case.arrays.items()})
-        assert_allclose(found, expected, rtol=1e-9, atol=1e-9, err_msg=form)
+        rtol = 1e-7 if form == "float32" and case.keeps_float32 else 1e-9
+        assert_allclose(found, expected, rtol=rtol, atol=1e-9, err_msg=form)
 
 
 @each(lambda case: case.sequences)

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from asv_benches._networks import p_median
 from nbopt import InfeasibleError, objectives
 from nbopt._core.progress import silent
-from nbopt._impl.curvature import decomposition
+from nbopt._impl.curvature import decomposition, swaps
 from nbopt._impl.curvature.distorted_greedy import DistortedGreedy
 from nbopt._impl.curvature.limits import Limits
 from nbopt._impl.submodular.protocol import check_objective
@@ -101,7 +101,9 @@ def test_a_budget_is_not_fooled_by_a_cheap_item_or_by_rounding():
     assert maximize(items, costs=[5, 5], budget=1).upper_bound == 0
 
 
-@pytest.mark.parametrize("kind", ["facility", "sparse facility", "coverage", "sqrt", "rising quadratic"])
+@pytest.mark.parametrize(
+    "kind", ["facility", "sparse facility", "coverage", "sqrt", "rising quadratic", "log det"]
+)
 def test_no_single_swap_improves_the_default(kind):
     n_improved = 0
     for seed, k in enumerate([2, 3, 5, 9, 17, 19, 4, 8]):
@@ -356,3 +358,64 @@ def test_n_iter_counts_the_sweeps_of_swaps():
     with pytest.warns(ConvergenceWarning):
         starved = maximize(cover, 2, max_iter=1)
     assert (starved.converged, starved.n_iter) == (False, 1)
+
+
+def test_swaps_that_meet_a_gain_that_is_not_finite_have_not_converged():
+    rows = np.array([[1, 1, 1, 0, 0, 0], [0, 1, 1, 1, 1, 0], [0, 0, 0, 1, 1, 1]])
+    cover = from_function(
+        lambda x: np.nan if x[0] and x[2] else (x @ rows > 0).sum(), 3, properties={"dr", "monotone"}
+    )
+    with pytest.warns(ConvergenceWarning, match="NaN or infinite, for item 2"):
+        found = maximize(cover, 2)
+    assert (found.converged, found.value) == (False, 5)
+
+
+def test_a_large_search_takes_few_gains_where_halving_rules_out_nothing(monkeypatch):
+    def counted(point, *arguments):
+        n_swaps = sweep(point, *arguments)
+        n_gains.append(point.counters[0])
+        return n_swaps
+
+    sweep, n_gains = swaps._sweep, []
+    monkeypatch.setattr(swaps, "_sweep", counted)
+    points = np.random.default_rng(0).standard_normal((4000, 8))
+    similarity = np.exp(-((points[:, None] - points[:300]) ** 2).sum(axis=2) / 4)
+    saturated = objectives.saturated_coverage(similarity, cap=0.025)
+    found = maximize(saturated, 60)
+    assert found.value > maximize(saturated, 60, method="greedy").value
+    assert found.converged
+    n_brief = n_gains[-1]
+    monkeypatch.setattr(swaps, "_CHEAP_GAINS", np.inf)
+    assert maximize(saturated, 60).value < 1.01 * found.value
+    assert n_brief < n_gains[-1] / 5
+
+
+@pytest.mark.parametrize("kind", ["facility", "coverage"])
+def test_stochastic_greedy_keeps_its_guarantee_on_average_and_its_bound_always(kind):
+    for seed in range(4):
+        (objective, f), initial = draw(kind, seed), [2] * (seed % 2)
+        runs = [
+            maximize(objective, 3, method="stochastic", eps=0.5, initial=initial, random_state=s)
+            for s in range(20)
+        ]
+        best = plain.optimum(f, SUBSETS, lambda x, initial=initial: x.sum() == 3 and x[initial].all())
+        for found in runs:
+            assert_sound(found, f, lambda x, initial=initial: x.sum() == 3 and x[initial].all())
+        assert runs[0].guarantee == 1 - 1 / math.e - 0.5
+        assert np.mean([found.value for found in runs]) > 0.85 * best
+        assert len({found.value for found in runs}) > 1
+        whole, lazy = (maximize(objective, 3, method=name, eps=1e-9) for name in ("stochastic", "greedy"))
+        assert whole.value == pytest.approx(lazy.value)
+    with pytest.raises(ValueError, match="no budget"):
+        maximize(objective, costs=np.ones(N), budget=2, method="stochastic")
+
+
+def test_stochastic_greedy_takes_gains_in_proportion_to_the_items():
+    def f(x):
+        sizes.append(x.sum())
+        return np.sqrt(x @ rows).sum()
+
+    sizes, rows = [], np.random.default_rng(0).random((600, 4))
+    maximize(from_function(f, 600, properties={"monotone", "dr"}), 20, method="stochastic", random_state=0)
+    assert max(sizes) == 20
+    assert len(sizes) < 600 * (math.log(10) + 1.5)

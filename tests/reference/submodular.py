@@ -17,6 +17,22 @@ def feature_based(X, concave):
     return lambda x: concave(x @ X).sum()
 
 
+def log_determinant(kernel, ridge):
+    return lambda x: np.linalg.slogdet(np.eye((x > 0).sum()) + kernel[x > 0][:, x > 0] / ridge)[1]
+
+
+def graph_cut(similarity, redundancy):
+    return lambda x: similarity[x > 0].sum() - redundancy * similarity[x > 0][:, x > 0].sum()
+
+
+def saturated_coverage(similarity, cap):
+    return lambda x: np.minimum(x @ similarity, cap * similarity.sum(axis=0)).sum()
+
+
+def probabilistic_coverage(chances, weights):
+    return lambda x: weights @ (1 - ((1 - chances) ** x[:, None]).prod(axis=0))
+
+
 def laminar(sets, values, linear):
     return lambda x: linear @ x + sum(table[x[each].sum()] for each, table in zip(sets, values, strict=True))
 

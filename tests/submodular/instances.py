@@ -4,13 +4,27 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 import nbopt
 from nbopt import objectives
+from nbopt._impl.submodular.objectives.exemplars import from_points
+from nbopt._impl.submodular.objectives.points import PointSet
 from tests.reference import submodular as plain
 
 MONOTONE = ["facility", "sparse facility", "coverage", "sqrt", "log1p", "laminar", "rising quadratic"]
-KINDS = [*MONOTONE, "quadratic", "revenue", "k_cut", "k_coverage"]
+KINDS = [
+    *MONOTONE,
+    "log det",
+    "graph cut",
+    "saturated",
+    "chances",
+    "points",
+    "quadratic",
+    "revenue",
+    "k_cut",
+    "k_coverage",
+]
 
 
 def draw(kind, seed, n=7):
@@ -31,6 +45,21 @@ def draw(kind, seed, n=7):
             return objectives.feature_based(table, concave=kind), plain.feature_based(
                 table, getattr(np, kind)
             )
+        case "log det":
+            kernel = (table - 0.2) @ (table - 0.2).T
+            return objectives.log_determinant(kernel, ridge=0.3), plain.log_determinant(kernel, 0.3)
+        case "graph cut":
+            return objectives.graph_cut(arcs, redundancy=0.9), plain.graph_cut(arcs, 0.9)
+        case "saturated":
+            return objectives.saturated_coverage(table, cap=0.6), plain.saturated_coverage(table, 0.6)
+        case "chances":
+            table[0, 0], table[1, 1] = 1, 1e-4
+            objective = objectives.probabilistic_coverage(table, weights=weights)
+            return objective, plain.probabilistic_coverage(table, weights)
+        case "points":
+            distances = cdist(table, table, "sqeuclidean")
+            objective = from_points(PointSet.read(table, "sqeuclidean"))
+            return objective, plain.facility_location(distances.max() - distances)
         case "laminar":
             order = generator.permutation(n)
             sets = [order[:2], order, order[: n // 2 + 1], order[n // 2 + 1 :], order[:2]]

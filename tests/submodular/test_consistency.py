@@ -12,7 +12,7 @@ from nbopt._impl.submodular.usual_calls import examples
 
 def spoiled_fields(objective):
     for name, field in objective._asdict().items():
-        if isinstance(field, np.ndarray):
+        if isinstance(field, np.ndarray) and field.size:
             short = field[:-1]
             yield name, short
             yield name, short.copy()

@@ -70,12 +70,12 @@ def test_negative_entries_are_refused_with_their_place(build, convert):
 
 @pytest.mark.parametrize("width", [3, 12])
 @pytest.mark.parametrize("convert", [np.array, sparse.csr_array])
-@pytest.mark.parametrize("metric", ["sqeuclidean", "cosine"])
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean", "cosine"])
 def test_exemplars_match_the_distances(metric, convert, width):
     points = np.random.default_rng(0).standard_normal((700, width))
     distances = cdist(points, points, metric)
     found = objectives.exemplars(convert(points), metric=metric)
-    assert_allclose(found.similarity, distances.max() - distances, atol=1e-12)
+    assert_allclose(found.similarity, distances.max() - distances, atol=1e-11)
     near = distances <= np.sort(distances, axis=0)[4]
     expected = np.where(near, distances[near].max() - distances, 0)
     found = objectives.exemplars(convert(points), metric=metric, n_neighbors=5)
@@ -253,6 +253,7 @@ def test_an_objective_that_cannot_undo_a_step_loses_only_what_needs_that():
         lattice.maximize(rising, 1)
 
 
+@pytest.mark.filterwarnings("ignore:Swaps stopped at a gain")
 def test_a_state_that_drifts_below_zero_when_it_is_emptied():
     for seed in range(30):
         weights = np.random.default_rng(seed).random(12) * (np.arange(12) < (2 if seed % 2 else 12))

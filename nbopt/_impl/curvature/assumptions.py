@@ -9,12 +9,14 @@ from nbopt._core.errors import warn
 from nbopt._impl.curvature.decomposition import Decomposition, extract, last_gains
 from nbopt._impl.curvature.limits import Limits
 from nbopt._impl.curvature.search import GreedyRun, gain_bounds
+from nbopt._impl.submodular.objectives.facility_location import SparseFacilityLocation
 from nbopt._impl.submodular.objectives.laminar import Laminar
 from nbopt._impl.submodular.point import Point
 from nbopt._impl.submodular.point_kernels import Difference
 from nbopt._impl.submodular.protocol import SUBMODULAR, CheckedObjective
 from nbopt._impl.submodular.trials import no_decrease_message, supports_decrease
 from nbopt._impl.submodular.witnesses import spot_check
+from nbopt._types import Indices
 
 # A square root turns a rounding error of 1e-16 in a state into one of 1e-8.
 _TOLERANCE = 1e-7
@@ -22,6 +24,7 @@ _TOLERANCE = 1e-7
 _MAX_CHAIN_ITEMS = 1024
 # Within strict limits, the test of all pairs is skipped if it would take more gains than this.
 _MAX_PAIR_GAINS = 2048
+_MIN_SERVED = 0.9
 
 
 class Properties(NamedTuple):
@@ -155,3 +158,20 @@ def _require_exchange(concave: Any) -> None:
                 raise ValueError(
                     f"concave must be M-natural-concave, but the items {items} show that it is not"
                 )
+
+
+def warn_of_few_neighbours(objective: Any, selected: Indices) -> None:
+    """A point with no exemplar among its neighbours counts the same however far it is from one."""
+    if not (isinstance(objective, SparseFacilityLocation) and objective.is_truncated and len(selected)):
+        return
+    is_selected = np.zeros(objective.size(), bool)
+    is_selected[selected] = True
+    counts = np.r_[0, np.cumsum(is_selected[objective.client_items])][objective.client_starts]
+    n_served = np.count_nonzero(np.diff(counts))
+    if len(objective.values) and n_served < _MIN_SERVED * objective.size():
+        warn(
+            f"n_neighbors is too small for {len(selected):,} exemplars: "
+            f"{1 - n_served / objective.size():.0%} of the points have none among their neighbours, so the "
+            "choice ignores them. Leave n_neighbors out, or "
+            f"raise it to a few times {objective.size() // len(selected):,}."
+        )

@@ -13,10 +13,10 @@ from nbopt._core.progress import Advance, silent, slices
 from nbopt._impl.curvature import multilinear_kernels as extensions
 from nbopt._impl.curvature.decomposition import Decomposition, last_gains
 from nbopt._impl.curvature.distorted_greedy_kernels import BaseMerge, DistortedObjective, merge_bases
-from nbopt._impl.curvature.greedy_kernels import LazyHeap
 from nbopt._impl.curvature.limits import Limits
-from nbopt._impl.curvature.search import extend
 from nbopt._impl.submodular.checked_fields import mark_checked
+from nbopt._impl.submodular.greedy import extend
+from nbopt._impl.submodular.greedy_kernels import LazyHeap
 from nbopt._impl.submodular.objectives.coverage import Coverage
 from nbopt._impl.submodular.objectives.facility_location import (
     FacilityLocation,

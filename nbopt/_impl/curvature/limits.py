@@ -9,7 +9,7 @@ import numpy as np
 from nbopt._core import checks
 from nbopt._core.errors import InfeasibleError
 from nbopt._core.foreign import is_pandas
-from nbopt._impl.curvature.limits_kernels import Remaining
+from nbopt._impl.submodular.limits_kernels import Remaining
 from nbopt._impl.submodular.objectives.matrices import nonnegative_vector
 from nbopt._impl.submodular.protocol import CheckedObjective
 from nbopt._types import Array, Floats, Indices

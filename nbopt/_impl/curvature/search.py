@@ -1,23 +1,19 @@
-"""Greedy choice, swaps and the bound, on any objective."""
+"""Greedy choice and the bound, on any objective."""
 
-from itertools import count
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbopt._core.progress import Advance, silent, slices
-from nbopt._impl.curvature import swap_kernels as swaps
-from nbopt._impl.curvature.greedy_kernels import LazyHeap, lazy_greedy_steps, new_heap
 from nbopt._impl.curvature.limits import Limits
-from nbopt._impl.curvature.limits_kernels import Remaining
+from nbopt._impl.curvature.stochastic_kernels import stochastic_greedy_steps
+from nbopt._impl.submodular.greedy import extend
+from nbopt._impl.submodular.greedy_kernels import new_heap
+from nbopt._impl.submodular.limits_kernels import Remaining
 from nbopt._impl.submodular.point import Point, require_finite_gains
-from nbopt._impl.submodular.point_kernels import NON_FINITE_ITEM
-from nbopt._impl.submodular.protocol import has_method
+from nbopt._numeric.random_streams import new_stream
 from nbopt._types import Floats, Indices
-
-_UNLIMITED = 2**62
-# With more chosen items than this, comparing a candidate with each of them costs more than `by_halving`.
-_MAX_OVERLAP_ITEMS = 1024
 
 
 class Subset(NamedTuple):
@@ -27,36 +23,11 @@ class Subset(NamedTuple):
     gains: Floats
     converged: bool = True
     n_iter: int = 0
+    non_finite_item: int | None = None  # the one whose gain stopped the swaps
 
     @property
     def value(self) -> float:
         return float(self.gains.sum())
-
-
-def extend(
-    point: Point,
-    remaining: Remaining,
-    candidates: Indices,
-    *,
-    by_cost: bool = False,
-    min_gain: float = -np.inf,
-    advance: Advance = silent,
-) -> LazyHeap:
-    """Add candidates to `point` by lazy greedy, while one fits and gains more than `min_gain`."""
-    denominators = np.ones(len(point.x))
-    if by_cost:
-        denominators = np.maximum(remaining.costs / (remaining.costs.max() or 1.0), 1e-100)
-    heap, n_picks = new_heap(candidates.copy(), denominators), 0
-    for start, stop in slices(_UNLIMITED, first=256):
-        done = lazy_greedy_steps(
-            point.objective, point.state, point.x, remaining, heap, min_gain, stop - start, point.counters
-        )
-        require_finite_gains(point.counters)
-        advance(int(heap.record[0]["n_picks"]) - n_picks)
-        n_picks = int(heap.record[0]["n_picks"])
-        if done:
-            break
-    return heap._replace(picks=heap.picks[:n_picks])
 
 
 def in_greedy_order(objective: Any, limits: Limits, items: Indices) -> Subset:
@@ -131,49 +102,31 @@ class GreedyRun:
             size = 2 * size
 
 
-def local_search(
-    objective: Any, limits: Limits, start: Indices, tol: float, max_iter: int, advance: Advance
-) -> Subset:
-    """Swap until no swap gains `tol` times the median gain. Greedy spends any budget that swaps free."""
-    point, candidates = Point(objective), limits.candidates()
-    sizes = np.abs(point.move(start))
-    min_gain = max(tol * np.median(sizes), 1e-14 * sizes.sum()) if len(start) else 0.0
-    for n_sweeps in count(1):
-        inside, remaining = point.x[candidates] > 0, limits.remaining(np.flatnonzero(point.x))
-        n_changes = _sweep(point, remaining, candidates[inside], candidates[~inside], min_gain)
-        # Rounding in removals has left a state at which the objective is not finite, so stop here.
-        if point.counters[NON_FINITE_ITEM]:
-            return in_greedy_order(objective, limits, np.flatnonzero(point.x))._replace(n_iter=n_sweeps)
-        if n_changes and limits.has_budget:
-            fits = (
-                (remaining.quota[remaining.groups] > 0)
-                & (remaining.costs <= remaining.budget[0])
-                & (point.x == 0)
+class StochasticRun(GreedyRun):
+    """A run of stochastic greedy from the initial items, under a count."""
+
+    def __init__(self, objective: Any, limits: Limits, eps: float, seed: int, advance: Advance) -> None:
+        self.limits, self.point = limits, Point(objective)
+        point, candidates, stream = self.point, limits.candidates(), new_stream(seed, 0)
+        self.base = float(point.move(limits.initial).sum())
+        n_picks = min(int(limits.remaining(limits.initial).quota[-1]), len(candidates))
+        sample_size = math.ceil(len(candidates) / max(n_picks, 1) * -math.log(eps))
+        heap = new_heap(candidates.copy(), np.ones(len(point.x)))
+        heap.gains[candidates] = np.inf
+        for start, stop in slices(n_picks):
+            stochastic_greedy_steps(
+                objective, point.state, point.x, heap, sample_size, stop - start, stream, point.counters
             )
-            extend(point, remaining, candidates[fits[candidates]], by_cost=True, min_gain=min_gain)
-        advance(n_changes)
-        if not n_changes or n_sweeps == max_iter:
-            break
-    subset = in_greedy_order(objective, limits, np.flatnonzero(point.x))
-    return subset._replace(converged=not n_changes, n_iter=n_sweeps)
+            require_finite_gains(point.counters)
+            advance(stop - start)
+        self.heap = heap._replace(picks=heap.picks[:n_picks])
+        self.order = np.r_[limits.initial, self.heap.picks]
+        self.subset = in_greedy_order(objective, limits, self.order)
+        unseen = np.flatnonzero(np.isinf(heap.gains))
+        heap.gains[unseen], heap.timestamps[unseen] = gain_bounds(point, limits, self.order, unseen), n_picks
 
-
-def _sweep(point: Point, remaining: Remaining, chosen: Indices, others: Indices, min_gain: float) -> int:
-    """Try each of the `others` in place of each of the `chosen`. Return the number of swaps."""
-    if not (len(chosen) and len(others)):
-        return 0
-    losses, record = -point.gains(chosen, 0), np.zeros(1, swaps.RECORD)
-    if has_method(point.objective, "overlaps") and len(chosen) <= _MAX_OVERLAP_ITEMS:
-        kernel = swaps.by_overlaps
-        sweep = swaps.Sweep(chosen, losses, others, min_gain, np.zeros(len(point.x)), record)
-    else:
-        # Start with blocks of at most a quarter of the items, since larger ones rule out hardly any
-        # candidate.
-        record["level"] = level = max(len(chosen).bit_length() - 3, 0)
-        order, counts = np.argsort(losses, kind="stable"), np.full(level + 2, len(others))
-        kernel = swaps.by_halving
-        sweep = swaps.Sweep(chosen[order], losses[order], others, min_gain, counts, record)
-    for start, stop in slices(_UNLIMITED, first=64):
-        if kernel(point.objective, point.state, point.x, remaining, sweep, stop - start, point.counters):
-            break
-    return int(record[0]["n_swaps"])
+    def singleton_bound(self) -> float:
+        point, candidates = Point(self.point.objective), self.limits.candidates()
+        point.move(self.limits.initial)
+        self.heap.first_gains[candidates] = point.gains(candidates)
+        return super().singleton_bound()

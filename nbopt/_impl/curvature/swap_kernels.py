@@ -6,7 +6,7 @@ import numpy as np
 
 from nbopt._compiler.jit import jit
 from nbopt._compiler.references import borrowed
-from nbopt._impl.curvature.limits_kernels import Remaining
+from nbopt._impl.submodular.limits_kernels import Remaining
 from nbopt._impl.submodular.point_kernels import count_gain
 from nbopt._types import Array, Floats, Indices
 

@@ -1,6 +1,6 @@
 """A plain Python function as an objective. Kernels that are given one run uncompiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, SupportsFloat
 
@@ -9,6 +9,7 @@ import numpy as np
 import nbopt
 from nbopt._core import checks
 from nbopt._core.memory import require_memory
+from nbopt._impl.submodular.types import read_properties
 from nbopt._types import Indices
 
 
@@ -27,6 +28,7 @@ class PythonFunction(NamedTuple):
 
     f: Callable[[Indices], Any]
     n: int
+    declared: frozenset[str] = frozenset()
 
     def runs_as_python(self) -> None:
         """Having this method tells `jit.generic` not to compile."""
@@ -59,7 +61,9 @@ class PythonFunction(NamedTuple):
         state.x[e] = new
 
 
-def from_function(f: Callable[[Indices], SupportsFloat], n: int) -> PythonFunction:
+def from_function(
+    f: Callable[[Indices], SupportsFloat], n: int, *, properties: Collection[str] | None = None
+) -> PythonFunction:
     """Make an objective of any Python function, for a first try or where the function itself is slow.
 
     Each gain calls `f` once, and the solver runs as Python too, so nothing compiles. A class marked with
@@ -72,6 +76,9 @@ def from_function(f: Callable[[Indices], SupportsFloat], n: int) -> PythonFuncti
         Solvers report values relative to its value at zero.
     n : int
         The number of items.
+    properties : collection of str, optional
+        What you know of `f`, such as ``{"monotone", "submodular"}``; see :doc:`/own-objective`. A solver
+        trusts it, and so spends no calls on testing that.
 
     Returns
     -------
@@ -95,4 +102,6 @@ def from_function(f: Callable[[Indices], SupportsFloat], n: int) -> PythonFuncti
         raise TypeError(f"f must be a function; got {type(f).__name__}")
     n = checks.integer(n, "n", at_least=1)
     require_memory(64 * n, f"A function of n = {n:,} items", "Let each item stand for several.")
-    return PythonFunction(f, n)
+    return PythonFunction(
+        f, n, read_properties(() if properties is None else properties, "properties must be")
+    )

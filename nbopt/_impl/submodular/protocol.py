@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbopt._core.checks import integer, require_shape, whole_numbers
+from nbopt._core.checks import integer, number, require_shape, whole_numbers
 from nbopt._core.labels import Axis
 from nbopt._core.memory import require_memory
 from nbopt._core.objective import prepare, try_method
 from nbopt._core.threads import check_n_jobs, use_threads
 from nbopt._impl.submodular.checked_fields import items_of, mark_checked
 from nbopt._impl.submodular.function import PythonFunction
+from nbopt._impl.submodular.objectives.mixture import Compiled, Mixture, sum_of, terms_of
 from nbopt._impl.submodular.point_kernels import MAX_BOUND
+from nbopt._impl.submodular.types import read_properties
 from nbopt._types import Indices
 
-PROPERTIES = ("monotone", "submodular", "dr", "convex", "corner", "k-submodular")
 # Each of these says that gains never grow as other items rise.
 SUBMODULAR = frozenset({"submodular", "dr", "convex", "corner"})
 
@@ -29,6 +30,7 @@ class CheckedObjective(NamedTuple):
     properties: frozenset[str]
     # Built-in objectives declare every property that they have, so no other is assumed.
     is_built_in: bool
+    parts: tuple[Any, ...] = ()  # of a mixture, each checked
 
     def labelled_by(self, *vectors: Any) -> "CheckedObjective":
         """Items without labels take those of the first vector that has some."""
@@ -40,12 +42,23 @@ class CheckedObjective(NamedTuple):
 
     @property
     def is_user_class(self) -> bool:
-        return not (self.is_built_in or isinstance(self.objective, PythonFunction))
+        """Whether it is, or holds, a class of the user's."""
+        if self.parts:
+            return any(part.is_user_class for part in self.parts)
+        return not (self.is_built_in or self.runs_as_python)
+
+    @property
+    def runs_as_python(self) -> bool:
+        return isinstance(self.objective, PythonFunction) or any(part.runs_as_python for part in self.parts)
 
 
 def check_objective(objective: Any, name: str = "objective") -> CheckedObjective:
     if isinstance(objective, PythonFunction):
-        return CheckedObjective(objective, objective.n, Axis(), frozenset(), False)
+        return CheckedObjective(objective, objective.n, Axis(), objective.declared, False)
+    if isinstance(objective, Mixture):
+        terms = list(terms_of(objective))
+        weights = [number(weight, f"A weight in {name}", at_least=0) for _, weight in terms]
+        return mixed([check_objective(part, name) for part, _ in terms], weights)
     if callable(objective) and not isinstance(objective, type):
         raise TypeError(f"{name} is a function; wrap it with nbopt.objectives.from_function")
     is_built_in = type(objective).__module__.startswith("nbopt.") and hasattr(objective, "is_consistent")
@@ -60,6 +73,33 @@ def check_objective(objective: Any, name: str = "objective") -> CheckedObjective
     size = integer(size, f"{name}.size()", at_least=1)
     require_memory(100 * size, f"An objective of {size:,} items", "Let each item stand for several.")
     return CheckedObjective(plain, size, items_of(objective), _declared(plain, name), is_built_in)
+
+
+def mixed(parts: list[CheckedObjective], weights: list[float]) -> CheckedObjective:
+    """The weighted sum of two objectives or more, none of which is a mixture."""
+    if len(sizes := {part.size for part in parts}) > 1:
+        raise ValueError(f"objectives must have the same number of items; got {sorted(sizes)}")
+    labelled = [part.items for part in parts if part.items.index is not None]
+    if not all(items.index.equals(labelled[0].index) for items in labelled):
+        raise ValueError("objectives must label their items alike, and in the same order")
+    is_python = any(part.runs_as_python for part in parts)
+    held = [
+        Compiled(part.objective) if is_python and not part.runs_as_python else part.objective
+        for part in parts
+    ]
+    return CheckedObjective(
+        sum_of(list(zip(held, weights, strict=True))),
+        parts[0].size,
+        labelled[0] if labelled else parts[0].items,
+        # A sum of functions that are each largest at an end need not be.
+        frozenset.intersection(*(_implied(part.properties) for part in parts)) - {"corner"},
+        all(part.is_built_in for part in parts),
+        tuple(parts),
+    )
+
+
+def _implied(properties: frozenset[str]) -> frozenset[str]:
+    return properties | {"submodular"} if properties & SUBMODULAR else properties
 
 
 def _is_consistent(objective: Any, trusted: bool) -> bool:
@@ -84,15 +124,13 @@ def _is_read_only(field: Any) -> bool:
 
 def _declared(objective: Any, name: str) -> frozenset[str]:
     declared = objective.properties() if has_method(objective, "properties") else ()
-    if not isinstance(declared, set | frozenset | list | tuple) or not set(declared) <= set(PROPERTIES):
-        raise TypeError(f"{name}.properties() must return a set of some of {PROPERTIES}; got {declared!r}")
-    return frozenset(declared)
+    return read_properties(declared, f"{name}.properties() must return")
 
 
 def threads_for(checked: CheckedObjective, n_jobs: int | None) -> AbstractContextManager[None]:
     """`use_threads`. A Python function keeps its BLAS threads, and is never called from two threads."""
     check_n_jobs(n_jobs)
-    return nullcontext() if isinstance(checked.objective, PythonFunction) else use_threads(n_jobs)
+    return nullcontext() if checked.runs_as_python else use_threads(n_jobs)
 
 
 def read_bounds(checked: CheckedObjective, bounds: Any) -> Indices:

@@ -27,7 +27,9 @@ def try_methods(
     objective = checked.objective
     if isinstance(objective, KCoverage) and np.max(levels) > objective.n_labels:
         raise ValueError(f"objective has incidences for {objective.n_labels} labels, not {np.max(levels)}")
-    if checked.is_user_class:
+    for part in checked.parts:
+        try_methods(part, levels, n_labels=n_labels, by_shape=by_shape)
+    if checked.is_user_class and not checked.parts:
         levels = np.broadcast_to(levels, checked.size)
         movable = np.flatnonzero(levels)
         steps = {int(e): int(levels[e]) for e in (*movable[:1], *movable[-1:])}

@@ -1,6 +1,16 @@
-"""The methods that the submodular solvers call, as annotations for public parameters."""
+"""The methods that the submodular solvers call, and the properties that an objective may declare."""
 
 from typing import Any, Protocol
+
+PROPERTIES = ("monotone", "submodular", "dr", "convex", "corner", "k-submodular")
+
+
+def read_properties(declared: Any, demand: str) -> frozenset[str]:
+    if not isinstance(declared, set | frozenset | list | tuple) or any(
+        name not in PROPERTIES for name in declared
+    ):
+        raise TypeError(f"{demand} a set of some of {PROPERTIES}; got {declared!r}")
+    return frozenset(declared)
 
 
 class Objective(Protocol):

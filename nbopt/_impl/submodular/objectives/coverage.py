@@ -13,10 +13,10 @@ from nbopt._core.labels import Axis
 from nbopt._core.typing import Labelled, MatrixLike
 from nbopt._impl.submodular.checked_fields import mark_checked
 from nbopt._impl.submodular.objectives.matrices import (
+    column_weights,
     csr_arrays,
     is_csr,
     is_vector,
-    nonnegative_vector,
     sparse_rows,
 )
 from nbopt._types import Array, Floats, Indices
@@ -133,7 +133,8 @@ def coverage(incidence: MatrixLike, *, weights: Labelled | None = None) -> Cover
     """
     rows = sparse_rows(incidence, "incidence")
     return mark_checked(
-        Coverage(*csr_arrays(rows)[:2], _weights(weights, incidence, rows)), Axis.of(incidence, 0)
+        Coverage(*csr_arrays(rows)[:2], column_weights(weights, incidence, rows.shape[1])),
+        Axis.of(incidence, 0),
     )
 
 
@@ -175,11 +176,6 @@ def k_coverage(incidences: Sequence[MatrixLike] | ArrayLike, *, weights: Labelle
         raise ValueError(f"incidences must all have one shape; got {sorted(shapes)}")
     first, rows = next(iter(matrices)), sparse.vstack(layers, format="csr")
     return mark_checked(
-        KCoverage(*csr_arrays(rows)[:2], _weights(weights, first, rows), len(layers)), Axis.of(first, 0)
+        KCoverage(*csr_arrays(rows)[:2], column_weights(weights, first, rows.shape[1]), len(layers)),
+        Axis.of(first, 0),
     )
-
-
-def _weights(weights: Any, incidence: Any, rows: Any) -> Floats:
-    if weights is None:
-        return np.ones(rows.shape[1])
-    return nonnegative_vector(weights, "weights", Axis.of(incidence, 1), rows.shape[1]).copy()

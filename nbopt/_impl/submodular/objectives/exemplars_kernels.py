@@ -1,23 +1,24 @@
 """From a tile of inner products to squared distances, and to each row's nearest columns."""
 
+import numpy as np
+
 from nbopt._compiler.jit import jit
-from nbopt._types import Floats, Indices
+from nbopt._types import Array, Floats, Indices
 
 _CHUNK = 64
 
 
 @jit
-def to_distances(products: Floats, row_squares: Floats, column_squares: Floats) -> float:
-    """Overwrite the products with squared distances, and return the largest."""
-    largest = 0.0
+def to_distances(products: Array, row_squares: Array, column_squares: Array, is_root: bool) -> None:
+    """Overwrite the products with squared distances, or their roots, in the arrays' own precision."""
+    zero = products.dtype.type(0)
     for i in range(len(row_squares)):
-        n_larger = 0
+        row, own = products[i], row_squares[i]
         for j in range(len(column_squares)):
-            products[i, j] = max(row_squares[i] + column_squares[j] - 2 * products[i, j], 0.0)
-            n_larger += products[i, j] > largest
-        for j in range(len(column_squares) if n_larger else 0):
-            largest = max(largest, products[i, j])
-    return largest
+            square = own + column_squares[j] - (row[j] + row[j])
+            row[j] = square if square > zero else zero
+        for j in range(len(column_squares) if is_root else 0):
+            row[j] = np.sqrt(row[j])
 
 
 @jit

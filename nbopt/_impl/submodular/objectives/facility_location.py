@@ -7,9 +7,18 @@ from scipy import sparse
 
 import nbopt
 from nbopt._core.labels import Axis
-from nbopt._core.typing import MatrixLike
+from nbopt._core.memory import require_memory
+from nbopt._core.typing import Labelled, MatrixLike
 from nbopt._impl.submodular.checked_fields import mark_checked
-from nbopt._impl.submodular.objectives.matrices import csr_arrays, dense_rows, is_csr, is_vector, sparse_rows
+from nbopt._impl.submodular.objectives.matrices import (
+    csr_arrays,
+    dense_rows,
+    is_csr,
+    is_vector,
+    kept_matrix,
+    nonnegative_vector,
+    sparse_rows,
+)
 from nbopt._types import Array, Floats, Indices
 
 
@@ -27,6 +36,17 @@ class Assignment(NamedTuple):
         self.best_item[client] = e if value > best else self.best_item[client]
         self.second[client] = max(self.second[client], min(value, best))
         self.best[client] = max(value, best)
+
+    def enlist(self, e: int, is_chosen: bool) -> int:
+        """Add or drop an item, where `chosen` is a list whose last entry counts them. Return that count."""
+        chosen, count = self.chosen, self.chosen[-1]
+        if is_chosen:
+            chosen[count], chosen[-1] = e, count + 1
+        else:
+            for position in range(count):
+                chosen[position] = chosen[count - 1] if chosen[position] == e else chosen[position]
+            chosen[-1] = count - 1
+        return chosen[-1]
 
     def overlap(self, client: int, value: float, out: Floats) -> float:
         """Return the gain at this client of a new item with the similarity `value`.
@@ -52,7 +72,6 @@ class FacilityLocation(NamedTuple):
 
     def start(self) -> Assignment:
         n, m = self.similarity.shape
-        # Here `chosen` lists the chosen items, and its last entry counts them.
         return Assignment(np.zeros(m), np.zeros(m), np.zeros(m, np.int64), np.zeros(n + 1, np.int64))
 
     def gain(self, state: Assignment, e: int, old: int, new: int) -> float:
@@ -67,19 +86,17 @@ class FacilityLocation(NamedTuple):
         return -total if old else total
 
     def move(self, state: Assignment, e: int, old: int, new: int) -> None:
-        row, chosen, count = self.similarity[e], state.chosen, state.chosen[-1]
+        row = self.similarity[e]
         if old == 0:
-            chosen[count], chosen[-1] = e, count + 1
+            state.enlist(e, old == 0)
             for client in range(len(row)):
                 state.insert(client, e, row[client])
         elif new == 0:
-            for position in range(count):
-                chosen[position] = chosen[count - 1] if chosen[position] == e else chosen[position]
-            chosen[-1] = count - 1
+            count = state.enlist(e, old == 0)
             for client in range(len(row)):
                 if row[client] >= state.second[client] and row[client] > 0:
                     state.best[client] = state.second[client] = 0.0
-                    for other in chosen[: count - 1]:
+                    for other in state.chosen[:count]:
                         state.insert(client, other, self.similarity[other, client])
 
     def overlaps(self, state: Assignment, e: int, out: Floats) -> float:
@@ -112,6 +129,7 @@ class SparseFacilityLocation(NamedTuple):
     client_starts: Indices
     client_items: Array
     client_values: Floats
+    is_truncated: bool = False  # whether each point of `exemplars` keeps only some neighbours
 
     def size(self) -> int:
         return len(self.starts) - 1
@@ -165,7 +183,9 @@ class SparseFacilityLocation(NamedTuple):
         return {"monotone", "dr"}
 
 
-def facility_location(similarity: MatrixLike) -> FacilityLocation | SparseFacilityLocation:
+def facility_location(
+    similarity: MatrixLike, *, caps: Labelled | None = None, given: Labelled | None = None
+) -> FacilityLocation | SparseFacilityLocation:
     """Build the sum, over the clients, of the largest similarity to a chosen item.
 
     It is monotone and DR-submodular. An item counts as chosen at any level above 0. A gain takes one pass
@@ -177,6 +197,13 @@ def facility_location(similarity: MatrixLike) -> FacilityLocation | SparseFacili
         How well each item serves each client, which must not be negative. For distances, pass
         ``distances.max() - distances``. A C-ordered float64 array is held without a copy, so do not change it
         while the objective is in use.
+    caps : array-like of shape (n_clients,), optional
+        The most that each client can be worth. For a targeted choice, pass each client's largest similarity
+        to the targets.
+    given : array-like of shape (n_clients,), optional
+        What each client has already, so that only the excess counts. For a conditional choice, pass each
+        client's largest similarity to the items that you hold, or wish to avoid. With both, a client is worth
+        ``max(min(similarity, cap) - given, 0)``. Either makes one copy of the matrix.
 
     Returns
     -------
@@ -184,7 +211,7 @@ def facility_location(similarity: MatrixLike) -> FacilityLocation | SparseFacili
 
     See Also
     --------
-    exemplars : The same from points, with an option for large sets.
+    exemplars : The same from points, for any number of them.
     nbopt.curvature.maximize : Choose the items.
 
     Examples
@@ -192,10 +219,29 @@ def facility_location(similarity: MatrixLike) -> FacilityLocation | SparseFacili
     >>> from nbopt.objectives import facility_location, value
     >>> value(facility_location([[3, 1, 0], [0, 2, 2]]), [1, 1])
     7.0
+    >>> value(facility_location([[3, 1, 0], [0, 2, 2]], caps=[2, 2, 0], given=[1, 0, 0]), [1, 1])
+    3.0
     """
-    if sparse.issparse(similarity):
-        return from_rows(sparse_rows(similarity, "similarity"))
-    return from_dense(similarity, Axis.of(similarity, 0))
+    is_sparse, items = sparse.issparse(similarity), Axis.of(similarity, 0)
+    if caps is None and given is None and not is_sparse:
+        return from_dense(similarity, items)
+    matrix = sparse_rows(similarity, "similarity") if is_sparse else kept_matrix(similarity, "similarity")
+    clients, m = Axis.of(similarity, 1), matrix.shape[1]
+    most = np.full(m, np.inf) if caps is None else nonnegative_vector(caps, "caps", clients, m)
+    least = np.zeros(m) if given is None else nonnegative_vector(given, "given", clients, m)
+    if sparse.issparse(matrix):
+        matrix.data = (np.minimum(matrix.data, most[matrix.indices]) - least[matrix.indices]).clip(0)
+        matrix.eliminate_zeros()
+        return from_rows(matrix, items)
+    require_memory(8 * matrix.size, "A copy of similarity", "Use sparse similarities.")
+    useful = np.flatnonzero(most > least) if (most > least).any() else np.arange(1)
+    most, least, excess = np.maximum(most, least)[useful], least[useful], np.empty((len(matrix), len(useful)))
+    for start in range(0, len(matrix), 16):  # in pieces that stay in the cache
+        piece, rows = excess[start : start + 16], matrix[start : start + 16]
+        np.minimum(rows if len(useful) == m else rows[:, useful], most, out=piece)
+        np.maximum(piece, least, out=piece)
+        piece -= least
+    return from_dense(excess, items)
 
 
 def from_dense(similarity: Any, items: Axis | None = None) -> FacilityLocation:

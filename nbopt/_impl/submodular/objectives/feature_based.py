@@ -10,7 +10,8 @@ from nbopt._core import checks
 from nbopt._core.labels import Axis
 from nbopt._core.typing import MatrixLike
 from nbopt._impl.submodular.checked_fields import mark_checked
-from nbopt._impl.submodular.objectives.matrices import csr_arrays, is_csr, is_vector, sparse_rows
+from nbopt._impl.submodular.objectives.matrices import is_rows, kept_matrix, row_arrays
+from nbopt._impl.submodular.objectives.rows_kernels import column_of, row_of
 from nbopt._types import Array, Floats, Indices
 
 
@@ -20,7 +21,7 @@ class FeatureBased(NamedTuple):
 
     starts: Indices
     columns: Array
-    values: Floats
+    values: Array
     n_columns: int
     logarithmic: bool
 
@@ -31,25 +32,29 @@ class FeatureBased(NamedTuple):
         return np.zeros((2, self.n_columns))  # each column's total, and its root
 
     def gain(self, state: Floats, e: int, old: int, new: int) -> float:
-        row = slice(self.starts[e], self.starts[e + 1])
-        columns, values, total = self.columns[row], self.values[row], 0.0
+        columns, values = row_of(self.starts, self.columns, self.values, e)
+        totals, roots, total = state[0], state[1], 0.0
         if self.logarithmic:
             for entry in range(len(values)):
-                before = state[0, columns[entry]]
-                change = self.change(before, (new - old) * values[entry])
-                total += math.copysign(math.log1p(abs(change) / (1 + min(before, before + change))), change)
+                before = totals[column_of(columns, entry)]
+                change = self.change(before, (new - old) * float(values[entry]))
+                if change:
+                    total += math.copysign(
+                        math.log1p(abs(change) / (1 + min(before, before + change))), change
+                    )
             return total
         for entry in range(len(values)):
-            before, root = state[0, columns[entry]], state[1, columns[entry]]
-            change = self.change(before, (new - old) * values[entry])
+            column = column_of(columns, entry)
+            change = self.change(totals[column], (new - old) * float(values[entry]))
             # A difference of roots would cancel.
-            total += change / (math.sqrt(before + change) + root + 1e-300)
+            total += change / (math.sqrt(totals[column] + change) + roots[column] + 1e-300)
         return total
 
     def move(self, state: Floats, e: int, old: int, new: int) -> None:
-        for entry in range(self.starts[e], self.starts[e + 1]):
-            column = self.columns[entry]
-            state[0, column] += self.change(state[0, column], (new - old) * self.values[entry])
+        columns, values = row_of(self.starts, self.columns, self.values, e)
+        for entry in range(len(values)):
+            column = column_of(columns, entry)
+            state[0, column] += self.change(state[0, column], (new - old) * float(values[entry]))
             state[1, column] = math.sqrt(state[0, column])
 
     def change(self, total: float, wanted: float) -> float:
@@ -60,9 +65,7 @@ class FeatureBased(NamedTuple):
         return wanted if wanted > -(1 - 1e-13) * total else -total
 
     def is_consistent(self, trusted: bool) -> bool:
-        return is_csr(self.starts, self.columns, self.size(), self.n_columns) and is_vector(
-            self.values, len(self.columns), at_least=0
-        )
+        return is_rows(*self[:3], self.n_columns, trusted)
 
     def properties(self) -> set[str]:
         return {"monotone", "dr"}
@@ -72,12 +75,13 @@ def feature_based(X: MatrixLike, *, concave: Literal["sqrt", "log1p"] = "sqrt") 
     """Build the sum over the columns of a concave function of the chosen rows' total.
 
     It rewards rows that bring what is still scarce, and needs no similarities. A row at level t counts t
-    times. It is monotone and DR-submodular. A gain takes one pass over the row's nonzero entries.
+    times. It is monotone and DR-submodular. A gain takes one pass over the row.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_items, n_features)
-        How much of each feature each item has, such as word counts. No entry may be negative.
+        How much of each feature each item has, such as word counts. No entry may be negative. A float32 or
+        float64 matrix is held without a copy, so do not change it while the objective is in use.
     concave : {"sqrt", "log1p"}, default="sqrt"
         The function of each feature's total. "log1p" saturates sooner, so it favours variety more.
 
@@ -96,5 +100,5 @@ def feature_based(X: MatrixLike, *, concave: Literal["sqrt", "log1p"] = "sqrt") 
     6.0
     """
     logarithmic = checks.option(concave, "concave", ("sqrt", "log1p")) == "log1p"
-    rows = sparse_rows(X, "X")
-    return mark_checked(FeatureBased(*csr_arrays(rows), rows.shape[1], logarithmic), Axis.of(X, 0))
+    rows = kept_matrix(X, "X")
+    return mark_checked(FeatureBased(*row_arrays(rows), rows.shape[1], logarithmic), Axis.of(X, 0))

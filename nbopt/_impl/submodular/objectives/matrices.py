@@ -14,6 +14,22 @@ from nbopt._impl.submodular.point_kernels import nonnegative_row_sums
 from nbopt._types import Array, Floats, Indices
 
 _MAX_COLUMNS = 2**32 - 1
+# Below this share of nonzero entries, dense input is quicker as CSR, and small enough to convert.
+_SPARSE_SHARE = 0.1
+
+
+def float_matrix(matrix: Any, name: str) -> Array:
+    """Return a read-only, C-ordered matrix of unchecked entries, in float32 if that holds it exactly."""
+    array = checks.numeric_array(tensor_values(matrix), name)
+    checks.require_shape(array, name, (None, None))
+    if array.dtype.kind == "c" or not array.size:
+        checks.real_array(array, name)  # which refuses it
+    dtype = np.dtype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
+    if array.dtype != dtype or not array.flags.c_contiguous:
+        require_memory(
+            dtype.itemsize * array.size, f"A {dtype} copy of {name}", "Pass a part of it at a time."
+        )
+    return checks.read_only(np.require(array, dtype, ["C", "A"]))
 
 
 def dense_rows(matrix: Any, name: str) -> tuple[Floats, Floats]:
@@ -23,13 +39,33 @@ def dense_rows(matrix: Any, name: str) -> tuple[Floats, Floats]:
         array = checks.real_array(array, name)
     checks.require_shape(array, name, (None, None))
     array = checks.read_only(array)
+    return array, _checked_sums(array, name)
+
+
+def _checked_sums(array: Array, name: str) -> Floats:
     sums = nonnegative_row_sums(array)
     if not np.isfinite(sums).all():
         checks.require_finite(array, name)
         if array.min() < 0:
             _refuse_negative(array, name)
         raise ValueError(f"{name} is too large for its rows to be added up; scale it down")
-    return array, sums
+    return sums
+
+
+def kept_matrix(matrix: Any, name: str, *, signed: bool = False) -> Any:
+    """Return a checked dense or CSR matrix, which shares float32 and float64 values with the user's."""
+    if sparse.issparse(matrix):
+        if matrix.dtype not in (np.float32, np.float64):
+            return sparse_rows(matrix, name, signed=signed)
+        _require_sparse_shape(matrix, name)
+        return _checked_entries(canonical_csr(matrix, name), name, signed)
+    array = float_matrix(matrix, name)
+    if signed:
+        checks.require_finite(array, name)
+        return array
+    _checked_sums(array, name)
+    sample = array[:: -(-len(array) // 127)]
+    return sparse.csr_array(array) if np.count_nonzero(sample) < _SPARSE_SHARE * sample.size else array
 
 
 def sparse_rows(matrix: Any, name: str, *, signed: bool = False) -> Any:
@@ -40,17 +76,25 @@ def sparse_rows(matrix: Any, name: str, *, signed: bool = False) -> Any:
             if signed
             else dense_rows(matrix, name)[0]
         )
+    _require_sparse_shape(matrix, name)
+    if matrix.dtype.kind == "c":
+        raise TypeError(f"{name} must be real; got complex numbers")
+    rows = _checked_entries(canonical_csr(matrix.astype(np.float64), name), name, signed)
+    rows.eliminate_zeros()
+    return rows
+
+
+def _require_sparse_shape(matrix: Any, name: str) -> None:
     checks.require_shape(matrix, name, (None, None))
     if not 0 < min(matrix.shape) <= max(matrix.shape) <= _MAX_COLUMNS:
         raise ValueError(f"{name} must have from 1 to {_MAX_COLUMNS:,} rows and columns; got {matrix.shape}")
-    if matrix.dtype.kind == "c":
-        raise TypeError(f"{name} must be real; got complex numbers")
     require_memory(32 * sum(matrix.shape), name, "Drop its empty rows and columns.")
-    rows = canonical_csr(matrix.astype(np.float64), name)
+
+
+def _checked_entries(rows: Any, name: str, signed: bool) -> Any:
     checks.require_finite(rows.data, f"The stored part of {name}")
     if not signed and rows.data.min(initial=0) < 0:
         _refuse_negative(rows, name)
-    rows.eliminate_zeros()
     return rows
 
 
@@ -59,22 +103,29 @@ def _refuse_negative(matrix: Any, name: str) -> None:
     raise ValueError(f"{name} must not be negative; got {matrix.min():g} at index {where}")
 
 
-def square_rows(matrix: Any, name: str, *, signed: bool = False) -> tuple[Any, Axis]:
-    """Return a square matrix, or a networkx graph's, as `sparse_rows` does, and its labels."""
+def square_matrix(matrix: Any, name: str, *, signed: bool = False) -> tuple[Any, Axis]:
+    """Return a square matrix, or a networkx graph's, as `kept_matrix` does, and its labels."""
     if is_from(matrix, "networkx", "Graph") and len(matrix):
         import networkx
         import pandas
 
         nodes = Axis("pandas", None, pandas.Index(list(matrix), tupleize_cols=False))
         return sparse_rows(networkx.to_scipy_sparse_array(matrix), name, signed=signed), nodes
-    rows = sparse_rows(matrix, name, signed=signed)
+    rows = kept_matrix(matrix, name, signed=signed)
     if rows.shape[0] != rows.shape[1]:
         raise ValueError(f"{name} must be square; got shape {rows.shape}")
     items = Axis.of(matrix, 0)
     if items.index is not None and set(items.index) == set(columns := _labels_of_columns(matrix)):
         order = items.align({label: position for position, label in enumerate(columns)}, name)
-        rows = rows[:, order].sorted_indices()
+        if order != sorted(order):
+            rows = kept_matrix(rows[:, order], name, signed=signed)
     return rows, items
+
+
+def square_rows(matrix: Any, name: str, *, signed: bool = False) -> tuple[Any, Axis]:
+    """`square_matrix`, in the form that `sparse_rows` gives."""
+    rows, items = square_matrix(matrix, name, signed=signed)
+    return sparse_rows(rows, name, signed=signed), items
 
 
 def _labels_of_columns(matrix: Any) -> list[Any]:
@@ -89,6 +140,19 @@ def off_diagonal(rows: Any) -> Any:
 def csr_arrays(rows: Any) -> tuple[Indices, Array, Floats]:
     """The starts, columns and values of CSR rows, in the one form that the objectives compile for."""
     return rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data
+
+
+def row_arrays(matrix: Any) -> tuple[Indices, Array, Array]:
+    """The same for a matrix that may be dense, whose rows then list no columns. The values are not copied."""
+    if sparse.issparse(matrix):
+        return csr_arrays(matrix)
+    return np.arange(len(matrix) + 1) * matrix.shape[1], np.empty(0, np.uint32), matrix.ravel()
+
+
+def column_weights(weights: Any, matrix: Any, n_columns: int) -> Floats:
+    if weights is None:
+        return np.ones(n_columns)
+    return nonnegative_vector(weights, "weights", Axis.of(matrix, 1), n_columns).copy()
 
 
 def nonnegative_vector(value: Any, name: str, axis: Axis, size: int) -> Floats:
@@ -115,4 +179,19 @@ def is_csr(starts: Indices, columns: Array, n_rows: int, n_columns: int) -> bool
             len(columns) == 0
             or (columns.max() < n_columns and (columns.dtype.kind == "u" or columns.min() >= 0))
         )
+    )
+
+
+def is_rows(starts: Indices, columns: Array, values: Array, n_columns: int, any_sign: bool) -> bool:
+    """Whether these are the `row_arrays` of a matrix with so many columns."""
+    is_dense = (
+        columns.shape == (0,)
+        and starts.dtype.kind == "i"
+        and starts[0] == 0
+        and (np.diff(starts) == n_columns).all()
+    )
+    return bool(
+        (is_dense or is_csr(starts, columns, len(starts) - 1, n_columns))
+        and values.dtype.kind == "f"
+        and is_vector(values, starts[-1], at_least=-np.inf if any_sign else 0)
     )
