@@ -1,4 +1,4 @@
-"""Workloads of nbopt.ksubmodular, on email-Eu-core. Quality is the share of the edges that are cut."""
+"""Workloads of nbopt.ksubmodular, on email-Eu-core. Quality is the share that is cut or seen."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from asv_benches._adversary import largest_regrets
 from asv_benches._networks import arcs
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
 from nbopt.ksubmodular import OnlineMaximizer, maximize
-from nbopt.objectives import KCut, k_cut
+from nbopt.objectives import KCut, k_coverage, k_cut
 
 
 def email(scale: float) -> sparse.csr_array:
@@ -70,7 +70,40 @@ def local_search_in_numpy(graph: sparse.csr_array) -> np.ndarray:
     return labels
 
 
+def sensors(scale: float) -> list[sparse.csr_array]:
+    """Three kinds of sensor, each of which sees a random half of a vertex's neighbours."""
+    graph = email(scale)
+    return [
+        graph.multiply(np.random.default_rng(kind).random(graph.shape) < 0.5).tocsr() for kind in range(3)
+    ]
+
+
+def share_seen(layers: list[sparse.csr_array], x: np.ndarray) -> float:
+    return float(np.mean(sum((x == kind + 1) @ layer for kind, layer in enumerate(layers)) > 0))
+
+
+def greedy_in_scipy(layers: list[sparse.csr_array]) -> np.ndarray:
+    pairs, n = sparse.vstack(layers, format="csr"), layers[0].shape[0]
+    x, unseen, room = np.zeros(n, int), np.ones(n), np.full(3, 20)
+    for _ in range(min(room.sum(), n)):
+        gains = np.where(np.outer(room > 0, x == 0).ravel(), pairs @ unseen, -1)
+        kind, e = divmod(pair := gains.argmax(), n)
+        x[e], room[kind] = kind + 1, room[kind] - 1
+        row = slice(pairs.indptr[pair], pairs.indptr[pair + 1])
+        unseen[pairs.indices[row][pairs.data[row] > 0]] = 0
+    return x
+
+
 WORKLOADS = [
+    Workload(
+        "counts",
+        "Coverage by 20 sensors of each of 3 kinds",
+        sensors,
+        lambda layers, n_jobs: maximize(k_coverage(layers), 3, label_limits=20).x,
+        share_seen,
+        [Peer("greedy in SciPy", greedy_in_scipy)],
+        maximise=True,
+    ),
     Workload(
         "online",
         "Online cut, 3 labels, 1,000 rounds",

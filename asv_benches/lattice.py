@@ -1,5 +1,6 @@
 """Workloads of nbopt.lattice, on Advogato. Quality is the value, computed by SciPy."""
 
+import heapq
 import math
 import random
 import time
@@ -93,7 +94,52 @@ def with_quadratic(scale: float) -> tuple[sparse.csr_array, objectives.Quadratic
     return (graph := advogato(scale)), quadratic(graph, 10**9)
 
 
+def channels(scale: float) -> tuple[sparse.csr_array, np.ndarray, float]:
+    """The chance that a unit spent on a person reaches each neighbour, the units' costs, and the budget."""
+    graph, generator = advogato(scale).astype(float), np.random.default_rng(0)
+    graph.data = generator.uniform(0, 0.02, graph.nnz)
+    return graph, generator.uniform(1, 3, graph.shape[0]), max(50_000 * scale, 10)
+
+
+def reached(data: Any, x: np.ndarray) -> float:
+    return float(-np.expm1(x @ (-data[0]).log1p()).sum())
+
+
+def unit_greedy(data: Any) -> np.ndarray:
+    """Lazy greedy by gain for each unit of cost, a unit at a time."""
+    (chances, costs, left), x = data, np.zeros(len(data[1]), int)
+    missed = np.ones(chances.shape[1])
+    heap = sorted(zip((-chances.sum(axis=1) / costs).tolist(), range(len(x)), strict=True))
+    while heap:
+        e = heapq.heappop(heap)[1]
+        if costs[e] <= left:
+            row = slice(chances.indptr[e], chances.indptr[e + 1])
+            key = -float(chances.data[row] @ missed[chances.indices[row]]) / costs[e]
+            if not heap or key <= heap[0][0]:
+                missed[chances.indices[row]] *= 1 - chances.data[row]
+                x[e], left = x[e] + 1, left - costs[e]
+            heapq.heappush(heap, (key, e))
+    return x
+
+
 WORKLOADS = [
+    Workload(
+        "budget",
+        "Probabilistic coverage, with costs and a budget of 50,000",
+        channels,
+        lambda data, n_jobs: (
+            maximize(
+                objectives.probabilistic_coverage(data[0]),
+                10**6,
+                costs=data[1],
+                budget=data[2],
+                n_jobs=n_jobs,
+            ).x
+        ),
+        reached,
+        [Peer("lazy greedy by units in NumPy", unit_greedy)],
+        maximise=True,
+    ),
     Workload(
         "revenue",
         "Revenue, B = 10^4, without polish",

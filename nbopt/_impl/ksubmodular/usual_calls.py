@@ -9,6 +9,7 @@ def run() -> None:
     built = examples()
     for objective, monotone in ((built["k_cut"], False), (built["k_coverage"], True)):
         ksubmodular.maximize(objective, 2, monotone=monotone)
+        ksubmodular.maximize(objective, 2, n_select=3)
         learner = ksubmodular.OnlineMaximizer(8, 2, monotone=monotone)
         learner.propose()
         learner.update(objective)

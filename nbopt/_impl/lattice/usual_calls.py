@@ -20,3 +20,5 @@ def run() -> None:
         for method in methods:
             lattice.maximize(built[name], 20, method=method, n_starts=2)
         kernels.maximize(built[name], np.full(8, 20), 0)
+    for name in ("chances", "features"):
+        lattice.maximize(built[name], 20, budget=30)

@@ -32,7 +32,7 @@ exemplars = builder(
     bad_options={"metric": ["manhattan"], "n_neighbors": [0, 1.5]},
     sparse=("points",),
     large=lambda: {"points": np.random.default_rng(0).random((257, 17))},  # two tiles of rows
-    too_large=lambda: {"points": np.zeros((10**6, 1))},
+    too_large=huge("points"),
 )
 selection = Case(
     curvature.maximize,
@@ -67,6 +67,39 @@ CASES = [
         sparse=("similarity",),
         too_large=huge("similarity"),
     ),
+    builder(
+        objectives.facility_location,
+        {"similarity": TABLE, "caps": PER_POINT, "given": PER_POINT // 2},
+        variant="targeted",
+        sparse=("similarity",),
+    ),
+    builder(
+        objectives.log_determinant,
+        {"kernel": np.diag(EDGES.sum(axis=1)) - EDGES},
+        sparse=("kernel",),
+        bad_options={"ridge": [0]},
+        too_large=huge("kernel"),
+    ),
+    builder(
+        objectives.graph_cut, {"similarity": ARCS}, sparse=("similarity",), bad_options={"redundancy": [-1]}
+    ),
+    builder(
+        objectives.saturated_coverage,
+        {"similarity": TABLE},
+        sparse=("similarity",),
+        bad_options={"cap": [0, 2]},
+    ),
+    builder(
+        objectives.probabilistic_coverage,
+        {"chances": np.sign(TABLE), "weights": PER_POINT},
+        sparse=("chances",),
+    ),
+    builder(
+        objectives.mixture,
+        {"weights": PER_ITEM[:2]},
+        {"objectives": [objectives.coverage(TABLE), objectives.feature_based(TABLE)]},
+        bad_options={"objectives": [[], [3, 4], objectives.coverage(TABLE)]},
+    ),
     exemplars,
     replace(exemplars, variant="neighbours", options={"n_neighbors": 3, "metric": "cosine"}, too_large=None),
     builder(objectives.coverage, {"incidence": TABLE, "weights": PER_POINT}, sparse=("incidence",)),
@@ -78,7 +111,12 @@ CASES = [
         objectives.revenue, {"adjacency": ARCS}, {"p": 0.1}, sparse=("adjacency",), bad_options={"p": [0, 2]}
     ),
     builder(objectives.k_cut, {"adjacency": EDGES}, sparse=("adjacency",)),
-    builder(objectives.from_function, {}, {"f": np.sum, "n": 12}, bad_options={"f": [3], "n": [0, 1.5]}),
+    builder(
+        objectives.from_function,
+        {},
+        {"f": np.sum, "n": 12},
+        bad_options={"f": [3], "n": [0, 1.5], "properties": ["monotone", ["rising"]]},
+    ),
     Case(
         objectives.value, {"x": PER_ITEM}, {"objective": objectives.k_cut(EDGES)}, bad_options=BAD_OBJECTIVES
     ),
@@ -96,7 +134,27 @@ CASES = [
         options={"objective": objectives.coverage(TABLE), "budget": 8},
         bad_options={"budget": [-1, np.nan, None]},
     ),
+    replace(
+        selection,
+        variant="stochastic",
+        options=selection.options | {"method": "stochastic"},
+        bad_options={"eps": [0, 1]},
+        serial=True,
+    ),
+    replace(
+        selection,
+        variant="exemplars",
+        options={"objective": objectives.exemplars(generator.random((3001, 3))), "n_select": 9},
+        bad_options={},
+    ),
     allocation,
+    replace(
+        allocation,
+        variant="spending",
+        arrays={"bounds": 9 * PER_ITEM, "costs": PER_ITEM},
+        options=allocation.options | {"budget": 300},
+        bad_options={"budget": [-1, np.nan, "3"]},
+    ),
     *(
         replace(
             allocation,
@@ -113,6 +171,13 @@ CASES = [
         variant="ksubmodular",
         bad_options=BAD_OBJECTIVES | {"n_labels": [0, 1, 10**7], "monotone": [1], "method": ["best"]},
         starved={"max_iter": 1, "method": "randomized"},
+    ),
+    Case(
+        ksubmodular.maximize,
+        {"label_limits": PER_ITEM[:3]},
+        {"objective": objectives.k_cut(EDGES), "n_labels": 3, "n_select": 6},
+        variant="counts",
+        bad_options={"n_select": [-1, 1.5]},
     ),
     Case(
         ksubmodular.OnlineMaximizer,
