@@ -4,12 +4,15 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from sklearn.feature_extraction.image import reconstruct_from_patches_2d
 
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
 from nbopt.dictionary import Average, DictionarySelection, OnlineDictionarySelection, omp, patch_candidates
 from tests.reference.dictionary import error, patches
 
-CANDIDATES = patch_candidates()
+CANDIDATES = patch_candidates(constant=False)
+SIGMA = 25
+MAX_ERROR = 64 * (1.15 * SIGMA) ** 2
 
 
 @cache
@@ -74,6 +77,55 @@ def average_error(scale: float) -> float:
     return error(others, model.fit(training(scale)).transform(others), model.components_)
 
 
+def cosines() -> np.ndarray:
+    """The overcomplete DCT: 256 atoms for patches of 8 x 8."""
+    lines = np.cos(np.outer(np.arange(16), np.arange(8)) * np.pi / 16)
+    lines[1:] -= lines[1:].mean(axis=1, keepdims=True)
+    lines /= np.linalg.norm(lines, axis=1, keepdims=True)
+    return np.kron(lines, lines)
+
+
+def noisy_camera(scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every patch of the noisy picture less its mean, those means, and the clean picture."""
+    from skimage import data
+
+    clean = data.camera()[: max(int(512 * scale), 16)]
+    noisy = clean + SIGMA * np.random.default_rng(0).standard_normal(clean.shape)
+    signals = np.lib.stride_tricks.sliding_window_view(noisy, (8, 8)).reshape(-1, 64)
+    means = signals.mean(axis=1, keepdims=True)
+    return signals - means, means, clean
+
+
+def decibels(data: Any, codes: Any) -> float:
+    picture = reconstruct_from_patches_2d((codes @ cosines() + data[1]).reshape(-1, 8, 8), data[2].shape)
+    return float(10 * np.log10(255**2 / np.mean((picture.clip(0, 255) - data[2]) ** 2)))
+
+
+def spams_call(name: str, *tables: np.ndarray, **options: Any) -> Any:
+    import spams
+
+    return getattr(spams, name)(*(table.T for table in tables), numThreads=1, **options).T
+
+
+def half_observed(scale: float) -> tuple[np.ndarray, np.ndarray]:
+    return (signals := training(2 * scale)), np.random.default_rng(0).random(signals.shape) < 0.5
+
+
+def gaussian(scale: float) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.random.default_rng(0).standard_normal((1024 + max(int(2000 * scale), 8), 256))
+    return rows[1024:], rows[:1024] / np.linalg.norm(rows[:1024], axis=1, keepdims=True)
+
+
+def large_patches(scale: float) -> tuple[np.ndarray, int]:
+    signals = patches(max(int(40_000 * scale), 200), size=16).astype(np.float32)
+    return signals, min(512, len(signals) // 10)
+
+
+def large_error(data: Any, atoms: np.ndarray) -> float:
+    others = patches(len(data[0]) // 4, test=True, size=16)
+    return error(others, omp(others, atoms, 10, rule="correlation", n_jobs=1), atoms)
+
+
 WORKLOADS = [
     Workload(
         "select",
@@ -115,6 +167,51 @@ WORKLOADS = [
             Peer("orthogonal_mp_gram", scikit_learn_coding, floor=100),
         ],
         grows=True,
+    ),
+    Workload(
+        "denoise",
+        "Denoising the camera picture at sigma 25",
+        noisy_camera,
+        lambda data, n_jobs: omp(data[0], cosines(), max_error=MAX_ERROR, sparse_output=True, n_jobs=n_jobs),
+        decibels,
+        [Peer("SPAMS omp", lambda data: spams_call("omp", data[0], cosines(), eps=MAX_ERROR), 2, 1e-4)],
+        maximise=True,
+    ),
+    Workload(
+        "mask",
+        "Coding 20,000 half-observed patches by 10 of 256 atoms",
+        half_observed,
+        lambda data, n_jobs: omp(data[0], cosines(), 10, mask=data[1], sparse_output=True, n_jobs=n_jobs),
+        lambda data, codes: error(data[0], codes, cosines()),
+        [Peer("SPAMS ompMask", lambda data: spams_call("ompMask", data[0], cosines(), data[1], L=10), 1.5)],
+    ),
+    Workload(
+        "long",
+        "Coding 2,000 signals by 40 of 1,024 atoms in 256 dimensions",
+        gaussian,
+        lambda data, n_jobs: omp(*data, 40, sparse_output=True, n_jobs=n_jobs),
+        lambda data, codes: error(data[0], codes, data[1]),
+        [Peer("SPAMS omp", lambda data: spams_call("omp", *data, L=40), 2, 1e-4)],
+    ),
+    Workload(
+        "learn",
+        "Learning 512 atoms for 40,000 patches of 16 x 16",
+        large_patches,
+        lambda data, n_jobs: (
+            DictionarySelection(data[1], n_nonzero=10, refine=True, random_state=0, n_jobs=n_jobs)
+            .fit(data[0])
+            .components_
+        ),
+        large_error,
+        [
+            Peer(
+                "SPAMS trainDL in float32, 200 batches",
+                lambda data: spams_call(
+                    "trainDL", data[0], K=data[1], iter=200, mode=3, lambda1=10, batchsize=512, verbose=False
+                ),
+                floor=1.5,
+            )
+        ],
     ),
 ]
 METHODS = {

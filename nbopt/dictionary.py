@@ -35,13 +35,15 @@ from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed, new_generator
 from nbopt._core.storable import storable
 from nbopt._core.threads import use_threads
+from nbopt._impl.dictionary import migrations  # noqa: F401
 from nbopt._impl.dictionary.base import Selector
-from nbopt._impl.dictionary.candidates import FILTERS, basis_1d, unit_rows
-from nbopt._impl.dictionary.coding import RULES, Codes, encode, require_in_range
+from nbopt._impl.dictionary.candidates import FILTERS, basis_1d
+from nbopt._impl.dictionary.coding import RULES, require_in_range
 from nbopt._impl.dictionary.constraints import Average, Block, Constraint, Partition, PerAtom, Sparsity
 from nbopt._impl.dictionary.offline import SelectionSettings, fit_dictionary
 from nbopt._impl.dictionary.online import OnlineState
 from nbopt._impl.dictionary.selection import GAIN_RULES
+from nbopt._impl.dictionary.tables import code_table, with_stops
 from nbopt._types import Floats
 
 __all__ = [
@@ -84,10 +86,11 @@ class DictionarySelection(Selector):
         Whether to go on to learn the atoms, which then leave the candidate set. True is "minibatch", or
         under `Block` and `PerAtom` "mod", the method of optimal directions on all the rows.
     refine_steps : int, optional
-        The length of the refinement. By default 200 batches of 512 rows, or 10 steps of "mod".
+        The length of the refinement. By default 200 batches of 512 rows, or 10 steps of "mod", and up to
+        ten times as many while the error still falls.
     subsample : int, "auto" or None, default="auto"
         How many random rows the selection sees. None is all of them, and so is "auto" without `refine`;
-        with it, "auto" is 500 or ``5 * n_atoms`` if that is more. `Block` and `PerAtom` need all the rows.
+        with it, "auto" is 500 or ``2 * n_atoms`` if that is more. `Block` and `PerAtom` need all the rows.
     n_candidates : int, default=1000
         Without `candidates`, at most this many random rows are used, or ``2 * n_atoms`` if that is more.
     smoothness : float or "coherence", default=1.0
@@ -117,6 +120,11 @@ class DictionarySelection(Selector):
         the ones that ``transform`` finds, which are given instead after a subsample or refinement.
     error_ : float
         The share of the training rows' energy that `codes_` misses.
+    converged_ : bool
+        True without `refine`, since selection ends by itself. With it, whether the error had levelled off:
+        the last quarter of `refine_steps` took less than 1% off it. It warns only at the default length.
+    n_iter_ : int
+        The rounds of selection plus the steps of refinement.
 
     See Also
     --------
@@ -184,7 +192,8 @@ class DictionarySelection(Selector):
         """
         n_atoms = checks.integer(self.n_atoms, "n_atoms", at_least=1)
         exact, sparse_output = self._coding_options()
-        signals = self._signals(X, reset=True)
+        given = self._unchecked_signals(X, reset=True)
+        signals = checks.real_array(given, "X")
         sparsity = Sparsity.read(
             self.n_nonzero, self.constraint, len(signals), min(n_atoms, signals.shape[1])
         )
@@ -193,10 +202,11 @@ class DictionarySelection(Selector):
         with use_threads(self.n_jobs):
             candidates = self._candidates(signals, Axis.of(X, -1), n_atoms, sparsity.parts, generator)
             with progress_bar(self.progress, n_atoms + settings.refine_steps, "steps") as advance:
-                self.selected_, self.components_, codes, self.error_ = fit_dictionary(
-                    signals, candidates, sparsity, settings, generator, advance
-                )
-        self.codes_ = codes.matrix(n_atoms, sparse_output)
+                fitted = fit_dictionary(signals, candidates, sparsity, settings, generator, advance)
+        self.selected_, self.components_, codes, self.error_, self.n_iter_, self.converged_ = fitted
+        with np.errstate(over="ignore"):
+            require_in_range(weights := codes.weights.astype(given.dtype, copy=False))
+        self.codes_ = codes._replace(weights=weights).matrix(n_atoms, sparse_output)
         return self
 
     def _constraint(self) -> Constraint:
@@ -252,6 +262,11 @@ class OnlineDictionarySelection(Selector):
         drawn before it was learned.
     n_samples_seen_ : int
         The number of rows learned since the stream began.
+    converged_ : bool
+        Whether the second half of the last call's rows left the set of selected atoms as it was. A stream
+        has no end to stop short of, so this never warns.
+    n_iter_ : int
+        The number of updates, which is one for each row since the stream began.
 
     See Also
     --------
@@ -335,7 +350,8 @@ class OnlineDictionarySelection(Selector):
         rate = 0.0
         if not (isinstance(self.learning_rate, str) and self.learning_rate == "auto"):
             rate = checks.number(self.learning_rate, "learning_rate", above=0)
-        exact, signals = self._coding_options()[0], self._signals(X, reset=reset)
+        exact = self._coding_options()[0]
+        signals = checks.real_array(self._unchecked_signals(X, reset=reset), "X")
         n_nonzero = checks.integer(self.n_nonzero, "n_nonzero", at_least=1)
         sparsity = Sparsity.read(n_nonzero, None, 1, min(n_atoms, signals.shape[1]))
         with use_threads(self.n_jobs):
@@ -346,20 +362,22 @@ class OnlineDictionarySelection(Selector):
                 )
                 self._stream = OnlineState.start(candidates, n_atoms, seed)
             with progress_bar(self.progress, len(signals), "rows") as advance:
-                self._stream, self.error_ = self._stream.updated(
+                self._stream, self.error_, self.converged_ = self._stream.updated(
                     signals, sparsity, rate, gain_rule, exact, advance
                 )
         chosen = self._stream.best_candidates()
         self.selected_, self.components_ = self._stream.indices[chosen], self._stream.atoms[chosen]
-        self.n_samples_seen_ = self._stream.n_seen
+        self.n_samples_seen_ = self.n_iter_ = self._stream.n_seen
         return self
 
 
 def omp(
     signals: ArrayLike,
     atoms: ArrayLike,
-    n_nonzero: ArrayLike,
+    n_nonzero: ArrayLike | None = None,
     *,
+    max_error: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
     rule: Literal["exact", "correlation"] = "exact",
     sparse_output: bool = False,
     n_jobs: int | None = None,
@@ -368,7 +386,8 @@ def omp(
     """Code signals by a few atoms each, with orthogonal matching pursuit.
 
     The weights are the least-squares fit on each support. The supports are greedy, and need not be the
-    best. With n atoms of length d and s steps, a signal costs about ``n (d + s^2)`` operations.
+    best. With n atoms of length d and s steps, a signal costs about ``n (d + s^2)`` operations, and
+    ``n s m`` more under a mask that leaves it m entries.
 
     Parameters
     ----------
@@ -378,8 +397,14 @@ def omp(
     atoms : array-like of shape (n, d)
         The dictionary, with an atom in each row. Atoms need not be normalised, and may be zero, repeated or
         dependent.
-    n_nonzero : int or array-like of shape (n_signals,)
-        The most atoms in a code. It has fewer if no other atom helps.
+    n_nonzero : int or array-like of shape (n_signals,), optional
+        The most atoms in a code. It has fewer if no other atom helps. Give this, `max_error` or both.
+    max_error : float or array-like of shape (n_signals,), optional
+        A code ends once its squared residual, over the observed entries, is at most this. To remove noise of
+        standard deviation sigma, pass about ``d * (1.15 * sigma)**2``.
+    mask : array-like of bool, of shape (n_signals, d) or (d,), optional
+        True where an entry is observed. The others are ignored and may be NaN, and ``codes @ atoms`` fills
+        them in.
     rule : {"exact", "correlation"}, default="exact"
         Each step takes the atom that lowers the error most, as SPAMS does, or the one that is most
         correlated with the residual, as scikit-learn does. Ties go to the first.
@@ -393,7 +418,8 @@ def omp(
     Returns
     -------
     ndarray of shape (n_signals, n) or (n,)
-        The codes: `signals` is about ``codes @ atoms``. Labelled signals give labelled codes.
+        The codes: `signals` is about ``codes @ atoms``. Labelled signals give labelled codes, and float32
+        signals give float32 codes.
 
     See Also
     --------
@@ -406,31 +432,36 @@ def omp(
     >>> omp([[2, 2, 0], [1, 1, 5]], [[1, 0, 0], [1, 1, 0], [0, 0, 1]], 2).round(9)
     array([[0., 2., 0.],
            [0., 1., 5.]])
+    >>> omp([2, float("nan"), 0.1], [[1, 1, 0], [0, 0, 1]], max_error=0.05, mask=[True, False, True]).round(9)
+    array([2., 0.])
     """
     exact = checks.option(rule, "rule", RULES) == "exact"
     sparse_output, progress = checks.flag(sparse_output, "sparse_output"), checks.flag(progress, "progress")
+    if n_nonzero is None and max_error is None:
+        raise ValueError("give n_nonzero, max_error or both, to say where a code ends")
     if is_lazy(signals):
         from nbopt._impl.dictionary.dask import code_lazily
 
         aligned = np.array(checks.real_array(Axis.of(signals, -1).align(atoms, "atoms", axis=-1), "atoms"))
         code = partial(omp, atoms=aligned, rule=rule, sparse_output=sparse_output, n_jobs=1)
-        codes = code_lazily(code, signals, n_nonzero)
+        codes = code_lazily(code, signals, n_nonzero=n_nonzero, max_error=max_error, mask=mask)
         return codes if sparse_output else _labelled(codes, signals, atoms)
-    table = checks.real_array(signals, "signals")
+    table = checks.numeric_array(signals, "signals")
+    if table.dtype.kind == "c" or not table.size:
+        checks.real_array(table, "signals")  # which refuses it
     if table.ndim not in (1, 2):
         raise ValueError(
             f"signals must be a vector, or a table with a signal in each row; got shape {table.shape}"
         )
     rows = np.atleast_2d(table)
     aligned = Axis.of(signals, -1).align(atoms, "atoms", axis=-1)
-    units, norms = unit_rows(checks.real_array(aligned, "atoms", shape=(None, rows.shape[1])))
-    sparsity = Sparsity.read(n_nonzero, None, len(rows), min(units.shape))
+    vectors = checks.real_array(aligned, "atoms", shape=(None, rows.shape[1]))
+    require_memory(32 * len(rows), "Coding", "Pass fewer rows at a time.")
+    limit = len(vectors) if n_nonzero is None else n_nonzero
+    sparsity = Sparsity.read(limit, None, len(rows), min(vectors.shape))
+    sparsity = with_stops(sparsity, rows, signals, "signals", max_error, mask)
     with use_threads(n_jobs):
-        supports, weights = encode(rows, units, sparsity, exact, progress)
-    with np.errstate(over="ignore"):
-        weights /= np.where(norms > 0, norms, 1)[supports]
-    require_in_range(weights)
-    codes = Codes(supports, weights).matrix(len(units), sparse_output)
+        codes = code_table(rows, vectors, sparsity, exact, sparse_output, progress)
     return codes if sparse_output else _labelled(codes if table.ndim == 2 else codes[0], signals, atoms)
 
 
@@ -452,7 +483,7 @@ def patch_candidates(
     size: int = 8,
     *,
     bases: Literal["dct", "haar", "db2"] | Sequence[Literal["dct", "haar", "db2"]] = ("dct", "haar", "db2"),
-    constant: bool = False,
+    constant: bool = True,
 ) -> Floats:
     """Return the atoms of some orthonormal bases for square patches, one basis after another.
 
@@ -466,9 +497,9 @@ def patch_candidates(
     bases : str or sequence of {"dct", "haar", "db2"}, default=all three
         The cosine basis, Haar wavelets, and Daubechies wavelets with four taps. The wavelets are periodic,
         with as many levels as `size` can be halved.
-    constant : bool, default=False
-        Whether to keep the constant atom, which centred patches do not need. Wavelets have one only if
-        `size` is a power of 2.
+    constant : bool, default=True
+        Whether to end with the constant atom, once for all the bases. Only centred patches can do without
+        it. Wavelets whose `size` is not a power of 2 have none of their own, and keep all their atoms.
 
     Returns
     -------
@@ -482,8 +513,8 @@ def patch_candidates(
     Examples
     --------
     >>> from nbopt.dictionary import patch_candidates
-    >>> patch_candidates(8).shape, patch_candidates(8, bases="dct", constant=True).shape
-    ((189, 64), (64, 64))
+    >>> patch_candidates(8).shape, patch_candidates(8, bases="dct", constant=False).shape
+    ((190, 64), (63, 64))
     """
     size, constant = checks.integer(size, "size", at_least=2), checks.flag(constant, "constant")
     names: list[Any] = list(bases) if isinstance(bases, list | tuple) and bases else [bases]
@@ -493,7 +524,8 @@ def patch_candidates(
     require_memory(16 * len(names) * size**4, f"A set of candidates of size {size}", "Lower size.")
     lines = [basis_1d(name, size) for name in names]
     atoms = np.vstack([np.kron(line, line) for line in lines])
-    return atoms if constant else atoms[np.ptp(atoms, axis=1) > 1e-12]
+    varying = atoms[np.ptp(atoms, axis=1) > 1e-12]
+    return np.vstack([varying, np.full(size * size, 1 / size)]) if constant else varying
 
 
 publish(globals())

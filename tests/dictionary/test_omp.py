@@ -58,7 +58,8 @@ def test_a_code_ends_when_nothing_helps(rule):
     assert_allclose(codes @ atoms, signals, atol=1e-9)
     assert_allclose(omp(signals, atoms[:2], 5, rule=rule), np.linalg.lstsq(atoms[:2].T, signals.T)[0].T)
     assert np.count_nonzero(omp(3 * atoms, atoms, 5, rule=rule)) == len(atoms)
-    assert not omp(np.full(64, 1e-17), patch_candidates(), 5, rule=rule).any()  # a flat patch, centred
+    flat = np.full(64, 1e-17)  # a flat patch, centred
+    assert not omp(flat, patch_candidates(constant=False), 5, rule=rule).any()
 
 
 def test_limits_by_signal_and_sparse_output():
@@ -117,12 +118,15 @@ def test_the_kernel_in_a_users_loop():
 @pytest.mark.parametrize("size", [2, 6, 8])
 @pytest.mark.parametrize("basis", ["dct", "haar", "db2"])
 def test_each_basis_is_orthonormal(basis, size):
-    atoms = patch_candidates(size, bases=basis, constant=True)
+    atoms = patch_candidates(size, bases=basis)
+    assert_allclose(atoms[-1], 1 / size)
+    atoms = atoms[: size * size]  # wavelets of size 6 have no constant atom of their own
     assert_allclose(atoms @ atoms.T, np.eye(size * size), atol=1e-12)
 
 
 def test_the_default_candidates():
-    atoms = patch_candidates()
+    atoms = patch_candidates(constant=False)
+    assert_array_equal(patch_candidates()[:-1], atoms)
     assert_allclose(atoms.sum(axis=1), 0, atol=1e-12)
     assert np.abs(np.triu(atoms @ atoms.T, 1)).max() == pytest.approx(0.933, abs=1e-3)
     ramp = np.tile(np.arange(8.0), 8)  # four taps give two vanishing moments, away from the wrap

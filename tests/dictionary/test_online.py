@@ -88,3 +88,11 @@ def test_published_names_replacement_omp(selector):
         for method in ("published", "replacement-omp", "auto")
     ]
     assert errors[0] == errors[1] != errors[2]
+
+
+def test_a_stream_says_whether_its_atoms_have_settled():
+    model = OnlineDictionarySelection(1, candidates=np.eye(2), random_state=0)
+    model.partial_fit(np.repeat([[1.0, 0], [0, 3]], 20, axis=0))
+    assert (model.converged_, model.n_iter_) == (False, 40)
+    model.partial_fit(np.tile([0.0, 1], (10, 1)))
+    assert (model.converged_, model.n_iter_) == (True, 50)

@@ -1,9 +1,14 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
+import nbopt
+from nbopt._impl.dictionary import offline
 from nbopt.dictionary import Average, Block, DictionarySelection, Partition, PerAtom, omp, patch_candidates
 from tests.dictionary.instances import gaussian
 from tests.reference import dictionary as reference
@@ -376,3 +381,24 @@ def test_the_errors_on_pictures():
         )
         atoms = model.components_
         assert reference.error(test, omp(test, atoms, 5, rule="correlation"), atoms) <= most
+
+
+def test_a_fit_says_how_long_it_ran_and_whether_it_levelled_off(monkeypatch):
+    signals = reference.patches(400)
+    model = DictionarySelection(20, n_nonzero=3, random_state=0).fit(signals)
+    assert (model.converged_, model.n_iter_) == (True, 20)
+    model.set_params(refine=True, refine_steps=2).fit(signals)
+    assert (model.converged_, model.n_iter_) == (False, 22)
+    model.set_params(refine_steps=None).fit(signals)
+    assert (model.converged_, model.n_iter_) == (True, 220)
+    monkeypatch.setitem(offline.DEFAULT_STEPS, "minibatch", 1)
+    monkeypatch.setattr(offline, "MAX_EXTENSION", 2)
+    with pytest.warns(ConvergenceWarning, match="still gaining after 2 steps"):
+        assert not model.fit(signals).converged_
+
+
+def test_stored_models_gain_the_same_attributes():
+    for name, converged in {"average": True, "refined": False, "online": False}.items():
+        model = nbopt.load(Path(__file__).parents[1] / f"core/stored/dictionary-{name}.nbopt")
+        assert model.converged_ is converged
+        assert (model.n_iter_ == len(model.selected_)) is converged

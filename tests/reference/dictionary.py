@@ -145,8 +145,8 @@ def error(signals, codes, atoms):
     return float(np.sum((signals - codes @ atoms) ** 2) / np.sum(signals**2))
 
 
-def patches(count, *, test=False):
-    """Random 8 x 8 grey patches less their means, equally many from each of four pictures."""
+def patches(count, *, test=False, size=8):
+    """Random square grey patches less their means, equally many from each of four pictures."""
     from skimage import color, data, util
 
     generator, found = np.random.default_rng(int(test)), []
@@ -155,9 +155,9 @@ def patches(count, *, test=False):
     ):
         picture = util.img_as_float(getattr(data, name)())
         windows = np.lib.stride_tricks.sliding_window_view(
-            color.rgb2gray(picture) if picture.ndim == 3 else picture, (8, 8)
+            color.rgb2gray(picture) if picture.ndim == 3 else picture, (size, size)
         )
         rows, columns = (generator.integers(0, side, count // 4) for side in windows.shape[:2])
-        found.append(windows[rows, columns].reshape(-1, 64))
+        found.append(windows[rows, columns].reshape(-1, size * size))
     table = generator.permutation(np.vstack(found))
     return table - table.mean(axis=1, keepdims=True)

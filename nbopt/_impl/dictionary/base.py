@@ -17,9 +17,10 @@ from nbopt._core.random import RandomState
 from nbopt._core.threads import use_threads
 from nbopt._core.typing import MatrixLike
 from nbopt._impl.dictionary.candidates import Candidates, distinct_candidates
-from nbopt._impl.dictionary.coding import RULES, encode
+from nbopt._impl.dictionary.coding import RULES
 from nbopt._impl.dictionary.constraints import Block, Constraint, Partition, Sparsity
-from nbopt._types import Floats, Indices
+from nbopt._impl.dictionary.tables import code_table, with_stops
+from nbopt._types import Array, Floats, Indices
 
 
 class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -34,12 +35,16 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     progress: bool
     selected_: Indices
     components_: Floats
+    converged_: bool
+    n_iter_: int
 
     def transform(
         self,
         X: ArrayLike,
         *,
         n_nonzero: ArrayLike | None = None,
+        max_error: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
         groups: ArrayLike | Sequence[Hashable] | None = None,
     ) -> Any:
         """Code the rows by orthogonal matching pursuit, within the constraint.
@@ -51,39 +56,46 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         X : array-like of shape (n_samples, n_features)
             The signals. A Dask array gives lazy codes: see :doc:`/dask`.
         n_nonzero : int or array-like of shape (n_samples,), optional
-            The most atoms in each row's code. By default it is the model's own `n_nonzero`.
+            The most atoms in each row's code. By default it is the model's own `n_nonzero`, or with
+            `max_error` there is no limit.
+        max_error : float or array-like of shape (n_samples,), optional
+            A code ends once its squared residual is at most this; see :func:`omp`. Under `Block`, a group's
+            code ends at the sum over its rows.
+        mask : array-like of bool, of shape (n_samples, n_features) or (n_features,), optional
+            True where an entry is observed. The others are ignored, and may be NaN. It cannot be used under
+            `Block`.
         groups : sequence of shape (n_samples,), optional
             Under `Block`, the groups of these rows. By default they are the training rows' groups.
 
         Returns
         -------
         ndarray or scipy.sparse.csr_array of shape (n_samples, n_atoms)
-            The codes: `X` is about ``codes @ components_``.
+            The codes: `X` is about ``codes @ components_``. They are float32 if `X` is.
 
         See Also
         --------
         inverse_transform : Reconstruct the signals from their codes.
         """
         check_is_fitted(self)
+        if n_nonzero is None:
+            n_nonzero = self.n_nonzero if max_error is None else len(self.components_)
         if is_lazy(X):
             from nbopt._impl.dictionary.dask import transform_lazily
 
             if not isinstance(constraint := self._constraint(), Partition | None):
                 require_in_memory(X, "X", f"{type(constraint).__name__}, which ties rows together,")
-            return transform_lazily(self, X, self.n_nonzero if n_nonzero is None else n_nonzero, groups)
-        signals, constraint = self._signals(X, reset=False), self._constraint()
+            return transform_lazily(self, X, groups, n_nonzero=n_nonzero, max_error=max_error, mask=mask)
+        signals, constraint = self._unchecked_signals(X, reset=False), self._constraint()
         if groups is not None:
             if not isinstance(constraint, Block):
                 raise ValueError("groups applies only under constraint=Block(...)")
             constraint = Block(groups)
-        limits = self.n_nonzero if n_nonzero is None else n_nonzero
-        sparsity = Sparsity.read(limits, constraint, len(signals), min(self.components_.shape))
-        exact, sparse_output = self._coding_options()
+        sparsity = Sparsity.read(n_nonzero, constraint, len(signals), min(self.components_.shape))
+        sparsity = with_stops(sparsity.for_atoms(self.selected_), signals, X, "X", max_error, mask)
         with use_threads(self.n_jobs):
-            codes = encode(signals, self.components_, sparsity.for_atoms(self.selected_), exact)
-        return codes.matrix(len(self.components_), sparse_output)
+            return code_table(signals, self.components_, sparsity, *self._coding_options())
 
-    def inverse_transform(self, X: MatrixLike) -> Floats:
+    def inverse_transform(self, X: MatrixLike) -> Array:
         """Return the signals that some codes stand for.
 
         Parameters
@@ -94,7 +106,7 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         Returns
         -------
         ndarray of shape (n_samples, n_features)
-            ``X @ components_``.
+            ``X @ components_``, in float32 if `X` is.
         """
         check_is_fitted(self)
         shape = (None, len(self.components_))
@@ -102,8 +114,16 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             codes = sparse.csr_array(X)
             checks.require_shape(codes, "X", shape)
             checks.real_array(codes.data, "X", allow_empty=True)
-            return codes @ self.components_
-        return checks.real_array(X, "X", shape=shape) @ self.components_
+        else:
+            given = checks.numeric_array(X, "X")
+            codes = checks.real_array(given, "X", shape=shape)
+            codes = given if given.dtype == np.float32 else codes
+        return codes @ self.components_.astype(np.float32 if codes.dtype == np.float32 else np.float64)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
     @property
     def _n_features_out(self) -> int:
@@ -112,10 +132,11 @@ class Selector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def _constraint(self) -> Constraint:
         return None
 
-    def _signals(self, X: Any, *, reset: bool) -> Floats:
+    def _unchecked_signals(self, X: Any, *, reset: bool) -> Array:
+        """X in float32 or float64, whose entries may be anything. A GPU takes its tables in the same form."""
         if sparse.issparse(X):
             raise TypeError("X must be dense, not sparse; convert it with .toarray()")
-        return check_table(self, X, reset=reset)
+        return check_table(self, X, reset=reset, for_gpu=True)
 
     def _coding_options(self) -> tuple[bool, bool]:
         """Whether the rule is the exact one, and whether codes come back sparse."""

@@ -10,7 +10,6 @@ from nbopt._compiler.interrupts import LISTENING_PERIOD
 from nbopt._compiler.simd import LAST_TAG, aligned_zeros, padded
 from nbopt._core import checks
 from nbopt._core.memory import require_memory
-from nbopt._core.progress import progress_bar
 from nbopt._core.threads import run_blocks
 from nbopt._impl.dictionary.coding_kernels import Batch, Coder, code_block
 from nbopt._impl.dictionary.constraints import Sparsity
@@ -20,6 +19,7 @@ RULES = ("exact", "correlation")
 # A larger Gram matrix is not stored, and its rows are computed as they are needed.
 _MAX_GRAM_BYTES = 2e9
 _NOTHING_FORBIDDEN = np.empty((0, 0), bool)
+_NO_ROWS = np.empty((0, 0))
 
 
 class Codes(NamedTuple):
@@ -48,27 +48,45 @@ class Codes(NamedTuple):
         return Codes(self.supports[indices], self.weights[indices])
 
 
-def encode(signals: Floats, atoms: Floats, sparsity: Sparsity, exact: bool, progress: bool = False) -> Codes:
-    """Code the signals by unit atoms."""
+def new_coder(atoms: Floats, sparsity: Sparsity, exact: bool) -> Coder:
+    """Prepare unit atoms for as many signals as `sparsity` is about."""
     n, width = len(atoms), padded(len(atoms))
     if n > LAST_TAG:
         raise ValueError(f"atoms has {n:,} rows, and at most {LAST_TAG:,} are allowed")
+    transposed = aligned_zeros(atoms.shape[1], width)
+    transposed[:, :n] = atoms.T
+    n_steps = sparsity.limits.sum() if sparsity.max_errors is None else np.minimum(sparsity.limits, 16).sum()
+    stores_gram = sparsity.mask is None and n <= 8 * n_steps and 8 * n * n <= _MAX_GRAM_BYTES
+    gram = aligned_zeros(n * stores_gram, width)
+    np.matmul(atoms[: len(gram)], transposed, out=gram)
+    squares = _NO_ROWS if sparsity.mask is None else transposed**2
+    return Coder(
+        checks.read_only(atoms), transposed, gram, squares, exact, sparsity.parts, sparsity.part_limits
+    )
+
+
+def encode(signals: Floats, atoms: Floats, sparsity: Sparsity, exact: bool) -> Codes:
+    """Code the signals by unit atoms."""
+    return encode_by(new_coder(atoms, sparsity, exact), signals, sparsity)
+
+
+def encode_by(coder: Coder, signals: Floats, sparsity: Sparsity, products: Floats = _NO_ROWS) -> Codes:
+    """`products` are the signals' with the atoms, if the caller has them. They are overwritten."""
     require_memory(
-        24 * sparsity.max_nonzero * (len(signals) + width),
+        24 * sparsity.max_nonzero * (len(signals) + len(coder.atoms)),
         "Coding",
         "Lower n_nonzero, or pass fewer rows at a time.",
     )
-    transposed = aligned_zeros(atoms.shape[1], width)
-    transposed[:, :n] = atoms.T
-    stores_gram = n <= 8 * sparsity.limits.sum() and 8 * n * n <= _MAX_GRAM_BYTES
-    gram = aligned_zeros(n * stores_gram, width)
-    np.matmul(atoms[: len(gram)], transposed, out=gram)
-    coder = Coder(checks.read_only(atoms), transposed, gram, exact, sparsity.parts, sparsity.part_limits)
     signals = signals[sparsity.order]
-    batch = _pursue(coder, signals, sparsity, progress=progress)
+    batch = _pursue(
+        coder, signals, sparsity, products=products if sparsity.mean_nonzero is None else products.copy()
+    )
     if sparsity.mean_nonzero is not None:
         batch = _pursue(
-            coder, signals, replace(sparsity, limits=_allocate_budget(batch.step_norms, sparsity.budget))
+            coder,
+            signals,
+            replace(sparsity, limits=_allocate_budget(batch.step_norms, sparsity.budget)),
+            products=products,
         )
     if sparsity.per_atom is not None:
         _enforce_per_atom_limit(coder, batch, sparsity, sparsity.per_atom)
@@ -81,7 +99,7 @@ def _pursue(
     sparsity: Sparsity,
     forbidden: Array = _NOTHING_FORBIDDEN,
     *,
-    progress: bool = False,
+    products: Floats = _NO_ROWS,
 ) -> Batch:
     shape, (d, width) = (len(signals), sparsity.max_nonzero), coder.transposed.shape
     batch = Batch(
@@ -89,25 +107,31 @@ def _pursue(
         sparsity.starts,
         sparsity.limits,
         forbidden,
+        np.empty(0) if sparsity.max_errors is None else sparsity.max_errors[sparsity.order],
+        _NO_ROWS if sparsity.mask is None else sparsity.mask.astype(np.float64, order="C"),
+        products,
         np.zeros(shape, np.int64),
         np.zeros(shape),
         np.zeros((0, 0) if sparsity.mean_nonzero is None else shape),
     )
     n_groups = len(sparsity.limits)
-    work = len(signals) * width * (d + 4 * sparsity.max_nonzero**2)
+    work = (
+        len(signals)
+        * width
+        * (d + sparsity.max_nonzero * (4 * sparsity.max_nonzero + d * len(batch.mask[:1])))
+    )
     max_per_call = max(4 * LISTENING_PERIOD * n_groups // work, 1)
-    per_tile = min(max(1, min(max(8192 // width, 16), 64) * n_groups // len(signals)), max_per_call)
+    per_tile = min(max(1, min(max(8192 // width, 16, d // 4), 64) * n_groups // len(signals)), max_per_call)
     per_block = per_tile * min(8 if width <= 512 else 1, max_per_call // per_tile)
     n_blocks = -(-n_groups // per_block)
-    with progress_bar(progress, n_blocks, "blocks") as advance:
-        run_blocks(code_block, n_blocks, per_block, per_tile, coder, batch, work=work, advance=advance)
+    run_blocks(code_block, n_blocks, per_block, per_tile, coder, batch, work=work)
     require_in_range(batch.weights)
     return batch
 
 
-def require_in_range(values: Floats) -> None:
+def require_in_range(values: Array) -> None:
     if not np.isfinite(values).all():
-        raise ValueError("The signals are too large for float64 beside these atoms; rescale them")
+        raise ValueError(f"The signals are too large for {values.dtype} beside these atoms; rescale them")
 
 
 def _allocate_budget(step_norms: Floats, budget: int) -> Indices:

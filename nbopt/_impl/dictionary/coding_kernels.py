@@ -3,18 +3,32 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from nbopt._compiler.blas import multiply, multiply_vector
 from nbopt._compiler.interrupts import interrupted
 from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
-from nbopt._compiler.simd import LANES, aligned_zeros, load, minus, spread, store, times
+from nbopt._compiler.simd import (
+    LANES,
+    aligned_zeros,
+    if_above,
+    inverse_root,
+    load,
+    minus,
+    spread,
+    store,
+    times,
+)
 from nbopt._impl.dictionary.omp_kernels import (
+    DEPENDENCE_TOLERANCE,
     OMPWorkspace,
     best_atom,
     l1_norm,
     new_omp_workspace,
     project_out,
     solve_weights,
+    subtract_four_rows,
     take_atom,
 )
 from nbopt._types import Array, Floats, Indices
@@ -26,6 +40,7 @@ class Coder(NamedTuple):
     atoms: Floats
     transposed: Floats  # padded
     gram: Floats  # padded; without rows, each is computed when it is needed
+    squares: Floats  # of `transposed`, under a mask
     exact: bool
     parts: Indices  # empty without a partition
     part_limits: Indices
@@ -38,6 +53,9 @@ class Batch(NamedTuple):
     starts: Indices  # each group's first row
     limits: Indices
     forbidden: Array  # groups by atoms; without rows if nothing is barred
+    max_errors: Floats  # empty if a code goes on to its limit
+    mask: Floats  # 1 where observed, and signals are 0 elsewhere; without rows if all is observed
+    products: Floats  # with the atoms, padded; without rows, they are computed here
     supports: Indices
     weights: Floats
     step_norms: Floats  # the signal's norm along each step's direction; no rows if not wanted
@@ -52,20 +70,36 @@ def code_block(block: int, groups_per_block: int, groups_per_tile: int, coder: C
         n_rows = max(n_rows, batch.starts[min(start + groups_per_tile, last)] - batch.starts[start])
     products = aligned_zeros(n_rows, coder.transposed.shape[1])
     pursuit = new_omp_workspace(len(coder.atoms), batch.weights.shape[1], n_rows)
+    scales = aligned_zeros(n_rows if len(batch.mask) else 0 * n_rows, coder.transposed.shape[1])
+    observed = np.zeros(batch.signals.shape[1] + 4, np.int64)
     for start in range(first, last, groups_per_tile):
         stop = min(start + groups_per_tile, last)
-        multiply(batch.signals[batch.starts[start] : batch.starts[stop]], coder.transposed, products)
-        _code_groups(coder, batch, start, stop, products, pursuit)
+        rows = slice(batch.starts[start], batch.starts[stop])
+        if len(batch.products):
+            products = batch.products[rows]
+        else:
+            multiply(batch.signals[rows], coder.transposed, products)
+        if len(batch.mask):
+            multiply(batch.mask[rows], coder.squares, scales)
+        _code_groups(coder, batch, start, stop, products, pursuit, scales, observed)
 
 
 @jit.stored_helper
 def _code_groups(
-    coder: Coder, batch: Batch, first_group: int, last_group: int, products: Floats, pursuit: OMPWorkspace
+    coder: Coder,
+    batch: Batch,
+    first_group: int,
+    last_group: int,
+    products: Floats,
+    pursuit: OMPWorkspace,
+    scales: Floats,
+    observed: Indices,
 ) -> None:
     """Run simultaneous OMP on each group, whose signals share one support.
 
     Each step takes the atom with the largest sum of squared products with the group's residuals. The exact
-    rule divides that by the atom's squared distance from the support's span.
+    rule divides that by the atom's squared distance from the support's span. Under a mask the atoms are
+    cut to the observed entries, where `scales` has their squared norms, and normalised again.
     """
     n, width, offset = len(coder.atoms), products.shape[1], batch.starts[first_group]
     for group in range(first_group, last_group):
@@ -83,8 +117,16 @@ def _code_groups(
         for a in range(0, width, LANES):
             stay_rolled()
             store(pursuit.sq_distances, a, spread(1.0))  # padding is never chosen, since its products are 0
+        n_observed = (
+            _apply_mask(batch.mask[offset + first], products[first], scales[first], observed)
+            if len(scales)
+            else 0
+        )
+        excess = 0.0 if len(batch.max_errors) else math.inf
+        for t in range(offset + first, offset + last if len(batch.max_errors) else 0):
+            excess += _energy(batch.signals[t], 1 / size) - batch.max_errors[t] / size / size
         count, atom, is_plain = 0, -1, last == first + 1 and len(coder.parts) == 0
-        while count < limit:
+        while count < limit and excess > 0:
             if count == 0 or not is_plain:
                 if len(batch.forbidden) or len(coder.parts):
                     _forbid_atoms(coder, batch, group, pursuit, count)
@@ -92,9 +134,15 @@ def _code_groups(
             if atom < 0 or interrupted(count, (last - first + limit) * width):
                 break
             take_atom(pursuit, products, first, last, count, atom)
-            if count + 1 < limit:
+            for t in range(last - first):
+                stay_rolled()
+                excess -= pursuit.coordinates[t, count] ** 2
+            if count + 1 < limit and excess > 0:
                 rows, row = coder.gram, atom
-                if len(rows) == 0:
+                if len(scales):
+                    rows, row = pursuit.directions, count
+                    _masked_gram_row(coder, atom, observed, n_observed, scales[first], rows, row)
+                elif len(rows) == 0:
                     rows, row = pursuit.directions, count
                     multiply_vector(coder.atoms, coder.atoms[atom], rows[row, :n])
                 atom = project_out(pursuit, products, first, width, count, rows, row, coder.exact)
@@ -113,7 +161,63 @@ def _code_groups(
             for j in range(count):
                 stay_rolled()
                 batch.supports[offset + t, j] = pursuit.support[j]
-                batch.weights[offset + t, j] = pursuit.coordinates[t - first, j] * size
+                scale = scales[first, pursuit.support[j]] if len(scales) else 1.0
+                batch.weights[offset + t, j] = pursuit.coordinates[t - first, j] * scale * size
+
+
+@jit.strict
+def _scaled(value: float, factor: float) -> float:
+    """A product that is not regrouped, so that squaring it cannot overflow."""
+    return value * factor
+
+
+@jit.inline
+def _energy(signal: Floats, factor: float) -> float:
+    total = 0.0
+    for j in range(len(signal)):
+        total += _scaled(signal[j], factor) ** 2
+    return total
+
+
+@jit.stored_helper
+def _apply_mask(mask: Floats, products: Floats, scales: Floats, observed: Indices) -> int:
+    """Normalise the atoms on the observed entries, and list those. Return their number."""
+    for a in range(0, len(scales), LANES):
+        stay_rolled()
+        square = load(scales, a)
+        scale = if_above(square, spread(DEPENDENCE_TOLERANCE), inverse_root(square))
+        store(scales, a, scale)
+        store(products, a, times(load(products, a), scale))
+    count = 0
+    for j in range(len(mask)):
+        stay_rolled()
+        observed[count] = j
+        count += mask[j] > 0
+    return count
+
+
+@jit.stored_helper
+def _masked_gram_row(
+    coder: Coder, atom: int, observed: Indices, count: int, scales: Floats, out: Floats, row: int
+) -> None:
+    """Write an atom's products with all the atoms, on the first `count` of the `observed` entries."""
+    width, entries = len(scales), coder.atoms[atom]
+    for a in range(0, width, LANES):
+        stay_rolled()
+        store(out, row * width + a, spread(0.0))
+    for j in range(0, count, 4):
+        p, q, r, s = observed[j], observed[j + 1], observed[j + 2], observed[j + 3]
+        factors = (
+            entries[p],
+            entries[q] * (j + 1 < count),
+            entries[r] * (j + 2 < count),
+            entries[s] * (j + 3 < count),
+        )
+        subtract_four_rows(out, row, out, row, coder.transposed, (p, q, r, s), factors, width)
+    own = spread(-scales[atom])
+    for a in range(0, width, LANES):
+        stay_rolled()
+        store(out, row * width + a, times(times(load(out, row * width + a), own), load(scales, a)))
 
 
 @jit.inline

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from nbopt._core import checks
 from nbopt._core.lazy import require_in_memory
 from nbopt._core.storable import storable
-from nbopt._types import Indices
+from nbopt._types import Array, Floats, Indices
 
 
 @storable("dictionary.Average")
@@ -190,6 +190,8 @@ class Sparsity:
     part_limits: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     mean_nonzero: float | None = None
     per_atom: int | None = None
+    max_errors: Floats | None = None  # for each row, the squared residual at which its code ends
+    mask: Array | None = None  # True where an entry is observed
 
     @classmethod
     def read(cls, n_nonzero: Any, constraint: Constraint, n_rows: int, max_nonzero: int) -> "Sparsity":
@@ -235,8 +237,17 @@ class Sparsity:
         """Whether the constraint means the same on a sample of the rows."""
         return isinstance(self.order, slice) and self.per_atom is None
 
-    def for_rows(self, rows: Indices) -> "Sparsity":
-        return replace(self, limits=self.limits[rows], starts=np.arange(len(rows) + 1))
+    @property
+    def has_free_rows(self) -> bool:
+        """Whether a row's code is the same whatever the other rows are."""
+        return self.can_be_sampled and self.mean_nonzero is None
+
+    def for_rows(self, rows: Indices | slice) -> "Sparsity":
+        limits = np.ascontiguousarray(self.limits[rows])
+        max_errors, mask = (None if each is None else each[rows] for each in (self.max_errors, self.mask))
+        return replace(
+            self, limits=limits, starts=np.arange(len(limits) + 1), max_errors=max_errors, mask=mask
+        )
 
     def for_atoms(self, atoms: Indices) -> "Sparsity":
         return replace(self, parts=self.parts[atoms]) if len(self.parts) else self

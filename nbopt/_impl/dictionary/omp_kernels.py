@@ -21,6 +21,7 @@ from nbopt._compiler.simd import (
     larger,
     load,
     minus,
+    multiply_add,
     numbered,
     over,
     padded,
@@ -102,6 +103,21 @@ def take_atom(pursuit: OMPWorkspace, products: Floats, first: int, last: int, st
 
 
 @jit.inline
+def subtract_four_rows(
+    start: Floats, row: int, out: Floats, step: int, rows: Floats, numbers: Any, factors: Any, width: int
+) -> None:
+    """Set ``out[step]`` to ``start[row]`` less four multiples of `rows`, which stream in side by side."""
+    stride = rows.shape[1]
+    p, q, r, s = numbers[0] * stride, numbers[1] * stride, numbers[2] * stride, numbers[3] * stride
+    w, x, y, z = spread(-factors[0]), spread(-factors[1]), spread(-factors[2]), spread(-factors[3])
+    for a in range(0, width, LANES):
+        stay_rolled()
+        total = multiply_add(w, load(rows, p + a), load(start, row * stride + a))
+        total = multiply_add(y, load(rows, r + a), multiply_add(x, load(rows, q + a), total))
+        store(out, step * stride + a, multiply_add(z, load(rows, s + a), total))
+
+
+@jit.inline
 def project_out(
     pursuit: OMPWorkspace,
     products: Floats,
@@ -119,11 +135,22 @@ def project_out(
     """
     directions, atom, stride = pursuit.directions, np.uint64(pursuit.support[step]), products.shape[1]
     inverse_pivot, coordinate = spread(pursuit.inverse_pivots[step]), spread(pursuit.coordinates[0, step])
-    best = spread(0.0)
+    best, done = spread(0.0), 0
+    while done + 4 <= step:
+        stay_rolled()
+        numbers = done, done + 1, done + 2, done + 3
+        along = (
+            directions[done, atom],
+            directions[done + 1, atom],
+            directions[done + 2, atom],
+            directions[done + 3, atom],
+        )
+        subtract_four_rows(rows, row, directions, step, directions, numbers, along, width)
+        rows, row, done = directions, step, done + 4
     for a in range(0, width, LANES):
         stay_rolled()
         direction = load(rows, row * stride + a)
-        for i in range(np.uint64(step)):  # unsigned indices are not wrapped
+        for i in range(np.uint64(done), np.uint64(step)):  # unsigned indices are not wrapped
             stay_rolled()
             earlier = load(directions, np.int64(i) * stride + a)
             direction = minus(direction, times(spread(directions[i, atom]), earlier))

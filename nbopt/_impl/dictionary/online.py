@@ -51,8 +51,11 @@ class OnlineState(NamedTuple):
 
     def updated(
         self, signals: Floats, sparsity: Sparsity, rate: float, rule: int, exact: bool, advance: Advance
-    ) -> tuple["OnlineState", float]:
-        """Return the state after these signals, and the share of their energy that its draws missed."""
+    ) -> tuple["OnlineState", float, bool]:
+        """Return the state after these signals, and the share of their energy that its draws missed.
+
+        Last comes whether their second half left the best candidates as they were.
+        """
         units, norms = unit_rows(signals)
         require_in_range(norms)
         table = new_gain_table(units[:1], Candidates.of(self.atoms, self.indices), sparsity)
@@ -70,16 +73,20 @@ class OnlineState(NamedTuple):
             self.seed,
         )
         captured, atoms = np.zeros(len(signals)), np.require(self.atoms, requirements="W")
-        for start, stop in slices(len(signals)):
-            rows = slice(start, stop)
-            learn(learners, table, atoms, units[rows], norms[rows], self.n_seen + start, captured[rows])
-            advance(stop - start)
+        middle, best = len(signals) // 2, []
+        for first, last in ((0, middle), (middle, len(signals))):
+            for start, stop in slices(last - first):
+                rows = slice(first + start, first + stop)
+                learn(
+                    learners, table, atoms, units[rows], norms[rows], self.n_seen + rows.start, captured[rows]
+                )
+                advance(stop - start)
+            best.append(set(self._replace(cumulative_gains=cumulative_gains[:, :n]).best_candidates()))
         stream = self._replace(
             cumulative_gains=cumulative_gains[:, :n].copy(),
             mixability_gaps=learners.mixability_gaps,
             largest_norm=float(learners.largest_norm[0]),
             n_seen=self.n_seen + len(signals),
         )
-        if not norms.any():
-            return stream, 0.0
-        return stream, max(float(np.average(1 - captured, weights=(norms / norms.max()) ** 2)), 0.0)
+        missed = np.average(1 - captured, weights=(norms / norms.max()) ** 2) if norms.any() else 0.0
+        return stream, max(float(missed), 0.0), best[0] == best[1]

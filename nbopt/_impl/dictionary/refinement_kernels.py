@@ -2,18 +2,14 @@
 
 import math
 
-import numpy as np
-
-from nbopt._compiler.blas import add_combination
 from nbopt._compiler.intrinsics import stay_rolled
 from nbopt._compiler.jit import jit
-from nbopt._numeric.vectors import dot
-from nbopt._types import Floats, Indices
+from nbopt._types import Array, Floats, Indices
 
 
 @jit
 def add_moments(
-    signals: Floats, supports: Indices, weights: Floats, code_moments: Floats, cross_moments: Floats
+    signals: Floats, supports: Indices, weights: Floats, code_moments: Array, cross_moments: Array
 ) -> None:
     """Add ``codes.T @ codes`` to `code_moments` and ``codes.T @ signals`` to `cross_moments`."""
     max_nonzero = weights.shape[1]
@@ -28,19 +24,23 @@ def add_moments(
 
 
 @jit
-def update_atoms(atoms: Floats, code_moments: Floats, cross_moments: Floats) -> None:
-    """Take one sweep of block coordinate descent over the atoms, as in Mairal, Bach, Ponce and Sapiro.
+def update_atoms(atoms: Array, code_moments: Array, descents: Array, first: int) -> None:
+    """Take block coordinate descent through some atoms from `first` on, as Mairal, Bach, Ponce and Sapiro do.
 
-    With A the code moments and B the cross moments, atom j becomes
-    ``B[j] - A[j] @ atoms + A[j, j] * atoms[j]``, normalised. An atom that no code uses stays as it is.
+    With A the code moments and B the cross moments, `descents` starts as their rows of ``B - A @ atoms``.
+    Atom j becomes its row plus ``A[j, j] * atoms[j]``, normalised. An atom that no code uses stays as it is.
     """
-    d = atoms.shape[1]
-    gradient = np.empty(d)
-    for a in range(len(atoms)):
-        for j in range(d):
-            gradient[j] = -cross_moments[a, j] - code_moments[a, a] * atoms[a, j]
-        add_combination(code_moments[a], atoms, gradient)
-        norm = math.sqrt(dot(gradient, gradient))
-        if norm > 1e-150:
-            for j in range(d):
-                atoms[a, j] = gradient[j] * (-1 / norm)
+    for i in range(len(descents)):
+        atom, row, moments, square = atoms[first + i], descents[i], code_moments[first + i, first:], 0.0
+        for j in range(len(atom)):
+            row[j] += moments[i] * atom[j]
+            square += float(row[j]) * float(row[j])
+        if square > 1e-60:
+            scale = 1 / math.sqrt(square)
+            for j in range(len(atom)):
+                atom[j], row[j] = row[j] * scale, row[j] * scale - atom[j]
+            for later in range(i + 1, len(descents)):
+                stay_rolled()
+                out, moment = descents[later], moments[later]
+                for j in range(len(atom)):
+                    out[j] -= moment * row[j]

@@ -37,6 +37,7 @@ selection = Case(
         "decay": [1],
     },
     large=lambda: {"X": many_rows(640)},
+    keeps_float32=True,
     too_large=lambda: {"X": np.broadcast_to(1.0, (10**6, 10**6))},
     units=lambda: ({"X": X * 1e-170}, lambda found: found * 1e170),
 )
@@ -50,6 +51,7 @@ def variant(name, *, X=X, n_large=12_500, **options):
         variant=name,
         large=lambda: {"X": many_rows(n_large)},
         failing_checks=None,
+        keeps_float32=True,
     )
 
 
@@ -77,11 +79,22 @@ CASES = [
         {"signals": X, "atoms": ATOMS},
         {"n_nonzero": 3},
         lazy=("signals",),
+        keeps_float32=True,
         bad_options={name: SHARED[name] for name in ("n_nonzero", "rule", "sparse_output")},
         labelled=lambda codes: codes[0] if hasattr(codes, "columns") else codes[:, 0],
         large=lambda: {"signals": many_rows(5000)},
         too_large=lambda: {"signals": np.broadcast_to(1.0, (10**12, 6))},
         units=lambda: ({"signals": X * 1e-170, "atoms": ATOMS * 1e-100}, lambda found: found * 1e70),
+    ),
+    Case(
+        dictionary.omp,
+        {"signals": X, "atoms": ATOMS, "max_error": np.arange(40.0)},
+        {"mask": X != 3},
+        variant="stops",
+        lazy=("signals", "max_error"),
+        bad_options={"mask": [X, X[1:] > 0, "all"]},
+        serial=True,
+        keeps_float32=True,
     ),
     Case(
         dictionary.patch_candidates, bad_options={"size": [1, 2.5], "bases": ["db9", [], 3], "constant": [1]}
