@@ -11,7 +11,7 @@ to the others alone.
 import matplotlib.pyplot as plt
 import numpy as np
 from skimage import data
-from sklearn.feature_extraction.image import extract_patches_2d, reconstruct_from_patches_2d
+from sklearn.feature_extraction.image import reconstruct_from_patches_2d
 
 from nbopt.dictionary import omp, patch_candidates
 
@@ -19,7 +19,7 @@ clean, generator = data.camera()[64:320, 128:384].astype(float), np.random.defau
 
 
 def patches_of(picture):
-    return extract_patches_2d(picture, (8, 8)).reshape(-1, 64)
+    return np.lib.stride_tricks.sliding_window_view(picture, (8, 8)).reshape(-1, 64)
 
 
 def restored(picture, atoms, sigma):
