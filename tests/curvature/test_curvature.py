@@ -419,3 +419,21 @@ def test_stochastic_greedy_takes_gains_in_proportion_to_the_items():
     maximize(from_function(f, 600, properties={"monotone", "dr"}), 20, method="stochastic", random_state=0)
     assert max(sizes) == 20
     assert len(sizes) < 600 * (math.log(10) + 1.5)
+
+
+def test_a_long_log_determinant_is_swapped_briefly(monkeypatch):
+    def counted(point, remaining, chosen, *arguments):
+        n_leaving.append(len(chosen))
+        return sweep(point, remaining, chosen, *arguments)
+
+    sweep, n_leaving = swaps._sweep, []
+    monkeypatch.setattr(swaps, "_sweep", counted)
+    points = np.random.default_rng(0).standard_normal((600, 6))
+    kernel = np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / 4)
+    variety = objectives.log_determinant(kernel)
+    for objective in (variety, objectives.mixture([objectives.facility_location(kernel), variety])):
+        found = maximize(objective, 200)
+        assert found.converged
+        assert found.n_iter <= 3
+        assert found.value > maximize(objective, 200, method="greedy").value
+    assert n_leaving[-1] == 128

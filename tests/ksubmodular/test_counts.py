@@ -1,6 +1,7 @@
 import networkx as nx
 import numpy as np
 import pytest
+from scipy import sparse
 
 from nbopt import objectives
 from nbopt.ksubmodular import maximize
@@ -59,3 +60,14 @@ def test_limits_by_name_and_limits_that_leave_nothing_or_all():
         maximize(cover, 3, n_select=2, method="randomized")
     with pytest.raises(ValueError, match="not k-submodular"):
         maximize(objectives.from_function(lambda x: -x.sum(), 3), 2, n_select=1, polish=False)
+
+
+def test_a_large_polish_ends_once_it_adds_little(monkeypatch):
+    edges = sparse.random_array((10_000, 10_000), density=5e-4, rng=np.random.default_rng(0))
+    cut = objectives.k_cut(edges + edges.T)
+    brief = maximize(cut, 3, label_limits=3000)
+    monkeypatch.setattr("nbopt._impl.ksubmodular.counts._LARGE_TOLERANCE", 0)
+    whole = maximize(cut, 3, label_limits=3000)
+    assert brief.converged
+    assert brief.n_iter < whole.n_iter
+    assert 0.999 * whole.value < brief.value <= whole.value

@@ -11,6 +11,8 @@ from nbopt._impl.curvature.limits import Limits
 from nbopt._impl.curvature.search import Subset, gain_bounds, in_greedy_order
 from nbopt._impl.submodular.greedy import extend
 from nbopt._impl.submodular.limits_kernels import Remaining
+from nbopt._impl.submodular.objectives.log_determinant import LogDeterminant
+from nbopt._impl.submodular.objectives.mixture import terms_of
 from nbopt._impl.submodular.point import Point, value_at
 from nbopt._impl.submodular.point_kernels import N_GAINS, NON_FINITE_ITEM
 from nbopt._impl.submodular.protocol import has_method
@@ -24,6 +26,8 @@ _MAX_OVERLAP_ITEMS = 1024
 _CHEAP_GAINS, _LARGE_TOLERANCE = 100_000, 1e-3
 # If its sweeps would take more gains than this for each candidate, each tries the best few of a shortlist.
 _MAX_GAINS_EACH, _N_TRIED, _N_SHORTLISTED = 32, 32, 512
+# A log-determinant's moves grow with the chosen items, so a brief sweep lets only this many leave.
+_N_LEAVING = 128
 
 
 class SwapSettings(NamedTuple):
@@ -40,9 +44,17 @@ def local_search(
     point, candidates = Point(objective), limits.candidates()
     sizes = np.abs(point.move(start))
     min_gain = max(settings.tol * np.median(sizes), 1e-14 * sizes.sum()) if len(start) else 0.0
+    has_overlaps = has_method(objective, "overlaps")
+    has_costly_moves = len(start) > _N_LEAVING and any(
+        isinstance(term, LogDeterminant) for term, _ in terms_of(objective)
+    )
+    is_large = len(start) * len(candidates) > _CHEAP_GAINS and (has_costly_moves or not has_overlaps)
+    is_brief = is_large and not settings.is_thorough
 
     def sweep(others: Indices) -> int:
         remaining, chosen = limits.remaining(np.flatnonzero(point.x)), candidates[point.x[candidates] > 0]
+        if is_brief and has_costly_moves and not has_overlaps:
+            chosen = chosen[np.argsort(-point.gains(chosen, 0))[:_N_LEAVING]]
         n_swaps = _sweep(point, remaining, chosen, others[point.x[others] == 0], settings.ceilings, min_gain)
         if n_swaps and limits.has_budget and not point.counters[NON_FINITE_ITEM]:
             fits = (remaining.quota[remaining.groups] > 0) & (remaining.costs <= remaining.budget[0])
@@ -52,8 +64,7 @@ def local_search(
         return n_swaps
 
     shortlist, value = None, sizes.sum()
-    is_large = len(start) * len(candidates) > _CHEAP_GAINS and not has_method(objective, "overlaps")
-    if is_brief := is_large and not settings.is_thorough:
+    if is_brief and not has_overlaps:
         # Halving rules out few candidates where all the chosen items overlap with all, as a sample shows.
         sample, before = (
             candidates[:: -(-len(candidates) // _N_TRIED)],

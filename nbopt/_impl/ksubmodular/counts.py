@@ -19,6 +19,8 @@ from nbopt._types import Floats, Indices
 
 # Each change is tried with at least this many partners, and with as many as fit in this many gains.
 _MIN_WINDOW, _CHEAP_GAINS = 6, 10_000
+# With more labelled items than this, the polish ends at a sweep that adds less than this share of the value.
+_MANY_LABELLED, _LARGE_TOLERANCE = 1000, 1e-4
 
 
 class Counts(NamedTuple):
@@ -59,13 +61,16 @@ def run(objective: Any, counts: Counts, monotone: bool, n_sweeps: int, advance: 
     remaining = Remaining(np.zeros(n * k), groups, np.append(counts.by_label, counts.total), np.zeros(1))
     pairs, candidates = Point(Pairs(objective, k)), np.flatnonzero(counts.by_label[groups])
     extend(pairs, remaining, candidates, min_gain=-noise - 1e-300, advance=advance)
-    x, n_iter, n_changes = pairs.state[1], 0, 0
-    while n_iter < n_sweeps and x.any() and (n_changes or not n_iter):
+    x, n_iter = pairs.state[1], 0
+    value, converged = value_at(objective, x), not (n_sweeps and x.any())
+    while not converged and n_iter < n_sweeps:
         point, n_iter = Point(objective), n_iter + 1
         n_changes = _sweep(point, RELATIVE_NOISE * np.abs(point.move(np.arange(n), x)).sum(), counts)
-        x = point.x
+        x, previous, value = point.x, value, value_at(objective, point.x)
+        is_level = np.count_nonzero(x) > _MANY_LABELLED and value - previous <= _LARGE_TOLERANCE * abs(value)
+        converged = not n_changes or bool(is_level)
         advance(n)
-    return RunOutput(x, value_at(objective, x), not n_changes, n_iter)
+    return RunOutput(x, value, converged, n_iter)
 
 
 def _table(point: Point, n_labels: int) -> Floats:
