@@ -75,10 +75,20 @@ class _Jit:
         def launch(*args: Any, **kwargs: Any) -> Any:
             return runner(_tuple_classes((*args, *kwargs.values())))(*args, **kwargs)
 
+        vars(launch)["runner"] = runner
         return _expose(cast(F, launch), function)
 
 
 jit = _Jit()
+
+
+def entry_point(kernel: F, *args: Any) -> F:
+    """A generic kernel's code for arguments like these, which skips the typing of each call's tuples.
+
+    Nothing checks that later arguments have the same types, layouts included.
+    """
+    run = vars(kernel)["runner"](_tuple_classes(args))
+    return cast(F, run.compile(tuple(map(numba.typeof, args))) if hasattr(run, "compile") else run)
 
 
 def compile_kernel(function: Any, modules: frozenset[str], **options: Any) -> Any:

@@ -46,12 +46,13 @@ def test_the_coefficients_give_the_scores(variant, fit_intercept):
         assert_allclose(model.decision_function(X), X @ model.coef_.T + model.intercept_, atol=1e-12)
 
 
-def test_auto_goes_by_the_width_the_half_life_and_the_memory():
-    def solver(n_features, **options):
-        return CSDPP(**options).partial_fit(sparse.csr_array((0, n_features)), np.empty((0, 5))).solver_
+def test_auto_goes_by_the_width_the_format_the_half_life_and_the_memory():
+    def solver(n_features, table=sparse.csr_array, **options):
+        return CSDPP(**options).partial_fit(table((0, n_features)), np.empty((0, 5))).solver_
 
     assert [solver(1000), solver(1000, half_life=500)] == ["exact"] * 2
-    assert [solver(5000), solver(1000, half_life=10), solver(1000, memory_limit=1e-3)] == ["diagonal"] * 3
+    assert [solver(3000, np.empty), solver(10_000, np.empty)] == ["exact", "diagonal"]
+    assert [solver(3000), solver(1000, half_life=10), solver(1000, memory_limit=1e-3)] == ["diagonal"] * 3
 
 
 @pytest.mark.parametrize("n_features", [2**20, 2**31 - 1])

@@ -30,13 +30,13 @@ def test_forgetting_is_ridge_with_fading_weights_and_a_lasting_penalty(n_feature
 
 
 @pytest.mark.parametrize("half_life", [None, 200])
-def test_only_swamped_columns_get_a_lower_penalty(half_life):
+def test_only_columns_of_extreme_spread_get_another_penalty(half_life):
     X, Y = stream(1000, 6, 4)
     X = X * [1, 1, 30, 1e-2, 1e-4, 0] + [0, 5, 0, 0, 1e-3, 2]
     model = OnlineBinaryRelevance(half_life=half_life).fit(X, Y)
     wanted = model.state_.learner.ridge.penalties.table[WANTED]
-    assert_array_equal(wanted[[0, 1, 2, 5, 6]], 1)
-    assert_allclose(np.log10(wanted[3:5]), [-4, -8], atol=0.5)
+    assert_array_equal(wanted[[0, 1, 5, 6]], 1)
+    assert_allclose(np.log10(wanted[2:5]), [np.log10(30**2 / 4), -4, -8], atol=0.5)
     expected = with_ones(X) @ weighted_ridge(model, X, 2 * Y - 1)[0].T
     assert_allclose(model.decision_function(X), expected, atol=1e-5)
 
@@ -60,6 +60,12 @@ def test_columns_of_unlike_scales_are_learned(prepare):
     predictions = OnlineBinaryRelevance().fit(X[train], Y[train]).predict(X[test])
     assert f1_score(Y[test], predictions, average="samples") > 0.5
     assert np.mean(predictions != Y[test]) < 0.23
+
+
+def test_long_rows_are_not_overfitted():
+    X, Y = tagged_texts(1500, 600, 20)
+    counts, unit_rows = (benchmarks.progressive_loss(each, Y) for each in (1.0 * (X > 0), X))
+    assert counts < unit_rows + 0.05 < benchmarks.progressive_loss(1.0 * (X > 0), Y, l2=1) - 0.05
 
 
 @pytest.mark.parametrize("solver", ["exact", "diagonal"])

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from nbopt._compiler.jit import entry_point
 from nbopt._core import checks
 from nbopt._core.estimator import (
     all_or_nothing,
@@ -24,6 +25,7 @@ from nbopt._core.threads import use_threads
 from nbopt._core.typing import MatrixLike
 from nbopt._impl.csdpp import diagonal_kernels, stream_kernels
 from nbopt._impl.csdpp.costs import checked_cost, require_finite_cost, row_costs
+from nbopt._impl.csdpp.costs_kernels import Cost
 from nbopt._impl.csdpp.diagonal import with_all_room, with_room_for, without_room
 from nbopt._impl.csdpp.diagonal_kernels import DiagonalLearner
 from nbopt._impl.csdpp.kernel_types import ExpectedFDecoder, SignDecoder, State, decode_row
@@ -40,7 +42,7 @@ from nbopt._impl.csdpp.state import (
 from nbopt._types import Array, Floats
 
 # What lets a call on one row skip most of its set-up, as it is in a new or a loaded model.
-_NO_SHORTCUTS = {"_checked_parameters": (), "_workspace": None}
+_NO_SHORTCUTS = {"_checked_parameters": (), "_workspace": None, "_row_kernel": None}
 
 
 class OnlineModel(ClassifierMixin, BaseEstimator):
@@ -57,6 +59,7 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
     _settings: StreamSettings
     _checked_parameters: tuple[Any, ...]
     _workspace: Any
+    _row_kernel: Any
 
     def _store(self, arguments: dict[str, Any]) -> None:
         store_parameters(self, arguments | _NO_SHORTCUTS)
@@ -179,21 +182,20 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
             raise ValueError(f"X and Y have inconsistent numbers of samples: {X.shape[0]} and {n_rows}")
         require_memory(bytes_per_label * n_rows * n_labels, "The result", "Pass X in parts.")
         require_finite_cost(cost, truth)
-        learner = self._start(X.shape[1], n_labels, settings) if reset else self._stream.learner
+        learner = self._start(X, n_labels, settings) if reset else self._stream.learner
         if isinstance(learner, DiagonalLearner):
             learner = with_room_for(learner, X, self.memory_limit)
         self._stream, self._checked_parameters = State(learner, cost, decoder), parameters
         return X, truth
 
-    def _start(self, n_features: int, n_labels: int, settings: StreamSettings) -> Any:
+    def _start(self, X: Any, n_labels: int, settings: StreamSettings) -> Any:
         if settings.solver == "auto":
-            settings = settings._replace(
-                solver=choose_solver(n_features, n_labels, settings, self.memory_limit)
-            )
-        self._settings, self.classes_, self._workspace = settings, np.arange(n_labels), None
+            settings = settings._replace(solver=choose_solver(X, n_labels, settings, self.memory_limit))
+        self._settings, self.classes_ = settings, np.arange(n_labels)
+        self._workspace = self._row_kernel = None
         with use_threads(1):
             return new_learner(
-                n_features, n_labels, settings, self.memory_limit, draw_seed(self.random_state)
+                X.shape[1], n_labels, settings, self.memory_limit, draw_seed(self.random_state)
             )
 
     def _require_same(self, settings: StreamSettings) -> None:
@@ -236,7 +238,10 @@ class OnlineModel(ClassifierMixin, BaseEstimator):
             rows = pack(X, part, learner.ridge.fit_intercept)
             labels = truth[part].copy() if isinstance(truth, np.ndarray) else truth[part].toarray()
             chunk_scores = np.empty(labels.shape) if scores is None else scores[part]
-            if learn_rows(learner, cost, rows, labels, self._workspace, chunk_scores) < len(labels):
+            arguments = learner, cost, rows, labels, self._workspace, chunk_scores
+            if X.shape[0] == 1 and type(cost) is Cost:  # typing the state would take longer than the row
+                learn_rows = self._row_kernel = self._row_kernel or entry_point(learn_rows, *arguments)
+            if learn_rows(*arguments) < len(labels):
                 raise ValueError(f"cost is not finite at row {self.n_samples_seen_} of the stream")
             if predictions is not None:
                 predictions[part] = self._decide(chunk_scores)

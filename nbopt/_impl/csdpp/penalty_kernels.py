@@ -13,7 +13,12 @@ from nbopt._types import Floats, Indices
 WANTED, IN_FORCE, _COUNT, _SUM, _SQUARES, N_PENALTY_ROWS = range(6)
 # A penalty of 1 suits a spread of 1, as in even rows of unit length. It swamps a spread below this.
 _SWAMPED = 1 / 64
+# A large spread overfits under a penalty of 1, and under all of itself too few scores reach 0.
+_SHARE_OF_LARGE_SPREAD = 1 / 4
+# The entries that an input needs before its penalty may fall. It may rise after one.
 _MIN_COUNT = 8
+# A change costs as much as a row, so each row opens only this many more inputs to changes.
+_INPUTS_PER_ROW = 4
 # Lowering a penalty of 1 subtracts, so the result has an absolute error of about 1e-16.
 _LEAST_PENALTY = 1e-10
 
@@ -50,22 +55,24 @@ def fade_penalties(penalties: Penalties, factor: float) -> None:
 
 
 @jit.strict
-def renew_penalty(penalties: Penalties, j: int, start: float, stop: float) -> float:
-    """Review input j after the block from `start` to `stop`, in half-lives. Return its penalty's change.
+def renew_penalty(penalties: Penalties, j: int, start: int, stop: int, fading: float) -> float:
+    """Review input j after the block of rows from `start` to `stop`. Return its penalty's change.
 
     The inputs take turns to have their faded penalties restored, each once in a half-life.
     """
     table, n_rows = penalties.table, penalties.totals[0]
     phase, wanted = j / table.shape[1], table[WANTED, j]
-    is_due = math.floor(stop + phase) > math.floor(start + phase)
-    if penalties.is_adaptive and table[_COUNT, j] >= _MIN_COUNT:
+    is_due = math.floor(stop * fading + phase) > math.floor(start * fading + phase)
+    if penalties.is_adaptive and table[_COUNT, j] >= 0.5 and j < _INPUTS_PER_ROW * stop:
         # The spread is the squared length that centred rows would have if all inputs were like this one.
         unit = penalties.totals[1] / n_rows / table[_COUNT, j]
         spread, square = unit * (table[_SQUARES, j] - table[_SUM, j] ** 2 / n_rows), unit * table[_SQUARES, j]
-        if spread > 1e-12 * square and (wanted < 1 or spread < _SWAMPED):
+        suited = max(_SHARE_OF_LARGE_SPREAD * spread, 1.0)
+        if spread < 1 and (wanted < 1 or spread < _SWAMPED):
             suited = min(max(spread, 1e-6 * square, _LEAST_PENALTY), 1.0)
-            if not wanted / 2 < suited < 2 * wanted:
-                wanted, is_due = suited, True
+        may_fall = table[_COUNT, j] >= _MIN_COUNT
+        if spread > 1e-12 * square and (suited >= 2 * wanted or (may_fall and suited <= wanted / 2)):
+            wanted, is_due = suited, True
     if not is_due:
         return 0.0
     change = wanted - table[IN_FORCE, j]

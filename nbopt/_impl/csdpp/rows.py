@@ -29,7 +29,7 @@ def read_rows(model: Any, X: Any, reset: bool) -> tuple[Any, float]:
     shape: Any = getattr(X, "shape", ())
     if len(shape) == 2 and shape[0] == 0 < shape[1]:
         validate_data(model, X, reset=reset, skip_check_array=True)
-        return sparse.csr_array(shape), -np.inf
+        return sparse.csr_array(shape) if sparse.issparse(X) else np.empty(shape), -np.inf
     return check_table(model, X, reset=reset), np.inf
 
 

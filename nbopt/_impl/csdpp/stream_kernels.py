@@ -235,7 +235,7 @@ def _end_block(
             set_scaled(growth, ridge.table[j, :n_inputs], ridge.table[j])
     n_penalties = ridge.penalties.table.shape[1]
     for j in range(n_penalties):
-        change = renew_penalty(ridge.penalties, j, (n_rows - block) * ridge.fading, n_rows * ridge.fading)
+        change = renew_penalty(ridge.penalties, j, n_rows - block, n_rows, ridge.fading)
         if change:
             set_scaled(1.0, ridge.table[j], product)
             add_rows(ridge.gains[j, :n_pending], identity, ridge.pending, variable(0), product)
