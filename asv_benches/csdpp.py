@@ -212,9 +212,10 @@ def by_adagrad(rate: float, data: Texts) -> np.ndarray:
     return decode(adagrad(X.indptr, X.indices, X.data, Y, X.shape[1], float(rate)), n_jobs=1).labels
 
 
-def text_workload(name: str, n: int, d: int, n_labels: int, rates: Any, floors: Any) -> Workload:
-    """`rates` are the peers' best, from a grid with steps of about 1.4."""
-    peers = {"Vowpal Wabbit": by_vowpal_wabbit, "AdaGrad in Numba": by_adagrad}
+def text_workload(
+    name: str, n: int, d: int, n_labels: int, rates: tuple[float, float], floor: float | None = None
+) -> Workload:
+    """`rates` are the best of a grid, for Vowpal Wabbit and for AdaGrad."""
     return Workload(
         name,
         f"Diagonal solver, {n:,} texts, {d:,} columns, {n_labels} labels",
@@ -222,8 +223,9 @@ def text_workload(name: str, n: int, d: int, n_labels: int, rates: Any, floors: 
         partial(one_pass, BY_EXPECTED_F),
         f1_loss,
         [
-            Peer(title, partial(run, rate), floor)
-            for (title, run), rate, floor in zip(peers.items(), rates, floors, strict=True)
+            Peer("Vowpal Wabbit", partial(by_vowpal_wabbit, f"--adaptive --invariant -l {rates[0]}"), floor),
+            Peer("Vowpal Wabbit, `--coin`", partial(by_vowpal_wabbit, "--coin"), floor),
+            Peer("AdaGrad in Numba", partial(by_adagrad, rates[1])),
         ],
         grows=name == "hashed",
     )
@@ -290,10 +292,10 @@ WORKLOADS = [
         [Peer("river", by_river, 10)],
     ),
     workload("corel5k", "`CSDPP`, Corel5k", "Corel5k", CSDPP),
-    text_workload("hashed", 10_000, 2**20, 50, (4, 2), (2, None)),
-    text_workload("vocabulary", 10_000, 5000, 50, (0.7, 1.4), (5, None)),
-    text_workload("many_labels", 3000, 2**16, 500, (4, 4), (None, None)),
-    text_workload("few_labels", 50_000, 2**20, 5, (4, 2), (None, None)),
+    text_workload("hashed", 10_000, 2**20, 50, (11, 2.8), 2),
+    text_workload("vocabulary", 10_000, 5000, 50, (1, 1.4), 5),
+    text_workload("many_labels", 3000, 2**16, 500, (8, 2.8)),
+    text_workload("few_labels", 50_000, 2**20, 5, (8, 2)),
 ]
 FIGURES = [
     Figure(

@@ -62,14 +62,16 @@ class CSDPP(OnlineModel):
         and is often a little more accurate.
     solver : {"auto", "exact", "diagonal"}, default="auto"
         "exact" is ridge regression on the whole past. "diagonal" keeps one variance for each feature in place
-        of their covariance, and holds only the features that it has seen. "auto" is "exact" up to 4,096
-        features, or fewer under a short `half_life` or a low `memory_limit`.
+        of their covariance, and holds only the features that it has seen. "auto" is "exact" up to 2,048
+        features if X is sparse and 8,192 if it is dense, or fewer under a `half_life` or a low
+        `memory_limit`.
     half_life : float, optional
         The number of rows, at least 1, after which a row counts half. By default nothing is forgotten.
     l2 : float or "auto", default="auto"
         The strength of the ridge penalty. It is added to the sum of the squared errors, not to their mean, so
-        its effect fades as the stream grows. For exact ridge "auto" is 1, and lower for a feature that varies
-        so little that 1 would silence it. For the diagonal solver it is the rows' typical squared length.
+        its effect fades as the stream grows. For exact ridge "auto" is 1, and follows the spread of a feature
+        that varies far more or far less than in rows of unit length. For the diagonal solver it is the rows'
+        typical squared length.
     fit_intercept : bool, default=True
         Whether to add a feature that is always 1. Its weight is penalised like the others.
     step_size : float, default=2.0
@@ -185,14 +187,16 @@ class OnlineBinaryRelevance(OnlineModel):
         ``score`` and ``costs``.
     solver : {"auto", "exact", "diagonal"}, default="auto"
         "exact" is ridge regression on the whole past. "diagonal" keeps one variance for each feature in place
-        of their covariance, and holds only the features that it has seen. "auto" is "exact" up to 4,096
-        features, or fewer under a short `half_life` or a low `memory_limit`.
+        of their covariance, and holds only the features that it has seen. "auto" is "exact" up to 2,048
+        features if X is sparse and 8,192 if it is dense, or fewer under a `half_life` or a low
+        `memory_limit`.
     half_life : float, optional
         The number of rows, at least 1, after which a row counts half. By default nothing is forgotten.
     l2 : float or "auto", default="auto"
         The strength of the ridge penalty. It is added to the sum of the squared errors, not to their mean, so
-        its effect fades as the stream grows. For exact ridge "auto" is 1, and lower for a feature that varies
-        so little that 1 would silence it. For the diagonal solver it is the rows' typical squared length.
+        its effect fades as the stream grows. For exact ridge "auto" is 1, and follows the spread of a feature
+        that varies far more or far less than in rows of unit length. For the diagonal solver it is the rows'
+        typical squared length.
     fit_intercept : bool, default=True
         Whether to add a feature that is always 1. Its weight is penalised like the others.
     beta : float, default=1.0
