@@ -6,7 +6,7 @@ The experiment of Hara, Ikeno, Soma and Maehara, on ResNet-50 in place of their 
 each channel may move by 0.1, and the heat map shows the patches that cannot without changing the class.
 
 This example needs ``pip install ".[plot,imagenet]"``. It downloads ``microsoft/resnet-50`` (100 MB) from the
-Hugging Face Hub and takes a minute or two on a CPU, so the manual shows it without running it.
+Hugging Face Hub and takes a few minutes on a CPU, so the manual shows it without running it.
 """
 
 # %%
@@ -47,11 +47,12 @@ curve = masking_curve(model, x, found, fill=0.5, n_steps=10, random_state=0)
 print(f"greying the lowest scores first, the class changes at {curve.fractions[curve.changed.argmax()]:.0%}")
 
 # %%
-# Most patches may not move at all, and share the top score. Their prices tell them apart.
+# Most patches may not move at all, and so share the top published score. The default score tells them apart.
+default = explain(model, x, delta=0.1, patch_size=8, random_state=0, progress=True)
 figure, axes = plt.subplots(1, 3, figsize=(12, 4), layout="constrained")
 axes[0].imshow(photograph)
 axes[0].set_title(network.config.id2label[found.label])
 axes[0].set_axis_off()
-for ax, name in zip(axes[1:], ["scores", "prices"], strict=True):
-    plot.heat_map(getattr(found, name), image=photograph, ax=ax).set_title(name)
+for ax, name, each in zip(axes[1:], ["published", "default"], [found, default], strict=True):
+    plot.heat_map(each.scores, image=photograph, ax=ax).set_title(name)
 plt.show()

@@ -32,11 +32,13 @@ from nbopt._core.results import Result, over
 from nbopt._core.threads import check_n_jobs, use_threads
 from nbopt._core.typing import Labelled
 from nbopt._impl.invariance.boxes import BoxSettings, find_boxes, nearest_rivals
+from nbopt._impl.invariance.categories import NO_WORD
 from nbopt._impl.invariance.inputs import adapted
 from nbopt._impl.invariance.limits import FeatureGroups, PerturbationBounds
 from nbopt._impl.invariance.masking import class_change_rates
 from nbopt._impl.invariance.models import in_batches
 from nbopt._impl.invariance.programs import solve_programs
+from nbopt._impl.invariance.removal import POINTS_PER_COPY
 from nbopt._impl.invariance.simplex_kernels import INFEASIBLE
 from nbopt._types import DONE, Floats
 
@@ -58,18 +60,19 @@ class Explanation(Result):
     Attributes
     ----------
     scores : ndarray of x's shape
-        Each feature's importance: the width of its allowed moves, down and up, minus the width of the box.
-        Higher matters more. Features of different ranges are put on the widest one's scale. `prices` breaks
-        the ties, by adding at most 1e-7 of the range.
+        Each feature's importance: `given_up` times its share of the largest of `prices`. Higher matters more.
+        A group that moves to a `baseline` is scored mainly by the margin that its joint move costs. Under
+        ``preset="published"`` the score is `given_up`.
     down, up : ndarray of x's shape
-        The box is from ``x - down`` to ``x + up``.
+        The box is from ``x - down`` to ``x + up``. Both are 0 for a column of strings, which may take any of
+        its categories if its `given_up` is about 0, and otherwise must stay.
     slack : float
         How far a linearised margin may fall below 0 in the box, in the units of the model's scores.
     label : object
         The predicted class: one of ``classes_`` for scikit-learn, and otherwise an index.
     prices : ndarray of x's shape
         The feature's dual price: how much of the box's size its full moves would use up, at the program's
-        dual values. It ranks features whose moves are all or nothing.
+        dual values. It grows with the margin that those moves would cost.
     binding : bool
         False if the class holds over all the allowed moves. Every score is then 0: allow larger moves.
     approximate : bool
@@ -78,6 +81,10 @@ class Explanation(Result):
         Whether the linear program was solved to optimality.
     n_iter : int
         The number of simplex iterations that it took.
+    given_up : ndarray of x's shape
+        The paper's score: the width of a feature's allowed moves, down and up, minus the width of the box.
+        Features of different ranges are put on the widest one's scale. `prices` breaks the ties, by adding
+        at most 1e-7 of the range.
     """
 
     _batch_dim = "input"
@@ -92,6 +99,7 @@ class Explanation(Result):
     approximate: bool
     converged: Any
     n_iter: Any
+    given_up: Any = over("feature")
 
     def _variable(self, value: Any, dims: tuple[str, ...]) -> "xarray.DataArray":
         n_axes = np.ndim(value) - np.ndim(self.slack)
@@ -171,9 +179,11 @@ def explain(
 
     At least one of `delta`, `data_range` and `baseline` must bound the moves. With several, the tightest
     bound holds. An input costs a gradient for each copy and rival class, and a program with as many rows and
-    two
-    columns for each group. Gradients are reduced to groups as they come. For a linear model with no slack
+    two columns for each group. Gradients are reduced to groups as they come. For a linear model with no slack
     and no rival left out, every point of the box has the input's class.
+
+    The boundary is the one that the model's ``predict`` uses, with any decision threshold. A column that a
+    scikit-learn encoder takes, of numbers or of strings, is scored by trying its other categories.
 
     Parameters
     ----------
@@ -210,7 +220,7 @@ def explain(
         are up to 20 classes, and otherwise 10.
     preset : {"published"}, optional
         The authors' settings for pixels in [0, 1], in place of the defaults: ``delta=0.1``,
-        ``penalty=1e-4``, all rivals, and for an image ``patch_size=8``.
+        ``penalty=1e-4``, all rivals, for an image ``patch_size=8``, and `given_up` as the score.
     patch_size : int, optional
         Groups an image into squares of this side, in each channel. Scores are averaged over the channels.
     channel_axis : int, optional
@@ -233,7 +243,7 @@ def explain(
     Raises
     ------
     TypeError
-        If the model has no useful gradient, as trees have not.
+        If the model or one of its steps has no useful gradient, as trees and bins have not.
     nbopt.InfeasibleError
         If the hard form has no solution. Its ``witness`` holds such inputs' positions.
 
@@ -275,15 +285,19 @@ def explain(
             patch_size = 8
         limits = PerturbationBounds.read(inputs, delta, data_range, baseline, 1.0 if published else None)
         feature_groups = FeatureGroups.read(inputs, groups, patch_size, channel_axis)
-        classifier.prepare(inputs.rows)
+        classifier.prepare(inputs.rows, limits.max_moves_and_ranges(inputs.rows[:1], slice(1))[0][0])
         scores = in_batches(classifier.scores, inputs.rows)
         n_classes = scores.shape[1]
         if isinstance(n_rivals, str):
             n_rivals = None if n_classes <= 20 else 10
         labels, rivals = nearest_rivals(scores, n_rivals or n_classes)
         n_copies = 1 if classifier.is_linear or noise == 0 else 1 + n_noisy
-        settings = BoxSettings(penalty, n_copies, noise, seed, n_jobs)
-        with progress_bar(progress, n_copies * rivals.size, "gradients") as advance:
+        is_grouped = feature_groups.averaging.shape[1] < inputs.rows.shape[1] and all(limits.continuous)
+        n_removals = POINTS_PER_COPY * n_copies * (is_grouped and baseline is not None and not published)
+        settings = BoxSettings(penalty, n_copies, n_removals, noise, seed, n_jobs)
+        with progress_bar(
+            progress, n_copies * rivals.size + n_removals * len(labels), "gradients"
+        ) as advance:
             boxes = find_boxes(
                 classifier, inputs.rows, labels, rivals, limits, feature_groups, settings, advance
             )
@@ -293,7 +307,7 @@ def explain(
             "saturated softmax. Explain a smooth model, by its logits"
         )
     return Explanation(
-        inputs.like(boxes.scores, "scores"),
+        inputs.like(boxes.given_up if published else boxes.scores, "scores"),
         inputs.like(boxes.down, "down"),
         inputs.like(boxes.up, "up"),
         inputs.by_input(boxes.slack, "slack"),
@@ -303,6 +317,7 @@ def explain(
         rivals.shape[1] < n_classes - 1,
         inputs.by_input(boxes.converged, "converged"),
         inputs.by_input(boxes.n_iter, "n_iter"),
+        inputs.like(boxes.given_up, "given_up"),
     )
 
 
@@ -431,10 +446,13 @@ def masking_curve(
     n_steps = checks.integer(n_steps, "n_steps", at_least=1)
     generator = new_generator(random_state)
     with adapted(model, X, "X", batch) as (classifier, inputs):
-        ranks = inputs.per_feature(scores.scores if isinstance(scores, Explanation) else scores, "scores")
+        scores = scores.scores if isinstance(scores, Explanation) else scores
+        ranks = inputs.per_feature(scores, "scores", is_value=False)
         d = ranks.shape[1]
         counts = np.linspace(0, d, min(n_steps, d) + 1).round()
         fills = inputs.per_feature(fill, "fill")
+        if (fills[:, list(inputs.categories.words)] == NO_WORD).any():
+            raise ValueError("fill must have a string for each column of strings, such as X.mode().iloc[0]")
         with progress_bar(progress, len(ranks) * (len(counts) - 1), "predictions") as advance:
             changed = class_change_rates(classifier, inputs.rows, ranks, fills, counts, generator, advance)
     return MaskingCurve(counts / d, changed, float(changed.mean()))

@@ -16,7 +16,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -76,7 +76,7 @@ def test_the_box_solves_the_published_program(penalty, groups):
         else:
             value = box.sum() - len(box) * 1.6 * penalty * found.slack
             assert value == pytest.approx(reference.soft_optimum(A, b, upper, 1.6 * penalty), abs=1e-7)
-        assert_allclose(found.scores, 0.6 - found.down - found.up, atol=2e-7)
+        assert_allclose(found.given_up, 0.6 - found.down - found.up, atol=2e-7)
         slacks.append(found.slack)
     assert any(slacks) == (penalty == 0.01)
 
@@ -164,8 +164,18 @@ def test_a_box_in_which_nothing_binds_says_so():
 def test_prices_break_the_ties():
     weights = np.random.default_rng(0).standard_normal(30)
     found = explain(linear(weights, 3), np.zeros(30), delta=1)
-    assert len(np.unique(found.scores.round(5))) == 3
-    assert_array_equal(found.scores.argsort(), np.abs(weights).argsort())
+    assert len(np.unique(found.given_up.round(5))) == 3
+    for scores in (found.scores, found.given_up):
+        assert_array_equal(scores.argsort(), np.abs(weights).argsort())
+
+
+def test_a_feature_that_only_has_room_to_move_does_not_rank_first():
+    generator = np.random.default_rng(0)
+    weights, rows = np.r_[5, 5, generator.uniform(-0.1, 0.1, 8)], generator.standard_normal((1000, 10))
+    model = LogisticRegression().fit(rows, rows @ weights > 0)
+    model.coef_, model.intercept_ = weights[None], np.zeros(1)
+    found = explain(model, rows, data_range=(rows.min(axis=0), rows.max(axis=0)))
+    assert np.mean(found.scores.argmax(axis=1) >= 2) <= 0.005 < np.mean(found.given_up.argmax(axis=1) >= 2)
 
 
 def test_the_least_cap_holds():
@@ -259,7 +269,7 @@ def test_the_published_preset():
         patch_size=8,
         n_rivals=None,
     )
-    assert_allclose(found.scores, expected.scores, atol=1e-9)
+    assert_allclose(found.scores, expected.given_up, atol=1e-9)
     assert found.slack == pytest.approx(expected.slack)
     assert not found.approximate
     assert explain(model, image, preset="published", penalty=1.0, random_state=0).slack < found.slack
@@ -313,7 +323,11 @@ def test_a_model_without_a_useful_gradient_is_refused(model, reason):
 
 
 def test_other_models_that_cannot_be_explained():
-    threshold = fitted(FixedThresholdClassifier(LogisticRegression(), threshold=0.99), binary=True)
+    class Cautious(LogisticRegression):
+        def predict(self, X):
+            return self.classes_[(self.predict_proba(X)[:, 1] > 0.99).astype(int)]
+
+    threshold = fitted(Cautious(), binary=True)
     for model, error, message in [
         (linear(np.zeros((2, 4))), ValueError, "no useful gradient"),
         (LinearRegression().fit(X, y), TypeError, "must be a classifier"),
@@ -375,3 +389,10 @@ def test_n_iter_counts_each_inputs_simplex_iterations():
         lambda x: (weights @ x, weights), [[0.5, 1, 7], [9, 1, 7]], delta=1.0, n_noisy=0, penalty=None
     )
     assert (found.n_iter.tolist(), found.binding.tolist()) == ([1, 0], [True, False])
+
+
+def test_a_group_is_scored_by_what_its_removal_costs():
+    weights, groups = np.array([3, -3, 1, 1, 0.1, 0.1]), [0, 0, 1, 1, 2, 2]
+    found = explain(linear(weights, -1), np.ones(6), baseline=0, groups=groups, random_state=0)
+    assert found.prices[0] > found.prices[2]
+    assert found.scores[2] > 2 * found.scores[0] > 2 * found.scores[4]

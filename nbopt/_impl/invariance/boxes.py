@@ -4,6 +4,7 @@ A variable of the program is a group's move down or up, as a fraction of the fea
 features have different bounds, each moves by the same fraction of its own bound.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,11 @@ from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance
 from nbopt._core.threads import use_threads
 from nbopt._impl.invariance.boxes_kernels import write_constraints
+from nbopt._impl.invariance.categories import margin_losses
 from nbopt._impl.invariance.limits import FeatureGroups, PerturbationBounds
-from nbopt._impl.invariance.models import BATCH_ENTRIES, ModelAdapter
+from nbopt._impl.invariance.models import BATCH_ENTRIES, ModelAdapter, in_batches
 from nbopt._impl.invariance.programs import Solutions, solve_programs
+from nbopt._impl.invariance.removal import removal_losses
 from nbopt._types import DONE, Array, Floats, Indices
 
 # The dual prices break ties by adding at most this fraction of the range to a score.
@@ -24,11 +27,14 @@ _TIE_BREAK = 1e-7
 # Central differences move a feature by this share of its range, or of its value if that is much more.
 _DIFFERENCE_STEP = 1e-5
 _STACK_ENTRIES = 2**20
+# The weight that the usual score keeps beside the loss from removing a group, which alone is speckled.
+_WORST_CORNER = 0.25
 
 
 class BoxSettings(NamedTuple):
     penalty: float | None
     n_copies: int
+    n_removals: int
     noise: float
     seed: int
     n_jobs: int | None
@@ -38,9 +44,10 @@ class Boxes(NamedTuple):
     """A row or an entry for each input."""
 
     scores: Floats
+    given_up: Floats
+    prices: Floats
     down: Floats
     up: Floats
-    prices: Floats
     slack: Floats
     binding: Array
     converged: Array
@@ -71,53 +78,90 @@ def find_boxes(
         "Use groups or patch_size, or lower n_noisy or n_rivals.",
     )
     size = max(1, min(BATCH_ENTRIES // inputs.shape[1], _STACK_ENTRIES // (n_rows * n_columns)))
-    parts = []
-    for start in range(0, len(inputs), size):
-        rows = slice(start, start + size)
-        max_moves, ranges = limits.max_moves_and_ranges(inputs[rows], rows)
-        upper = groups.mean(max_moves / ranges[:, None])
-        feature_steps = max_moves / np.where(upper > 0, upper, 1)[..., groups.group_of]
-        A, b = np.zeros((len(max_moves), n_rows, n_columns)), np.empty((len(max_moves), n_rows))
-        has_gradient = _linearise(
-            model,
-            inputs[rows],
-            labels[rows],
-            rivals[rows],
-            ranges,
-            feature_steps,
-            groups,
-            settings,
-            A,
-            b,
-            advance,
+    parts = [
+        _boxes_of(
+            model, inputs, slice(start, start + size), labels, rivals, limits, groups, settings, advance
         )
-        if settings.penalty is None and b.min() < 0:
-            _raise_infeasible(start + np.flatnonzero(b.min(axis=1) < 0))
-        with use_threads(settings.n_jobs):
-            solved = _solve(A, b, upper.reshape(len(A), -1), settings.penalty)
-            prices = (solved.multipliers[:, None] @ A)[:, 0, :-1].reshape(upper.shape)
-        moves = solved.x[:, :-1].reshape(upper.shape)
-        prices = np.maximum(prices * upper, 0).sum(axis=1)
-        max_price = prices.max(axis=1, keepdims=True)
-        scores = (upper - moves).sum(axis=1) + _TIE_BREAK * prices / np.where(max_price > 0, max_price, 1)
-        down, up = np.moveaxis(
-            max_moves * (moves / np.where(upper > 0, upper, 1))[..., groups.group_of], 1, 0
-        )
-        max_range = ranges.max(axis=1, keepdims=True)
-        parts.append(
-            Boxes(
-                _by_feature(scores * max_range, groups, model.shape),
-                down,
-                up,
-                _by_feature(prices * max_range, groups, model.shape),
-                solved.x[:, -1] * np.abs(A[:, 0, -1]),
-                solved.multipliers.max(axis=1) > 0,
-                solved.statuses == DONE,
-                has_gradient,
-                solved.n_iter,
-            )
-        )
+        for start in range(0, len(inputs), size)
+    ]
     return Boxes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _boxes_of(
+    model: ModelAdapter,
+    inputs: Floats,
+    rows: slice,
+    labels: Indices,
+    rivals: Indices,
+    limits: PerturbationBounds,
+    groups: FeatureGroups,
+    settings: BoxSettings,
+    advance: Advance,
+) -> Boxes:
+    x, labels, rivals = inputs[rows], labels[rows], rivals[rows]
+    max_moves, ranges = limits.max_moves_and_ranges(x, rows)
+    shares = max_moves / np.where(ranges > 0, ranges, 1)[:, None]
+    # A categorical column's moves count as much as the widest continuous one's.
+    jumps = [limits.categorical_moves(model.categories, x[t], rows.start + t) for t in range(len(x))]
+    for share, moves in zip(shares, jumps, strict=True):
+        widest = share.sum(axis=0).max() or 1.0
+        for side, j in moves:
+            share[side, j] = widest / (1 + ((1 - side, j) in moves))
+    upper = groups.mean(shares)
+    divisors = np.where(upper > 0, upper, 1)
+    A = np.zeros((len(x), settings.n_copies * rivals.shape[1], 2 * upper.shape[2] + 1))
+    b, feature_steps = np.empty(A.shape[:2]), max_moves / divisors[..., groups.group_of]
+    has_gradient = _linearise(
+        model, x, labels, rivals, ranges, feature_steps, groups, settings, A, b, advance
+    )
+    for t in (t for t, moves in enumerate(jumps) if moves):
+        losses = margin_losses(partial(in_batches, model.scores), x[t], labels[t], rivals[t], jumps[t])
+        has_gradient[t] = True
+        for ((side, j), values), loss in zip(jumps[t].items(), losses, strict=True):
+            group = groups.group_of[j]
+            A[t, :, side * upper.shape[2] + group] += np.tile(loss, settings.n_copies) / upper[t, side, group]
+            max_moves[t, side, j] = 0 if j in model.categories.words else np.abs(values - x[t, j]).max()
+    if settings.penalty is None and b.min() < 0:
+        _raise_infeasible(rows.start + np.flatnonzero(b.min(axis=1) < 0))
+    with use_threads(settings.n_jobs):
+        solved = _solve(A, b, upper.reshape(len(A), -1), settings.penalty)
+        prices = (solved.multipliers[:, None] @ A)[:, 0, :-1].reshape(upper.shape)
+    taken = solved.x[:, :-1].reshape(upper.shape) / divisors
+    taken_by_feature = taken[..., groups.group_of]
+    whole = np.floor(taken_by_feature[..., ~limits.continuous] + 1e-9)
+    taken_by_feature[..., ~limits.continuous] = whole
+    given_up = groups.mean(shares * (1 - taken_by_feature)).sum(axis=1)
+    prices = np.maximum(prices * upper, 0).sum(axis=1)
+    max_price = prices.max(axis=1, keepdims=True)
+    relative_prices = prices / np.where(max_price > 0, max_price, 1)
+    max_range = np.where(limits.continuous.any(), ranges.max(axis=1, keepdims=True), 1)
+
+    def by_feature(values: Floats) -> Floats:
+        return _by_feature(values * max_range, groups, model.shape)
+
+    scores = by_feature((given_up + _TIE_BREAK) * relative_prices)
+    if settings.n_removals:
+        to_baseline, steps = max_moves[:, 1] - max_moves[:, 0], _difference_steps(x, ranges)
+        losses = removal_losses(
+            model, x, to_baseline, labels, rivals, groups, steps, settings.n_removals, settings.seed, advance
+        )
+        losses = np.maximum(by_feature(losses), 0)
+        share = _by_feature(given_up / np.maximum(upper.sum(axis=1), 1e-300), groups, model.shape)
+        scale = scores.max(axis=1, keepdims=True) / np.maximum(losses.max(axis=1, keepdims=True), 1e-100)
+        scores = share * losses * scale + _WORST_CORNER * scores
+    down, up = np.moveaxis(max_moves * taken_by_feature, 1, 0)
+    return Boxes(
+        scores,
+        by_feature(given_up + _TIE_BREAK * relative_prices),
+        by_feature(prices),
+        down,
+        up,
+        solved.x[:, -1] * np.abs(A[:, 0, -1]),
+        solved.multipliers.max(axis=1) > 0,
+        solved.statuses == DONE,
+        has_gradient,
+        solved.n_iter,
+    )
 
 
 def _linearise(
@@ -139,7 +183,8 @@ def _linearise(
     """
     (count, d), n_rivals = x.shape, rivals.shape[1]
     generator, has_gradient = np.random.default_rng(settings.seed), np.zeros(count, bool)
-    size, steps = max(1, BATCH_ENTRIES // x.size), _DIFFERENCE_STEP * np.maximum(ranges, 1e-4 * np.abs(x))
+    size = max(1, BATCH_ENTRIES // x.size)
+    steps = _difference_steps(x, ranges)
     for first in range(0, settings.n_copies, size):
         copies = np.arange(first, min(first + size, settings.n_copies))
         standard_noise = generator.standard_normal((len(copies), d)) * (copies > 0)[:, None]
@@ -160,6 +205,10 @@ def _linearise(
             )
             advance(count * len(copies))
     return has_gradient
+
+
+def _difference_steps(x: Floats, ranges: Floats) -> Floats:
+    return _DIFFERENCE_STEP * np.maximum(ranges, 1e-4 * np.abs(x)) * (ranges > 0)
 
 
 def _solve(A: Floats, b: Floats, upper: Floats, penalty: float | None) -> Solutions:

@@ -1,21 +1,24 @@
 """scikit-learn classifiers and pipelines.
 
 A linear model or an MLP is differentiated exactly, with any affine steps before it folded into its first
-layer. Anything else is differentiated by central differences.
+layer. Anything else is differentiated by central differences. A decision threshold shifts the scores, so that
+the largest is always that of the class that `predict` gives.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from scipy.special import expit
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.pipeline import Pipeline
+from scipy.special import expit, logit
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from nbopt._core.threads import use_threads
+from nbopt._impl.invariance.categories import Categories
 from nbopt._impl.invariance.models import (
     BATCH_ENTRIES,
     Margins,
@@ -26,6 +29,8 @@ from nbopt._impl.invariance.models import (
     in_batches,
     margins_by_point,
 )
+from nbopt._impl.invariance.smoothness import has_jumps, require_smooth
+from nbopt._impl.invariance.steps import ColumnUse, bases, unwrap
 from nbopt._types import Array, Floats, Indices
 
 # Each activation, and its derivative in terms of its value.
@@ -46,19 +51,8 @@ _AFFINE = {
     "TruncatedSVD",
     "VarianceThreshold",
 }
-# Classes, or their bases, whose output is piecewise constant, with the reason for the error message.
-_PIECEWISE_CONSTANT = {
-    "BaseDecisionTree": "a tree",
-    "BaseForest": "made of trees",
-    "BaseGradientBoosting": "made of trees",
-    "BaseHistGradientBoosting": "made of trees",
-    "CatBoost": "made of trees",
-    "LGBMModel": "made of trees",
-    "XGBModel": "made of trees",
-    "KNeighborsClassifier": "a vote of neighbours",
-    "RadiusNeighborsClassifier": "a vote of neighbours",
-    "KBinsDiscretizer": "a set of bins",
-}
+# Binary classifiers whose probability is the logistic function of their score.
+_LOGISTIC = {"LogisticRegression", "LogisticRegressionCV", "MLPClassifier", "LinearDiscriminantAnalysis"}
 
 
 class Network(NamedTuple):
@@ -96,9 +90,16 @@ class SklearnAdapter(ModelAdapter):
         self.model, self.names = model, getattr(model, "feature_names_in_", None)
         if self.names is not None and columns is not None and list(columns) != list(self.names):
             raise ValueError("The columns must be those that model was fitted on, in the same order")
-        *self.transformers, self.classifier = _steps(model)
+        (*self.transformers, self.classifier), self.threshold = unwrap(model)
+        self.use = ColumnUse(model, getattr(model, "n_features_in_", 0))
+        self.categories = Categories(self.use.categories)
         self.network: Network | None = None
         self.is_folded = False
+
+    def numbers(self, x: Any) -> Any:
+        x = super().numbers(x)
+        takes_numbers = len(self.use.as_numbers) == getattr(self.model, "n_features_in_", 0)
+        return x if takes_numbers and not self.use.categories else self.categories.encode_input(x)
 
     def is_one_input(self, x: Floats) -> bool:
         n_features = getattr(self.model, "n_features_in_", x.shape[-1])
@@ -114,12 +115,19 @@ class SklearnAdapter(ModelAdapter):
     def predict(self, points: Floats) -> Array:
         return self.model.predict(self._table(points))
 
-    def prepare(self, inputs: Floats) -> None:
-        _require_smooth(self.model)
+    def prepare(self, inputs: Floats, max_moves: Floats) -> None:
+        require_smooth(self.model)
+        self._require_transparent_steps(inputs[0], max_moves)
+        if self.threshold and not np.isfinite(self.threshold.value):
+            raise TypeError(
+                "model has no boundary to explain: its prediction for a row depends on the other rows, "
+                'or it always predicts one class. Fit an FMeasureClassifier with method="threshold"'
+            )
         predicted = self.predict(inputs)
         if predicted.ndim != 1:
             raise TypeError("model predicts several labels for an input; explain needs one class")
-        self.classes, self.network = np.asarray(self.model.classes_), self._network()
+        self.classes = np.asarray(self.model.classes_)
+        self.network = self._network()
         if self.network is not None and all(map(_is_affine, self.transformers)):
             self._fold(self.network, inputs[0])
         scores = in_batches(self.scores, inputs)
@@ -134,12 +142,48 @@ class SklearnAdapter(ModelAdapter):
                 "Pass a function that gives (scores, Jacobian)"
             )
 
+    def _require_transparent_steps(self, x: Floats, max_moves: Floats) -> None:
+        remedy = "Explain the steps after it, on its output"
+        for encoder in self.use.hidden:
+            raise TypeError(
+                f"model has no useful gradient: its {type(encoder).__name__} takes computed values and not "
+                f"the input's columns, so their categories cannot be tried. {remedy}"
+            )
+        for j in (self.categories.words.keys() - self.use.categories.keys()) & self.use.as_numbers:
+            raise TypeError(
+                f"model has no useful gradient in the column {j if self.names is None else self.names[j]!r}, "
+                "whose strings do not go to a OneHotEncoder, an OrdinalEncoder or a TargetEncoder"
+            )
+        for count, step in enumerate(self.transformers, 1):
+            if not _is_affine(step) and has_jumps(partial(self._transformed, n_steps=count), x, max_moves):
+                raise TypeError(
+                    f"model has no useful gradient: some output of its {type(step).__name__} is piecewise "
+                    f"constant, so a feature that matters would seem free. {remedy}"
+                )
+
+    def _boundary(self) -> float:
+        """The score of the second class, less that of the first, at which `predict` changes."""
+        if self.threshold is None:
+            return 0.0
+        response, value, positive = self.threshold
+        value = logit(np.clip(value, 1e-16, 1 - 1e-16)) if response == "predict_proba" else value
+        return value if positive == self.model.classes_[1] else -value
+
+    def _needs_probabilities(self) -> bool:
+        """Whether the threshold is on a probability that is no known function of the classifier's score."""
+        on_probabilities = self.threshold is not None and self.threshold.response == "predict_proba"
+        return on_probabilities and not bases(self.classifier) & _LOGISTIC
+
     def scores(self, points: Floats) -> Floats:
-        if self.network is not None:
-            features = points if self.is_folded else self._features(points)
-            with use_threads(1):
-                return checked_scores(self.network.layers(features)[-1], len(points))
-        for name in ("decision_function", "predict_joint_log_proba"):
+        if self.network is None:
+            scores = self._classifiers_scores(points)
+            return scores - [0, self._boundary()] if self.threshold else scores
+        features = points if self.is_folded else self._features(points)
+        with use_threads(1):
+            return checked_scores(self.network.layers(features)[-1], len(points))
+
+    def _classifiers_scores(self, points: Floats) -> Floats:
+        for name in ("decision_function", "predict_joint_log_proba")[self._needs_probabilities() :]:
             if hasattr(self.classifier, name):
                 return checked_scores(getattr(self.classifier, name)(self._transformed(points)), len(points))
         if not hasattr(self.classifier, "predict_proba"):
@@ -158,15 +202,16 @@ class SklearnAdapter(ModelAdapter):
         return margins_by_point(linearise, labels, rivals)
 
     def _table(self, points: Floats) -> Any:
+        table = self.categories.decode(points)  # a copy, since a step with copy=False works in place
         if self.names is None:
-            return points.copy()  # a step with copy=False works in place
-        import pandas
+            return table
+        kinds = {name: object if j in self.categories.words else float for j, name in enumerate(self.names)}
+        frame = pd.DataFrame(table, columns=self.names, dtype=table.dtype)
+        return frame.astype(kinds) if self.categories.words else frame
 
-        return pandas.DataFrame(points, columns=self.names, copy=True)
-
-    def _transformed(self, points: Floats) -> Any:
+    def _transformed(self, points: Floats, n_steps: int | None = None) -> Any:
         table = self._table(points)
-        for step in self.transformers:
+        for step in self.transformers[:n_steps]:
             table = step.transform(table)
         return table
 
@@ -175,7 +220,9 @@ class SklearnAdapter(ModelAdapter):
 
     def _network(self) -> Network | None:
         classifier = self.classifier
-        if any(base.__name__ == "MLPClassifier" for base in type(classifier).__mro__):
+        if self._needs_probabilities():
+            return None
+        if "MLPClassifier" in bases(classifier):
             weights, biases, activation = classifier.coefs_, classifier.intercepts_, classifier.activation
         elif all(hasattr(classifier, name) for name in ("coef_", "intercept_", "decision_function")):
             weights, activation = [np.atleast_2d(_dense(classifier.coef_)).T], "identity"
@@ -184,6 +231,8 @@ class SklearnAdapter(ModelAdapter):
             return None
         weights, biases = list(map(_dense, weights)), list(map(_dense, biases))
         weights[-1], biases[-1] = as_two_class(weights[-1]), as_two_class(biases[-1][None])[0]
+        if self.threshold:
+            biases[-1] = biases[-1] - [0, self._boundary()]
         return Network(weights, biases, activation)
 
     def _fold(self, network: Network, origin: Floats) -> None:
@@ -208,23 +257,15 @@ def _dense(values: Any) -> Floats:
 
 
 def _central_differences(function: Callable[[Floats], Floats], point: Floats, steps: Floats) -> Floats:
-    """The transposed Jacobian, by central differences."""
+    """The transposed Jacobian, by central differences. It is 0 where the step is."""
     size, slopes = max(8 * BATCH_ENTRIES // len(point), 1), []
     for start in range(0, len(point), size):
         moves = np.eye(min(size, len(point) - start), len(point), start) * steps
         above, below = point + moves, point - moves
         higher, lower = np.split(function(np.vstack([above, below])), 2)
-        slopes.append((higher - lower) / (above - below).sum(axis=1, keepdims=True))
+        lengths = (above - below).sum(axis=1, keepdims=True)
+        slopes.append((higher - lower) / np.where(lengths > 0, lengths, np.inf))
     return np.vstack(slopes)
-
-
-def _steps(model: Any) -> list[Any]:
-    """The transformers and then the classifier, out of any pipelines and searches."""
-    if isinstance(model, Pipeline):
-        return [
-            inner for _, step in model.steps if step not in (None, "passthrough") for inner in _steps(step)
-        ]
-    return _steps(model.best_estimator_) if hasattr(model, "best_estimator_") else [model]
 
 
 def _is_affine(step: Any) -> bool:
@@ -234,30 +275,3 @@ def _is_affine(step: Any) -> bool:
         and kind.__name__ in _AFFINE
         and not getattr(step, "clip", False)
     )
-
-
-def _sub_estimators(value: Any) -> Iterator[Any]:
-    """The estimators whose output reaches the scores. A selector's own model only picks columns."""
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _sub_estimators(item)
-    elif isinstance(value, BaseEstimator) and not hasattr(value, "get_support"):
-        value = getattr(value, "best_estimator_", value)
-        yield value
-        for name in ("steps", "estimator", "estimator_", "estimators_", "final_estimator_", "transformers_"):
-            yield from _sub_estimators(vars(value).get(name))
-
-
-def _require_smooth(model: Any) -> None:
-    for part in _sub_estimators(model):
-        bases = [base.__name__ for base in type(part).__mro__]
-        for reason in (_PIECEWISE_CONSTANT[base] for base in bases if base in _PIECEWISE_CONSTANT):
-            raise TypeError(
-                f"model has no useful gradient: {type(part).__name__} is {reason}, so its output is "
-                "piecewise constant. Explain a smooth model that is fitted to its predictions"
-            )
-        if {"BaseSVC", "OneVsOneClassifier"} & set(bases) and len(getattr(part, "classes_", ())) > 2:
-            raise TypeError(
-                f"model has no useful gradient: {type(part).__name__} counts the votes of pairs of classes. "
-                "Fit it inside a OneVsRestClassifier"
-            )

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from nbopt._core import checks
 from nbopt._core.foreign import is_from, is_pandas, is_xarray
 from nbopt._core.labels import Axis, label_like
+from nbopt._impl.invariance.categories import NO_WORD, Categories
 from nbopt._impl.invariance.estimators import SklearnAdapter
 from nbopt._impl.invariance.models import FunctionAdapter, ModelAdapter, as_numpy
 from nbopt._impl.invariance.pytorch import TorchAdapter
@@ -23,6 +24,7 @@ class Inputs(NamedTuple):
     rows: Floats
     shape: tuple[int, ...]
     is_batch: bool
+    categories: Categories
 
     def aligned(self, value: Any, name: str) -> Any:
         """Put a labelled argument in the order of the input's labels."""
@@ -46,9 +48,15 @@ class Inputs(NamedTuple):
             else value
         )
 
-    def per_feature(self, value: Any, name: str) -> Floats:
-        """Rows like the inputs', from a number or from an array that broadcasts against them."""
-        array = checks.real_array(self.aligned(value, name), name)
+    def per_feature(self, value: Any, name: str, *, is_value: bool = True) -> Floats:
+        """Rows like the inputs', from a number or from an array that broadcasts against them.
+
+        If it `is_value` of the features, and not a score, a column of strings takes a string or nothing.
+        """
+        value = self.aligned(self._with_string_columns(value), name)
+        if is_value:
+            value = self.categories.encode_argument(value, self.rows.shape[1])
+        array = checks.real_array(value, name)
         full_shape = (len(self.rows), *self.shape)
         if array.shape == (1, *self.shape) or array.ndim <= len(self.shape):
             full_shape = (1, *self.shape)
@@ -60,6 +68,17 @@ class Inputs(NamedTuple):
             raise ValueError(
                 f"{name} must broadcast to an input's shape {self.shape}; got {array.shape}"
             ) from None
+
+    def _with_string_columns(self, value: Any) -> Any:
+        """A range or a mean by name need not list the columns of strings."""
+        names = Axis.of(self.given, -1).index
+        if (
+            names is None
+            or not self.categories.words
+            or not (isinstance(value, dict) or is_from(value, "pandas", "Series"))
+        ):
+            return value
+        return dict.fromkeys(names[list(self.categories.words)], NO_WORD) | dict(value)
 
     def like(self, rows: Floats, name: str) -> Any:
         """Give rows the shape and the labels of the input."""
@@ -81,18 +100,18 @@ def _shares_dimensions(value: Any, given: Any) -> bool:
 @contextmanager
 def adapted(model: Any, x: Any, name: str, batch: bool | None) -> Iterator[tuple[ModelAdapter, Inputs]]:
     """Yield a model that is ready to be called, and its checked inputs."""
-    array = checks.real_array(as_numpy(x), name)
+    adapter = _adapter(model, x)
+    array = checks.real_array(adapter.numbers(x), name)
     is_batch = batch is not None and checks.flag(batch, "batch")
     if array.ndim < 1 + is_batch:
         raise ValueError(f"{name} must have an axis of features; got shape {array.shape}")
-    adapter = _adapter(model, x)
     with adapter.evaluation_mode():
         if batch is None:
             is_batch = array.ndim > 1 and not adapter.is_one_input(array)
         adapter.shape = array.shape[is_batch:]
         rows = array.reshape(len(array) if is_batch else 1, -1)
         adapter.check_inputs(rows, name)
-        yield adapter, Inputs(x, rows, adapter.shape, is_batch)
+        yield adapter, Inputs(x, rows, adapter.shape, is_batch, adapter.categories)
 
 
 def _adapter(model: Any, x: Any) -> ModelAdapter:

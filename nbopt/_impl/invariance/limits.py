@@ -9,8 +9,9 @@ from scipy import sparse
 from nbopt._core import checks
 from nbopt._core.errors import warn
 from nbopt._core.frames import as_pandas
+from nbopt._impl.invariance.categories import Categories
 from nbopt._impl.invariance.inputs import Inputs
-from nbopt._types import Floats, Indices
+from nbopt._types import Array, Floats, Indices
 
 
 class PerturbationBounds(NamedTuple):
@@ -21,18 +22,24 @@ class PerturbationBounds(NamedTuple):
     high: Floats | None
     baseline: Floats | None
     span: float | None  # the data's range, where a preset states it
+    continuous: Array  # which features are not categorical
 
     @classmethod
     def read(
         cls, inputs: Inputs, delta: Any, data_range: Any, baseline: Any, span: float | None
     ) -> "PerturbationBounds":
-        if delta is None and data_range is None and baseline is None:
+        continuous = np.ones(inputs.rows.shape[1], bool)
+        continuous[[*inputs.categories.values, *inputs.categories.words]] = False
+        if delta is None and data_range is None and baseline is None and continuous.any():
             raise ValueError(
                 "Say how far the features may move: give delta, data_range or baseline, or a preset"
             )
         low = high = None
         if delta is not None:
             delta = inputs.per_feature(delta, "delta")
+            delta = np.where(
+                np.isin(np.arange(len(continuous)), list(inputs.categories.words)), np.inf, delta
+            )
             if delta.min() < 0 or not delta.any(axis=1).all():
                 raise ValueError("delta must be positive, or 0 for only some features")
         if (data_range := as_pandas(data_range)) is not None:
@@ -42,29 +49,53 @@ class PerturbationBounds(NamedTuple):
                 )
             ends = data_range.iloc if hasattr(data_range, "iloc") else data_range
             low, high = (inputs.per_feature(ends[side], "data_range") for side in (0, 1))
-            if (low > high).any() or not (low < high).any(axis=1).all():
+            low, high = np.where(continuous, low, 0), np.where(continuous, high, 0)
+            if (low > high).any() or not ((low < high).any(axis=1).all() or not continuous.any()):
                 raise ValueError(
                     "data_range must be (low, high) with low below high, or equal for some features"
                 )
             beyond = np.maximum(low - inputs.rows, inputs.rows - high) - (high - low)
             if (beyond[low < high] > 0).any():
                 warn("x lies outside data_range by more than its whole width. Are they in the same units?")
-        return cls(
-            delta, low, high, None if baseline is None else inputs.per_feature(baseline, "baseline"), span
-        )
+        baseline = None if baseline is None else inputs.per_feature(baseline, "baseline")
+        return cls(delta, low, high, baseline, span, continuous)
 
     def max_moves_and_ranges(self, x: Floats, rows: slice) -> tuple[Floats, Floats]:
-        """Return the largest moves, as inputs by (down, up) by features, and the range of each feature."""
+        """Return the largest moves, as inputs by (down, up) by features, and the range of each feature.
+
+        Both are 0 for a categorical feature.
+        """
+        max_moves, ranges = np.zeros((len(x), 2, x.shape[1])), np.zeros_like(x)
+        if (kept := self.continuous).any():
+            bounds = (None if each is None else each[rows][:, kept] for each in self[:4])
+            max_moves[..., kept], ranges[:, kept] = self._of_continuous(x[:, kept], *bounds)
+        return max_moves, ranges
+
+    def categorical_moves(self, categories: Categories, x: Floats, row: int) -> dict[tuple[int, int], Floats]:
+        """Categories have no distances, so only a `delta` of 0 or a `baseline` limits their moves."""
+        moves = categories.moves(x, None if self.baseline is None else self.baseline[row])
+        return {
+            move: values for move, values in moves.items() if self.delta is None or self.delta[row, move[1]]
+        }
+
+    def _of_continuous(
+        self,
+        x: Floats,
+        delta: Floats | None,
+        low: Floats | None,
+        high: Floats | None,
+        baseline: Floats | None,
+    ) -> tuple[Floats, Floats]:
         max_moves = np.full((len(x), 2, x.shape[1]), np.inf)
-        if self.delta is not None:
-            max_moves = np.minimum(max_moves, self.delta[rows, None])
-        if self.baseline is not None:
-            max_moves = np.minimum(max_moves, (x - self.baseline[rows])[:, None] * [[1], [-1]])
-        if self.low is not None and self.high is not None:
-            max_moves = np.minimum(max_moves, np.stack([x - self.low[rows], self.high[rows] - x], axis=1))
-            ranges = self.high[rows] - self.low[rows]
+        if delta is not None:
+            max_moves = np.minimum(max_moves, delta[:, None])
+        if baseline is not None:
+            max_moves = np.minimum(max_moves, (x - baseline)[:, None] * [[1], [-1]])
+        if low is not None and high is not None:
+            max_moves = np.minimum(max_moves, np.stack([x - low, high - x], axis=1))
+            ranges = high - low
         else:
-            widths = np.ones_like(x) if self.delta is None else self.delta[rows]
+            widths = np.ones_like(x) if delta is None or not delta.any(axis=1).all() else delta
             widest = np.maximum(max_moves, 0).sum(axis=1).max(axis=1)
             spans = (
                 np.clip(np.ptp(x, axis=1), widest, 5 * widest)

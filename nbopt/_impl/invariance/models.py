@@ -9,6 +9,7 @@ import numpy as np
 
 from nbopt._core import checks
 from nbopt._core.foreign import is_from
+from nbopt._impl.invariance.categories import Categories
 from nbopt._types import Array, Floats, Indices
 
 Margins: TypeAlias = Iterator[tuple[Floats, Floats]]
@@ -22,8 +23,13 @@ class ModelAdapter:
 
     shape: tuple[int, ...]
     classes: Array | None = None
+    categories = Categories({})
     is_linear = False
     rounding = 16 * sys.float_info.epsilon  # relative, in the model's own arithmetic
+
+    def numbers(self, x: Any) -> Any:
+        """The input in a form that holds only numbers."""
+        return as_numpy(x)
 
     def is_one_input(self, x: Floats) -> bool:
         """Whether `x` is an input, and not a batch of them."""
@@ -43,8 +49,11 @@ class ModelAdapter:
     def check_inputs(self, inputs: Floats, name: str) -> None:
         """Raise if the model evidently cannot take these inputs."""
 
-    def prepare(self, inputs: Floats) -> None:
-        """Prepare to give margins near these inputs, or raise if the model has no useful gradient."""
+    def prepare(self, inputs: Floats, max_moves: Floats) -> None:
+        """Prepare to give margins near these inputs, or raise if the model has no useful gradient.
+
+        `max_moves` has the first input's largest moves, down and up.
+        """
 
     def predict(self, points: Floats) -> Array:
         return self.scores(points).argmax(axis=1)

@@ -67,7 +67,7 @@ class TorchAdapter(ModelAdapter):
             self.final_activation = step.name().partition("Backward")[0].lower()
             self.threshold = 0.5 if output.numel() == len(inputs[:2]) else 0.0
 
-    def prepare(self, inputs: Floats) -> None:
+    def prepare(self, inputs: Floats, max_moves: Floats) -> None:
         if self.final_activation:
             warn(
                 f"model ends in a {self.final_activation}, whose gradients vanish where it saturates, so "
