@@ -2,8 +2,8 @@
 Separating mixed pictures
 =========================
 
-Four photographs from scikit-image are cut to rank 15 and mixed with unknown weights. Their low rank is
-enough to separate them: exactly from exact mixtures, and closely from mixtures rounded to 8 bits.
+Four photographs from scikit-image are mixed with unknown weights, and separated with no option to set. Cut
+to rank 15, as in the paper, they come back exactly. Whole photographs come back closely, even from 8 bits.
 """
 
 # %%
@@ -14,14 +14,16 @@ from skimage import color, data
 from nbopt.subspace import separate
 
 photographs = [data.camera(), data.moon(), data.brick(), 255 * color.rgb2gray(data.astronaut())]
-u, sigma, vh = np.linalg.svd(np.array([each[::4, ::4] for each in photographs], float))
-sources = (u[..., :15] * sigma[:, None, :15]) @ vh[:, :15]
-mixtures = np.tensordot(np.random.default_rng(0).dirichlet([2] * 4, 4), sources, 1)
+whole = np.array([each[::4, ::4] for each in photographs], float)
+u, sigma, vh = np.linalg.svd(whole)
+truncated = (u[..., :15] * sigma[:, None, :15]) @ vh[:, :15]
+weights = np.random.default_rng(0).dirichlet([2] * 4, 4)
+mixtures = np.tensordot(weights, whole, 1).round()
 
 rows = {
     "mixtures": mixtures,
     "separated": separate(mixtures, random_state=0).sources,
-    "from 8 bits": separate(mixtures.round(), ranks=15, random_state=0).sources,
+    "at rank 15": separate(np.tensordot(weights, truncated, 1), random_state=0).sources,
 }
 
 # %%

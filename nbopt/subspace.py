@@ -16,9 +16,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbopt._core import checks
+from nbopt._core.errors import warn
 from nbopt._core.exports import publish
 from nbopt._core.foreign import is_xarray
 from nbopt._core.labels import Axis
+from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState
 from nbopt._core.results import Result, over
 from nbopt._core.threads import use_threads
@@ -33,7 +35,8 @@ from nbopt._impl.subspace.basis import (
     space_of,
 )
 from nbopt._impl.subspace.matrix_space import MatrixSpace, thin_svd
-from nbopt._numeric.fields import Field, field_array, read_shape, rounding_tolerance
+from nbopt._impl.subspace.sparse import sparse_vectors
+from nbopt._numeric.fields import Field, field_array, read_shape
 from nbopt._types import Indices
 
 if TYPE_CHECKING:
@@ -43,10 +46,12 @@ __all__ = [
     "Compression",
     "LowRankBasis",
     "Separation",
+    "SparseBasis",
     "compress",
     "low_rank_basis",
     "refine_eigenvectors",
     "separate",
+    "sparse_basis",
 ]
 
 
@@ -56,9 +61,10 @@ class LowRankBasis(Result):
     Attributes
     ----------
     basis : array of shape (d, m, n)
-        Matrices of Frobenius norm 1, which need not be orthogonal. d is the dimension of the span.
+        Matrices of Frobenius norm 1, which need not be orthogonal. d is the dimension of the span, above
+        any noise.
     ranks : ndarray of shape (d,)
-        Measured on `basis`, to the tolerance. Ranks that you gave cap them.
+        Measured on `basis`, to the tolerance or to the noise. Ranks that you gave cap them.
     residuals : ndarray of shape (d,)
         Each element's distance from the nearest matrix of its rank.
     optimal : bool
@@ -68,10 +74,13 @@ class LowRankBasis(Result):
     converged : bool
         Whether the method met its stopping criterion before its limit on iterations. The default search
         has no such limit. The published algorithm has converged if every element reached its estimated
-        rank, and the method for given `ranks` if the best start stopped moving.
+        rank, and those for inexact data if the best start stopped moving.
     n_iter : int
-        The passes over the basis, which are 0 if it was found directly. With `ranks` they are those of
+        The passes over the basis, which are 0 if it was found directly. For inexact data they are those of
         the best start. For the published algorithm it is the steps of both phases, over all the elements.
+    identifiable : ndarray of shape (d,)
+        False for an element that can move in the space without gaining rank, as those that share a factor
+        can. Such an element is an arbitrary mixture.
     """
 
     basis: Any = over("element", "row", "column")
@@ -81,6 +90,7 @@ class LowRankBasis(Result):
     lower_bound: int
     converged: bool
     n_iter: int
+    identifiable: Any = over("element")
 
 
 class Separation(Result):
@@ -95,11 +105,13 @@ class Separation(Result):
     ranks : ndarray of shape (d,)
         Measured on `sources`. Ranks that you gave cap them.
     residuals : ndarray of shape (d,)
-        Each source's distance from the nearest matrix of its rank.
+        Each source's distance from the nearest matrix of its rank, before any white noise was taken out.
     converged : bool
         Whether the search for the basis met its stopping criterion, as in :class:`LowRankBasis`.
     n_iter : int
         The iterations of that search.
+    identifiable : ndarray of shape (d,)
+        False for a source that low rank does not single out, such as one that shares a factor with another.
     """
 
     sources: Any = over("source", "row", "column")
@@ -108,6 +120,7 @@ class Separation(Result):
     residuals: Any = over("source")
     converged: bool
     n_iter: int
+    identifiable: Any = over("source")
 
 
 class Compression(Result):
@@ -163,6 +176,33 @@ class Compression(Result):
         return xarray.Dataset(variables)
 
 
+class SparseBasis(Result):
+    """A basis of a vector space.
+
+    Attributes
+    ----------
+    basis : array of shape (d, n)
+        Rows of norm 1, in order of rising `n_nonzero`. d is the dimension of the span.
+    n_nonzero : ndarray of shape (d,)
+        The number of entries of each row that are not exactly zero.
+    residuals : ndarray of shape (d,)
+        The norm of what was set to zero in each row, which is rounding error or noise.
+    optimal : bool
+        True if no two rows share a nonzero position, which proves the basis the sparsest.
+    converged : bool
+        Always true, since the search has no limit but `patience`.
+    n_iter : int
+        The passes over the basis.
+    """
+
+    basis: Any = over("element", "entry")
+    n_nonzero: Indices = over("element")
+    residuals: Any = over("element")
+    optimal: bool
+    converged: bool
+    n_iter: int
+
+
 def low_rank_basis(
     matrices: ArrayLike,
     *,
@@ -177,8 +217,8 @@ def low_rank_basis(
 ) -> LowRankBasis:
     """Find a basis of the matrices' span with a small sum of ranks.
 
-    The problem is NP-hard. The result always spans the space, its ranks are measured and not estimated,
-    and ``optimal`` says when a lower bound proves it the best. If the best basis has independent column
+    The problem is NP-hard. The result spans the space, its ranks are measured above any noise, and
+    ``optimal`` says when a lower bound proves it the best. If the best basis has independent column
     spaces and independent row spaces, one eigenvalue problem finds it. Otherwise a search takes some tens
     of SVDs for each element and pass.
 
@@ -191,20 +231,21 @@ def low_rank_basis(
         "auto" tries direct solutions and then a reweighted search. "greedy", or "published", is the paper's
         two-phase algorithm, with one start for each element. It is slower and fails more often.
     ranks : int or sequence of int, optional
-        For noisy data: the rank that each element should be near. With fewer ranks than matrices, the
+        The rank that each element should be near, if it is known. With fewer ranks than matrices, the
         space is that of as many leading principal components.
     field : {"real", "complex"}, optional
         The field of the combinations; by default that of the matrices. Complex ones can have lower ranks.
     patience : int, default=8
-        The search ends after this many passes in a row without progress. With `ranks` it is the number
-        of starts.
+        The search ends after this many passes in a row without progress. For inexact data it is the most
+        starts.
     tol : float, optional
         The norm of a tail of singular values that counts as zero, in a matrix of norm 1. It is raised
-        where nearly dependent matrices magnify rounding. By default 1e-10, or 1e-5 for float32.
+        where nearly dependent matrices magnify rounding. By default it is 1e-10, or 1e-5 for float32,
+        and noise above that is estimated.
     random_state : int or numpy.random.Generator, optional
         Fixes the starts.
     n_jobs : int, optional
-        Threads, over the starts of a search with `ranks`. The default is Numba's current count.
+        Threads, over the starts for inexact data. The default is Numba's current count.
     progress : bool, default=False
         Whether to show a progress bar that counts the searches.
 
@@ -228,8 +269,7 @@ def low_rank_basis(
     >>> found.ranks, found.optimal
     (array([1, 2]), True)
     """
-    tol = rounding_tolerance(tol, matrices, "matrices")
-    settings = BasisSettings.read(method, patience, tol, random_state, progress)
+    settings = BasisSettings.read(matrices, "matrices", method, patience, tol, random_state, progress)
     stack = read_matrices(matrices, "matrices", field)
     ranks = read_ranks(ranks, stack)
     with use_threads(n_jobs):
@@ -243,6 +283,7 @@ def low_rank_basis(
         result.lower_bound,
         result.converged,
         result.n_iter,
+        result.identifiable,
     )
 
 
@@ -263,8 +304,9 @@ def compress(
 
     The leading principal components are replaced by a low-rank basis of their span, in factored form.
     That turns ``n_components * m * n`` numbers into ``sum(ranks) * (m + n)``, which is a gain only if the
-    span has such a basis. Without `ranks` the error is that of the truncated SVD, to about `tol`. The
-    cost is an SVD of all the data and a call of :func:`low_rank_basis`.
+    span has such a basis. Exact data has the error of the truncated SVD, and inexact data also loses each
+    component's tail of noise, unless `tol` is given. The cost is an SVD of all the data and a call of
+    :func:`low_rank_basis`.
 
     Parameters
     ----------
@@ -273,7 +315,7 @@ def compress(
     n_components : int
         How many components to keep. Fewer come back if the data has fewer.
     ranks : int or sequence of int, optional
-        For noisy data: the rank to which each component is truncated.
+        The rank to which each component is truncated. By default it is estimated.
     method, field, patience, tol, random_state, n_jobs, progress : optional
         As in :func:`low_rank_basis`.
 
@@ -297,8 +339,7 @@ def compress(
     >>> packed.n_stored, np.allclose(packed.reconstruct(), frames)  # a truncated SVD stores 5,000
     (1100, True)
     """
-    tol = rounding_tolerance(tol, matrices, "matrices")
-    settings = BasisSettings.read(method, patience, tol, random_state, progress)
+    settings = BasisSettings.read(matrices, "matrices", method, patience, tol, random_state, progress)
     stack = read_matrices(matrices, "matrices", field)
     n_components = checks.integer(n_components, "n_components", at_least=1, at_most=len(stack))
     ranks = read_ranks(ranks, stack)
@@ -306,7 +347,7 @@ def compress(
         result = find_basis(MatrixSpace.leading(stack, n_components, settings.tol), ranks, settings)
         factors = [
             (u[:, :rank] * sigma[:rank], vh[:rank].copy())
-            for u, sigma, vh, rank in zip(*thin_svd(result.basis), result.ranks, strict=True)
+            for u, sigma, vh, rank in zip(*thin_svd(result.sources), result.ranks, strict=True)
         ]
         coefficients, error = fit_coefficients(stack, np.stack([left @ right for left, right in factors]))
     n_stored = coefficients.size + sum(left.size + right.size for left, right in factors)
@@ -341,14 +382,14 @@ def separate(
 
     The sources need not be statistically independent. Their order and scale cannot be recovered. Exactly
     low-rank sources with independent column and row spaces come back to rounding error. Photographs and
-    rounded data need `ranks`, and come back approximately. The cost is that of :func:`low_rank_basis`.
+    noisy data come back approximately. The cost is that of :func:`low_rank_basis`.
 
     Parameters
     ----------
     mixtures : array-like of shape (n_mixtures, m, n)
         The observed linear combinations of the sources. There must be at least as many as sources.
     ranks : int or sequence of int, optional
-        For noisy data: the rank that each source is near. A sequence also sets the number of sources.
+        The rank that each source is near, and by a sequence their number. By default both are estimated.
     method, field, patience, tol, random_state, n_jobs, progress : optional
         As in :func:`low_rank_basis`.
 
@@ -370,14 +411,13 @@ def separate(
     >>> np.allclose(found.sources[0], stripes / np.linalg.norm(stripes))
     True
     """
-    tol = rounding_tolerance(tol, mixtures, "mixtures")
-    settings = BasisSettings.read(method, patience, tol, random_state, progress)
+    settings = BasisSettings.read(mixtures, "mixtures", method, patience, tol, random_state, progress)
     stack = read_matrices(mixtures, "mixtures", field)
     ranks = read_ranks(ranks, stack)
     with use_threads(n_jobs):
         result = find_basis(space_of(stack, ranks, settings.tol), ranks, settings)
-        totals = result.basis.sum(axis=(1, 2), keepdims=True)
-        sources = result.basis / np.where(np.abs(totals) > 1e-8, np.sign(totals), 1)
+        totals = result.sources.sum(axis=(1, 2), keepdims=True)
+        sources = result.sources / np.where(np.abs(totals) > 1e-8, np.sign(totals), 1)
         mixing = label_coefficients(mixtures, fit_coefficients(stack, sources)[0], "source")
     return Separation(
         label_stack(mixtures, sources, "source"),
@@ -386,6 +426,7 @@ def separate(
         result.residuals,
         result.converged,
         result.n_iter,
+        result.identifiable,
     )
 
 
@@ -437,8 +478,7 @@ def refine_eigenvectors(
     >>> np.abs(modes.conj().T @ refined).max(axis=0).round(12)
     array([1., 1.])
     """
-    tol = rounding_tolerance(tol, vectors, "vectors")
-    settings = BasisSettings.read(method, patience, tol, random_state, progress)
+    settings = BasisSettings.read(vectors, "vectors", method, patience, tol, random_state, progress)
     columns, lengths = field_array(vectors, "vectors", field), read_shape(shape)
     checks.require_shape(columns, "vectors", (None, None))
     if len(lengths) != 2 or math.prod(lengths) != len(columns):
@@ -451,8 +491,78 @@ def refine_eigenvectors(
         space = MatrixSpace.spanned_by(stack, settings.tol)
         if len(space) < len(stack):
             raise ValueError(f"vectors has {len(stack)} columns, but they span only {len(space)} dimensions")
-        basis = find_basis(space, ranks, settings).basis
-    return Axis.of(vectors, 0).label(basis.reshape(len(basis), -1), "vectors", front="vector").T
+        result = find_basis(space, ranks, settings, whole=True)
+    if not result.identifiable.all():
+        warn(
+            f"Low rank in the shape {lengths} does not single out the columns "
+            f"{np.flatnonzero(~result.identifiable).tolist()}, which come back mixed. Vectors that share "
+            "a factor do so, and another shape may part them."
+        )
+    return Axis.of(vectors, 0).label(result.basis.reshape(len(stack), -1), "vectors", front="vector").T
+
+
+def sparse_basis(
+    vectors: ArrayLike,
+    *,
+    field: Field | None = None,
+    patience: int = 8,
+    tol: float | None = None,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> SparseBasis:
+    """Find a basis of the vectors' span with few nonzero entries.
+
+    This is :func:`low_rank_basis` for diagonal matrices, and it is NP-hard too. The result always spans the
+    space, to within its ``residuals``. A pass of the search takes some tens of steps, of ``d**3 * n``
+    operations each.
+
+    Parameters
+    ----------
+    vectors : array-like of shape (d, n)
+        Rows that span the space, real or complex. Dependent and zero rows are allowed.
+    field : {"real", "complex"}, optional
+        The field of the combinations; by default that of the vectors.
+    patience : int, default=8
+        The search ends after this many passes in a row without progress.
+    tol : float, optional
+        The size of an entry that counts as zero, in a vector of norm 1. By default it is the rounding error
+        of the dtype, or the noise in a vector most of whose entries are noise.
+    random_state : int or numpy.random.Generator, optional
+        Fixes the starts.
+    n_jobs : int, optional
+        Accepted as elsewhere in the module. The search is serial.
+    progress : bool, default=False
+        Whether to show a progress bar that counts the passes.
+
+    Returns
+    -------
+    SparseBasis
+        With ``basis``, ``n_nonzero`` and ``residuals``. Labelled columns keep their labels.
+
+    See Also
+    --------
+    low_rank_basis : The same problem for matrices.
+
+    Examples
+    --------
+    >>> from nbopt.subspace import sparse_basis
+    >>> found = sparse_basis([[3, 4, 1, 1, 1, 1], [3, 4, -1, -1, -1, -1]], random_state=0)
+    >>> found.n_nonzero, found.basis[0]
+    (array([2, 4]), array([0.6, 0.8, 0. , 0. , 0. , 0. ]))
+    """
+    settings = BasisSettings.read(vectors, "vectors", "auto", patience, tol, random_state, progress)
+    rows = field_array(vectors, "vectors", field)
+    checks.require_shape(rows, "vectors", (None, None))
+    stack, generator = read_matrices(rows[:, None], "vectors", field), np.random.default_rng(settings.seed)
+    with use_threads(n_jobs), progress_bar(progress, None, "passes") as advance:
+        space = MatrixSpace.spanned_by(stack, settings.tol)
+        basis, residuals, n_iter = sparse_vectors(
+            space, patience, settings.estimates_noise, generator, advance
+        )
+    is_disjoint = bool(np.count_nonzero(basis, axis=0).max() == 1)
+    labelled = Axis.of(vectors, -1).label(basis, "basis", front="element")
+    return SparseBasis(labelled, np.count_nonzero(basis, axis=1), residuals, is_disjoint, True, n_iter)
 
 
 publish(globals())

@@ -110,3 +110,32 @@ def graphs():
         "torus": (path + np.eye(12, k=11) + np.eye(12, k=-11), 22),
         "cube": (cube, 15),
     }
+
+
+def with_noise(array, level, seed=0):
+    """Add Gaussian noise of this size, relative to the root mean square."""
+    noise = np.random.default_rng(1000 + seed).standard_normal(array.shape)
+    return array + level * np.sqrt(np.mean(np.abs(array) ** 2)) * noise
+
+
+def least_correlation(found, truth):
+    """Over the true elements, the least of the best correlation with a found one."""
+    rows = [np.reshape(each, (len(each), -1)) for each in (found, truth)]
+    return np.abs(np.corrcoef(*rows)[: len(found), len(found) :]).max(axis=0).min()
+
+
+PHOTOGRAPHS = "astronaut", "brick", "camera", "chelsea", "clock", "coffee", "coins", "grass", "gravel", "moon"
+
+
+def photographs(names, side=96):
+    from skimage import color, data, transform
+
+    resized = [transform.resize(getattr(data, name)(), (side, side)) for name in names]
+    return np.array([color.rgb2gray(each) if each.ndim == 3 else each for each in resized])
+
+
+def planted_sparse(d, n, density, seed=0):
+    """Return mixtures, and the sparse rows."""
+    generator = np.random.default_rng(seed)
+    rows = generator.standard_normal((d, n)) * (generator.random((d, n)).argsort(axis=1) < density * n)
+    return generator.standard_normal((d, d)) @ rows, rows

@@ -2,6 +2,7 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
 from nbopt.kernels.subspace import lowest_rank
 from nbopt.subspace import compress, low_rank_basis, refine_eigenvectors, separate
@@ -138,12 +139,17 @@ def test_results_say_how_the_iteration_ended(monkeypatch):
         assert (direct.converged, direct.n_iter, int(direct.to_xarray().n_iter)) == (True, 0, 0)
     without_progress = low_rank_basis([np.eye(2), [[0, 1], [-1, 0]]], patience=3, random_state=0)
     assert (without_progress.converged, without_progress.n_iter) == (True, 3)
-    noisy = mixtures + 1e-3 * np.random.default_rng(0).standard_normal(mixtures.shape)
-    settled = low_rank_basis(noisy, ranks=(1, 2, 3), random_state=0)
+    noisy = plain.with_noise(plain.planted((4, 5, 6), (12, 12))[0], 1e-3)
+    settled = low_rank_basis(noisy, ranks=(4, 5, 6), random_state=0)
     assert settled.converged
     assert 1 < settled.n_iter < 25
     monkeypatch.setattr("nbopt._impl.subspace.noisy.MAX_PASSES", 1)
     monkeypatch.setattr("nbopt._impl.subspace.published.MAX_STEPS", 4)
-    for options, n_iter in [({"ranks": (1, 2, 3)}, 1), ({"method": "published"}, 3 * 8)]:
-        cut_short = low_rank_basis(noisy, random_state=0, **options)
+    slightly = mixtures + 1e-3 * np.random.default_rng(0).standard_normal(mixtures.shape)
+    for data, options, n_iter in [
+        (noisy, {"ranks": (4, 5, 6)}, 1),
+        (slightly, {"method": "published"}, 3 * 8),
+    ]:
+        with pytest.warns(ConvergenceWarning, match="did not settle"):
+            cut_short = low_rank_basis(data, random_state=0, **options)
         assert (cut_short.converged, cut_short.n_iter) == (False, n_iter)

@@ -28,7 +28,9 @@ def pencil_basis(space: MatrixSpace, generator: np.random.Generator) -> Array | 
         images = (space.Q.reshape(d * p, q) @ eigenvectors).reshape(d, p, q)
         largest = np.abs(images).sum(axis=0).argmax(axis=0)
         directions = _in_field(space, images[:, largest, np.arange(q)].T)
-        weights = directions[independent_rows(directions, np.zeros(q, np.int64))]  # one of each parallel set
+        weights = directions[
+            independent_rows(directions, np.zeros(q, np.int64), 0.0)
+        ]  # one of each parallel set
         return np.ascontiguousarray(normalised(np.linalg.inv(weights.T)))
     except np.linalg.LinAlgError:
         return None

@@ -1,20 +1,23 @@
 """From a user's matrices and options to a basis whose ranks have been measured."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbopt._core import checks
+from nbopt._core.errors import warn_unconverged
 from nbopt._core.foreign import is_xarray
 from nbopt._core.memory import require_memory
 from nbopt._core.progress import progress_bar
 from nbopt._core.random import RandomState, draw_seed
-from nbopt._impl.subspace.matrix_space import MatrixSpace, phases
-from nbopt._impl.subspace.noisy import noisy_basis
+from nbopt._impl.subspace.matrix_space import MatrixSpace, Solution, phases, thin_svd
+from nbopt._impl.subspace.noisy import NoisyBasis, NoisySearch
 from nbopt._impl.subspace.published import greedy_basis
 from nbopt._impl.subspace.search import BasisSearch
+from nbopt._impl.subspace.spectra import freedom, identifiable, signal_dimension
 from nbopt._impl.subspace.step_kernels import ranks_and_residuals
-from nbopt._numeric.fields import field_array, scale_rows
+from nbopt._numeric.fields import field_array, rounding_tolerance, scale_rows
 from nbopt._types import Array, Floats, Indices
 
 
@@ -22,28 +25,41 @@ class BasisSettings(NamedTuple):
     method: str
     patience: int
     tol: float
+    estimates_noise: bool
     seed: int
     progress: bool
 
     @classmethod
     def read(
-        cls, method: str, patience: int, tol: float, random_state: RandomState, progress: bool
+        cls,
+        data: Any,
+        name: str,
+        method: str,
+        patience: int,
+        tol: float | None,
+        random_state: RandomState,
+        progress: bool,
     ) -> "BasisSettings":
         return cls(
             "auto"
             if checks.option(method, "method", ("auto", "greedy", "published")) == "auto"
             else "greedy",
             checks.integer(patience, "patience", at_least=1, at_most=10**6),
-            tol,
+            rounding_tolerance(tol, data, name),
+            tol is None,
             draw_seed(random_state),
             checks.flag(progress, "progress"),
         )
 
 
 class MeasuredBasis(NamedTuple):
+    """`basis` lies in the space. `sources` is the same, or has any white noise taken out."""
+
     basis: Array
+    sources: Array
     ranks: Indices
     residuals: Floats
+    identifiable: Array
     lower_bound: int
     converged: bool
     n_iter: int
@@ -51,6 +67,10 @@ class MeasuredBasis(NamedTuple):
     @property
     def optimal(self) -> bool:
         return bool(self.ranks.sum() == self.lower_bound)
+
+    def by_rank(self) -> "MeasuredBasis":
+        order = np.argsort(self.ranks, kind="stable")
+        return self._replace(**{name: getattr(self, name)[order] for name in self._fields[:5]})
 
 
 def read_matrices(value: Any, name: str, field: str | None) -> Array:
@@ -86,32 +106,93 @@ def space_of(matrices: Array, ranks: Any, tol: float) -> MatrixSpace:
     return MatrixSpace.spanned_by(matrices, tol)
 
 
-def find_basis(space: MatrixSpace, ranks: Any, settings: BasisSettings) -> MeasuredBasis:
-    """Return unit matrices in order of rising rank, or in the order of `ranks`."""
+def find_basis(
+    space: MatrixSpace, ranks: Any, settings: BasisSettings, *, whole: bool = False
+) -> MeasuredBasis:
+    """Return unit matrices in order of rising rank, or in the order of `ranks`.
+
+    Dimensions that are only noise are dropped, unless the `whole` space must be spanned.
+    """
     if ranks is not None and settings.method != "auto":
         raise ValueError('ranks needs method="auto"; the published algorithm estimates its own')
     if np.ndim(ranks) and len(ranks) != len(space):
         raise ValueError(f"ranks has {len(ranks)} entries, but the space has dimension {len(space)}")
-    compressed, generator = space.compressed(), np.random.default_rng(settings.seed)
+    generator = np.random.default_rng(settings.seed)
     with progress_bar(settings.progress, None, "searches") as advance:
+        noisy = NoisySearch(space, settings.patience, generator, advance)
         if ranks is not None:
-            ranks = np.full(len(space), ranks)
-            solution = noisy_basis(compressed, ranks, settings.patience, generator, advance)
+            if not (whole or np.ndim(ranks)) and len(space) > 2 * (dimension := signal_dimension(space)):
+                noisy = noisy._replace(space=space.first(dimension))
+            found = _measure_noisy(noisy.with_ranks(np.full(len(noisy.space), ranks)))
         elif settings.method == "greedy":
-            solution = greedy_basis(compressed, generator, advance)
+            compressed = space.compressed()
+            found = _measure_exact(space, compressed, greedy_basis(compressed, generator, advance))
         else:
-            solution = BasisSearch(compressed, generator, advance).run(settings.patience)
-    coefficients, converged, n_iter = solution
-    measured, residuals = ranks_and_residuals(space.Q, coefficients, space.tol)
-    if ranks is None:
-        order = np.argsort(measured, kind="stable")
-        coefficients, measured, residuals = coefficients[order], measured[order], residuals[order]
-    else:
-        measured = np.minimum(measured, ranks)
-        residuals = space.element_tail_norms(coefficients)[np.arange(len(space)), measured]
-    basis = space.elements(coefficients)
-    basis /= phases(basis.reshape(len(basis), -1))[:, None]
-    return MeasuredBasis(basis, measured, residuals, compressed.rank_sum_bound, converged, n_iter)
+            found = _search(noisy, settings.estimates_noise, whole)
+    if not found.converged:
+        remedy = 'Try method="auto"' if settings.method == "greedy" else "Check the ranks, or raise patience"
+        warn_unconverged(f"The search for a low-rank basis did not settle. {remedy}.")
+    return found if ranks is not None else found.by_rank()
+
+
+def _search(noisy: NoisySearch, estimates_noise: bool, whole: bool) -> MeasuredBasis:
+    """Try the exact methods and those for noise, the cheapest first, until the ranks are beyond chance."""
+    space, patience, compressed = noisy.space, noisy.n_starts, noisy.space.compressed()
+    search = BasisSearch(compressed, noisy.generator, noisy.advance)
+
+    def exact(max_passes: float) -> MeasuredBasis:
+        return _measure_exact(space, compressed, search.run(patience, max_passes))
+
+    def beyond_chance(found: MeasuredBasis) -> Array:
+        # Noise leaves ranks that are nearly full, or tails that are barely within the tolerance.
+        is_low = (found.ranks == 1) | (freedom(space, found.ranks) > 0)
+        return is_low & (found.residuals < 0.1 * space.tol)
+
+    search.solve_directly()
+    if not estimates_noise:
+        return exact(math.inf)
+    if search.solved() and beyond_chance(found := exact(0)).all():
+        return found
+    dimension = len(space) if whole else signal_dimension(space)
+    if direct := noisy.directly(dimension):
+        return _measure_noisy(direct)
+    # A single white component could be a source of high rank, so the whole space is then tried first.
+    is_mostly_noise = len(space) > 2 * dimension or (len(space) > dimension + 1 and noisy.is_faint(dimension))
+    if is_mostly_noise and (above := noisy.above_noise(dimension)):
+        return _measure_noisy(above)
+    # A search among large matrices of full rank is slow, and the likelihood finds its exact elements too.
+    found = exact(1 if min(compressed.Q.shape[1:]) <= 40 else 0)
+    if beyond_chance(found).any() and beyond_chance(found := exact(math.inf)).all():
+        return found
+    estimate = noisy.without_ranks()
+    if not is_mostly_noise and not estimate.gaps.all() and (above := noisy.above_noise(dimension)):
+        return _measure_noisy(above)
+    search.merge_polished(estimate.solution.coefficients.copy())
+    return _measure_noisy(estimate) if estimate.ranks.sum() < search.ranks.sum() else exact(math.inf)
+
+
+def _measure_exact(space: MatrixSpace, compressed: MatrixSpace, solution: Solution) -> MeasuredBasis:
+    ranks, residuals = ranks_and_residuals(space.Q, solution.coefficients, space.tol)
+    basis = _unit_phases(space.elements(solution.coefficients))
+    unique = identifiable(compressed, solution.coefficients, ranks, is_noisy=False)
+    return MeasuredBasis(basis, basis, ranks, residuals, unique, compressed.rank_sum_bound, *solution[1:])
+
+
+def _measure_noisy(found: NoisyBasis) -> MeasuredBasis:
+    space, coefficients = found.space, found.solution.coefficients
+    ranks = np.minimum(ranks_and_residuals(space.Q, coefficients, space.tol)[0], found.ranks)
+    residuals = space.element_tail_norms(coefficients)[np.arange(len(space)), ranks]
+    basis = _unit_phases(space.elements(coefficients))
+    sources = basis if found.sources is None else _unit_phases(found.sources.reshape(basis.shape))
+    unique = identifiable(space, coefficients, ranks, is_noisy=bool(found.gaps.all()))
+    u, sigma, vh = thin_svd(sources)
+    truncated = (u * (sigma * (np.arange(sigma.shape[1]) < ranks[:, None]))[:, None]) @ vh
+    bound = MatrixSpace.spanned_by(truncated, space.tol).compressed().rank_sum_bound
+    return MeasuredBasis(basis, sources, ranks, residuals, unique, bound, *found.solution[1:])
+
+
+def _unit_phases(stack: Array) -> Array:
+    return stack / phases(stack.reshape(len(stack), -1))[:, None]
 
 
 def fit_coefficients(matrices: Array, basis: Array) -> tuple[Array, float]:

@@ -61,10 +61,14 @@ def tail_norms(sigma: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class MatrixSpace:
-    """The span of the orthonormal stack `Q`, in which singular values up to `tol` count as zero."""
+    """The span of the orthonormal stack `Q`, in which singular values up to `tol` count as zero.
+
+    If the stack is the principal components of data, `weights` has their sizes.
+    """
 
     Q: Array
     tol: float
+    weights: Floats
 
     @classmethod
     def spanned_by(cls, matrices: Array, tol: float) -> "MatrixSpace":
@@ -83,6 +87,7 @@ class MatrixSpace:
         return cls(
             np.ascontiguousarray(orthonormal.T[:d]).reshape(d, *matrices.shape[1:]),
             max(tol, min(noise, 1e-4)),
+            weights[:d],
         )
 
     def __len__(self) -> int:
@@ -108,7 +113,10 @@ class MatrixSpace:
             if count < n:
                 Q = (stacked @ orthonormal[:, :count].conj()).reshape(d, -1, count)
             Q = np.ascontiguousarray(Q.swapaxes(1, 2))
-        return MatrixSpace(Q, self.tol)
+        return MatrixSpace(Q, self.tol, self.weights)
+
+    def first(self, dimension: int) -> "MatrixSpace":
+        return MatrixSpace(self.Q[:dimension], self.tol, self.weights[:dimension])
 
     def elements(self, coefficients: Array) -> Array:
         flat = coefficients @ self.Q.reshape(len(self), -1)

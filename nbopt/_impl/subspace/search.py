@@ -1,5 +1,7 @@
 """The default method: direct solutions where they exist, and then iteratively reweighted least squares."""
 
+import math
+
 import numpy as np
 
 from nbopt._compiler.interrupts import checkpoint
@@ -34,36 +36,33 @@ class BasisSearch:
         self.basis = np.eye(len(space), dtype=space.Q.dtype)
         self.ranks = np.full(len(space), min(space.Q.shape[1:]))
         self.explored: list[Array] = []
+        self.n_iter = self.n_stalled = self.generic_rank = 0
 
     def solved(self) -> bool:
         return len(self.space) == 1 or self.ranks.sum() <= self.space.rank_sum_bound
 
-    def run(self, patience: int) -> Solution:
-        """Search until the lower bound is met, or until `patience` passes in a row bring no progress.
-
-        There is no other limit, so the search always ends by its own criterion.
-        """
-        space = self.space
+    def solve_directly(self) -> None:
         for direct in (pencil_basis, minors_basis):
             checkpoint()
-            if not self.solved() and (candidates := direct(space, self.generator)) is not None:
+            if not self.solved() and (candidates := direct(self.space, self.generator)) is not None:
                 self.merge_polished(candidates)
         self.advance(1)
-        if self.solved():
-            return Solution(self.basis, True, 0)
-        self.merge_polished(np.eye(len(space), dtype=space.Q.dtype))
-        generic_rank = int(
-            ranks_and_residuals(space.Q, space.random_coefficients(self.generator, 1), space.tol)[0][0]
-        )
-        n_stalled = n_iter = 0
-        while n_stalled < patience and not self.solved():
-            before, n_iter = self.ranks.sum(), n_iter + 1
+
+    def run(self, patience: int, max_passes: float = math.inf) -> Solution:
+        """Search on until the lower bound is met, or until `patience` passes in a row bring no progress."""
+        space = self.space
+        if not (self.generic_rank or self.solved()):
+            self.merge_polished(np.eye(len(space), dtype=space.Q.dtype))
+            random = space.random_coefficients(self.generator, 1)
+            self.generic_rank = int(ranks_and_residuals(space.Q, random, space.tol)[0][0])
+        while self.n_stalled < patience and self.n_iter < max_passes and not self.solved():
+            before, self.n_iter = self.ranks.sum(), self.n_iter + 1
             for target in self.basis[self.ranks > 1][::-1]:
                 [positions] = np.nonzero((self.basis == target).all(axis=1))
                 if len(positions) and not self.solved():
-                    self.replace(int(positions[0]), generic_rank, perturbed=n_stalled > 0)
-            n_stalled = 0 if self.ranks.sum() < before else n_stalled + 1
-        return Solution(self.basis, True, n_iter)
+                    self.replace(int(positions[0]), self.generic_rank, perturbed=self.n_stalled > 0)
+            self.n_stalled = 0 if self.ranks.sum() < before else self.n_stalled + 1
+        return Solution(self.basis, True, self.n_iter)
 
     def replace(self, index: int, generic_rank: int, *, perturbed: bool) -> None:
         """Look for an element of low rank outside the span of the others."""
@@ -98,10 +97,10 @@ class BasisSearch:
         )
         if 1 < len(subspace) < len(self.space) and not any(known):
             self.explored.append(subspace)
-            smaller = MatrixSpace(self.space.elements(subspace), self.space.tol).compressed()
-            self.merge_polished(
-                BasisSearch(smaller, self.generator, self.advance).run(1).coefficients @ subspace
-            )
+            smaller = MatrixSpace(self.space.elements(subspace), self.space.tol, np.ones(len(subspace)))
+            search = BasisSearch(smaller.compressed(), self.generator, self.advance)
+            search.solve_directly()
+            self.merge_polished(search.run(1).coefficients @ subspace)
 
     def merge_polished(self, candidates: Array) -> None:
         ranks, residuals = ranks_and_residuals(self.space.Q, candidates, self.space.tol)
@@ -115,6 +114,6 @@ class BasisSearch:
         if ranks.min() >= self.ranks[-1]:
             return
         pool, ranks = np.vstack([self.basis, candidates]), np.concatenate([self.ranks, ranks])
-        chosen = independent_rows(pool, ranks)
+        chosen = independent_rows(pool, ranks, self.space.tol)
         if len(chosen) == len(self.space) and ranks[chosen].sum() < self.ranks.sum():
             self.basis, self.ranks = pool[chosen], ranks[chosen]

@@ -16,7 +16,7 @@ from nbopt._types import Array, Floats, Indices
 
 MAX_IRLS_STEPS = 40
 MAX_POLISH_STEPS = 8
-# The least distance of a new element from the span of the others.
+# The least distance of a new element from the span of the others, unless noise could move it further.
 INDEPENDENCE_TOL = 1e-4
 # A numerical rank is unambiguous when its last singular value is this many times the tolerance.
 RANK_GAP = 1e4
@@ -61,7 +61,7 @@ def ranks_and_residuals(Q: Array, coefficients: Array, tol: float) -> tuple[Indi
 
 
 @jit
-def independent_rows(pool: Array, ranks: Indices) -> Indices:
+def independent_rows(pool: Array, ranks: Indices, tol: float) -> Indices:
     """Run the matroid greedy algorithm: choose independent unit rows in order of rank.
 
     Among rows of equal rank the one furthest from the span so far is taken, as in pivoted Gram-Schmidt.
@@ -74,7 +74,7 @@ def independent_rows(pool: Array, ranks: Indices) -> Indices:
             distance = 0.0
             for k in range(d):
                 distance += abs_squared(rest[row, k])
-            if distance > INDEPENDENCE_TOL**2 and (
+            if distance > max(INDEPENDENCE_TOL, min(10 * tol, 0.2)) ** 2 and (
                 best < 0
                 or ranks[row] < ranks[best]
                 or (ranks[row] == ranks[best] and distance > 1.01 * furthest)
@@ -177,7 +177,7 @@ def irls(
         for j in range(1, generic_rank):
             if sigma[j] < least_ratio * sigma[j - 1]:
                 least_ratio, after_gap = sigma[j] / sigma[j - 1], sigma[j]
-        smoothing = max(min(smoothing, after_gap), 1e-13)
+        smoothing = max(min(smoothing, after_gap), 0.1 * tol, 1e-13)
         before, movement = c.copy(), 0.0
         irls_step(sigma, rotated, smoothing, z, c)
         for k in range(len(c)):
@@ -249,7 +249,7 @@ def enclosed_subspace(Q: Array, c: Array, rank: int, tol: float) -> Array:
     u, outside, _ = svd(rotated.reshape(d, m * n), THIN)
     count = 0
     for value in outside:
-        count += value <= 100 * tol
+        count += value <= min(100 * tol, math.sqrt(tol))
     rows = np.empty((count, d), Q.dtype)
     for row in range(count):
         for k in range(d):

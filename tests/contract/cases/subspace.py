@@ -34,6 +34,13 @@ CASES = [
         basis, variant="search", arrays={"matrices": M[:, :, :5].copy()}, options={"patience": 1}, units=None
     ),
     Case(
+        subspace.sparse_basis,
+        {"vectors": np.array([[1.0, 2, 0, 0, 3, 1, 1], [1, 2, 5, 1, 0, 1, 1], [0, 0, 5, 1, 3, 0, 0]])},
+        bad_options={"field": ["rational"], "patience": [0]},
+        labelled=lambda result: result.basis.iloc[0] if hasattr(result.basis, "iloc") else result.basis[0],
+        serial=True,
+    ),
+    Case(
         subspace.compress,
         {"matrices": M},
         {"n_components": 3},
