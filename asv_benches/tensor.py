@@ -1,13 +1,16 @@
 """Workloads of nbopt.tensor. Quality is the value that the returned vectors attain."""
 
+import timeit
 import tracemalloc
+from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from asv_benches._workload import Figure, Peer, Workload, asv_figures, asv_workloads
 from nbopt.tensor import spectral_norm
-from tests.reference.tensor import contract, known_norms, rotated
+from tests.reference.tensor import cluster_state, contract, known_norms, rotated
 
 
 def cubes(count: float, n: float, seed: int = 0) -> np.ndarray:
@@ -15,7 +18,7 @@ def cubes(count: float, n: float, seed: int = 0) -> np.ndarray:
 
 
 def sweeps(
-    name: str, title: str, data: Any, n_starts: int, n_sweeps: int, floor: float, **more: Any
+    name: str, title: str, data: Any, n_starts: int, n_sweeps: int, floor: float | None, **more: Any
 ) -> Workload:
     def ours(tensors: np.ndarray, n_jobs: int | None) -> Any:
         options = {"n_starts": n_starts, "n_sweeps": n_sweeps, "bound": False, "random_state": 0}
@@ -28,17 +31,37 @@ def sweeps(
         # Its refinement of the best start counts as one more start.
         return list(zip(*(power_iteration(X, n_starts - 1, n_sweeps)[1] for X in tensors), strict=True))
 
+    def pytorch(tensors: np.ndarray) -> Any:
+        """All starts in one float32 product. The first product of a sweep serves two updates."""
+        import torch
+
+        torch.set_num_threads(1)
+        X, (count, n, _, _) = torch.from_numpy(tensors).float(), tensors.shape
+        unit = partial(torch.nn.functional.normalize, dim=1)
+        u, v, w = map(unit, torch.randn(3, count, n, n_starts, generator=torch.Generator().manual_seed(0)))
+        for _ in range(n_sweeps):
+            matrices = (X.view(count, -1, n) @ w).view(count, n, n, -1)
+            u = unit((matrices * v[:, None]).sum(2))
+            v = unit((matrices * u[:, :, None]).sum(1))
+            gradient = X.view(count, -1, n).mT @ (u[:, :, None] * v[:, None]).view(count, n * n, -1)
+            w = unit(gradient)
+        best = gradient.norm(dim=1).argmax(dim=1)
+        return [each[range(count), :, best].double().numpy() for each in (u, v, w)]
+
     def attained(tensors: np.ndarray, modes: Any) -> float:
         return float(
             np.mean([abs(contract(X, vectors)) for X, *vectors in zip(tensors, *modes, strict=True)])
         )
 
     # The two draw different starts, and the best of a few dozen varies by some percent.
-    peer = Peer("tensorly's `power_iteration`", tensorly, floor=floor, slack=0.03)
-    return Workload(name, title, data, ours, attained, [peer], maximise=True, **more)
+    peers = [Peer("batched PyTorch", pytorch, floor=1, slack=0.03)]
+    peers += [Peer("tensorly's `power_iteration`", tensorly, floor=floor, slack=0.03)] if floor else []
+    return Workload(name, title, data, ours, attained, peers, maximise=True, **more)
 
 
 WORKLOADS = [
+    sweeps("huge", "200^3, 64 starts, 50 sweeps", lambda s: cubes(1, 200 * s ** (1 / 3)), 64, 50, None),
+    sweeps("stack", "100 of 32^3, 32 starts, 30 sweeps", lambda s: cubes(100 * s, 32), 32, 30, None),
     sweeps(
         "large", "100^3, 64 starts, 50 sweeps", lambda s: cubes(1, 100 * s ** (1 / 3)), 64, 50, 15, grows=True
     ),
@@ -49,7 +72,7 @@ WORKLOADS = [
         lambda s: cubes(1000 * s, 8),
         32,
         30,
-        400,
+        None,
         grows=True,
         thread_floor=1.7,
     ),
@@ -91,7 +114,31 @@ def copies_of_x(scale: float) -> float:
     return peak / X.nbytes
 
 
+def share_of_gemm(scale: float) -> float:
+    """The whole call, at 3 operations an entry for each start and sweep, against a square float32 product."""
+    [X], square = cubes(1, 200 * scale ** (1 / 3)), np.ones((side := int(2000 * scale) + 1, side), np.float32)
+    search = partial(spectral_norm, X, n_starts=64, n_sweeps=50, bound=False, n_jobs=1)
+    with threadpool_limits(1):
+        ours, gemm = (
+            min(timeit.repeat(each, number=1, repeat=5)) for each in (search, lambda: square @ square)
+        )
+    return 100 * (3 * X.size * 64 * 50 / ours) / (2 * side**3 / gemm)
+
+
+def cluster_excess(scale: float) -> float:
+    orders = map(np.random.default_rng(0).permutation, [16] * 10 + [20] * 3 if scale > 0.5 else [10])
+    results = (spectral_norm(cluster_state(order), field="complex", random_state=0) for order in orders)
+    return max(found.upper_bound / found.value - 1 for found in results)
+
+
 FIGURES = [
+    Figure("gemm", "Share of the machine's float32 GEMM rate on 200^3, %", share_of_gemm, at_least=70),
+    Figure(
+        "cluster",
+        "Bound over value, less 1, on shuffled chains of 16 and 20 qubits",
+        cluster_excess,
+        at_most=0.01,
+    ),
     Figure("known", "Worst error on the known norms, in random rotations", known_error, at_most=1e-10),
     Figure(
         "best", "Gaussian 30^3: the default matches 1,024 full starts, % of 100", share_of_best, at_least=95

@@ -10,7 +10,7 @@ SIAM Journal on Matrix Analysis and Applications, 2018, arXiv:1707.02569.
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -62,6 +62,8 @@ class SpectralNorm(Result):
     n_iter : int
         The sweeps that the best start took, over all rounds. It is 0 for a vector or a matrix. A GPU
         counts the sweeps of the slowest start beside it.
+    field : {"real", "complex"}
+        The field of the vectors, for which `value` and `upper_bound` hold.
     """
 
     value: Any
@@ -71,6 +73,7 @@ class SpectralNorm(Result):
     converged: Any
     bound_note: str | None
     n_iter: Any
+    field: str
 
 
 class Admissibility(Result):
@@ -102,6 +105,7 @@ def spectral_norm(
     starts: Sequence[ArrayLike] | None = None,
     n_sweeps: int | None = None,
     bound: bool = True,
+    splits: Iterable[Iterable[Hashable]] | None = None,
     batch_ndim: int = 0,
     dims: Hashable | Sequence[Hashable] | None = None,
     tol: float = 1e-13,
@@ -124,7 +128,8 @@ def spectral_norm(
         The tensor, real or complex and of any order. An xarray or pandas input labels the result. A batch in
         a Dask array gives lazy results: see :doc:`/dask`.
     field : {"real", "complex"}, optional
-        The field of the vectors; by default that of `X`. A real tensor's complex norm can be larger.
+        The field of the vectors; by default that of `X`. A real tensor's complex norm can be much larger.
+        Entanglement is measured by the complex one, even for a state with real amplitudes.
     method : {"hopm", "asvd", "published"}, default="hopm"
         The higher-order power method updates one mode at a time, and "published" is another name for it. The
         alternating SVD updates pairs of modes, by three warm power steps each. Its sweep visits three pairs
@@ -139,6 +144,9 @@ def spectral_norm(
         Run every start for exactly this many sweeps, with no halving and no warning.
     bound : bool, default=True
         Whether to compute the upper bound, which on small tensors can take longer than the search.
+    splits : list of sets of modes, optional
+        Unfoldings for the bound to use besides its own, whatever they cost. Each is the modes of its rows, by
+        xarray name or by position among the modes.
     batch_ndim : int, default=0
         The number of leading axes that index separate tensors.
     dims : sequence, optional
@@ -159,7 +167,7 @@ def spectral_norm(
     Returns
     -------
     SpectralNorm
-        With ``value``, ``vectors``, ``upper_bound``, ``ratio``, ``converged`` and ``bound_note``.
+        With ``value``, ``vectors``, ``upper_bound``, ``ratio``, ``field`` and ``bound_note``.
 
     See Also
     --------
@@ -186,13 +194,16 @@ def spectral_norm(
     )
     bound, progress = checks.flag(bound, "bound"), checks.flag(progress, "progress")
     batch = TensorBatch(X, field, batch_ndim, dims, check_device(device))
+    if splits is not None and not bound:
+        raise ValueError("splits serves the upper bound, so it cannot go with bound=False")
+    given = batch.read_splits(() if splits is None else splits) if bound else None
     with use_threads(n_jobs):
         if batch.lazy:
             from nbopt._impl.tensor.dask import lazy_spectral_norms
 
-            outputs = lazy_spectral_norms(batch, starts, settings, bound)
+            outputs = lazy_spectral_norms(batch, starts, settings, given)
         else:
-            outputs = spectral_norms(batch, starts, settings, bound, progress)
+            outputs = spectral_norms(batch, starts, settings, given, progress)
     value, upper_bound, ratio, converged, n_iter, *vectors = outputs
     return SpectralNorm(
         batch.per_tensor(value, "value"),
@@ -200,8 +211,9 @@ def spectral_norm(
         batch.per_tensor(upper_bound, "upper_bound") if bound else None,
         batch.per_tensor(ratio, "ratio"),
         batch.per_tensor(converged, "converged"),
-        bound_note(batch) if bound else None,
+        None if given is None else bound_note(batch, given),
         batch.per_tensor(n_iter, "n_iter"),
+        batch.field,
     )
 
 

@@ -1,7 +1,7 @@
 """Plain NumPy for spectral norms: one start at a time, and tensors whose norms are known."""
 
 import math
-from itertools import permutations, product
+from itertools import pairwise, permutations, product
 
 import numpy as np
 
@@ -73,3 +73,14 @@ def known_norms():
         for n in (2, 4, 8):
             yield f"algebra {n}", algebra(n), field, 1 if field == "real" else 2**0.5
     yield "quaternion corner", algebra(4)[:3, :3, :3], "real", 1
+
+
+def graph_state(n, edges):
+    """Qubits in the state |+>, after a controlled Z on each edge."""
+    bits = np.indices((2,) * n, sparse=True)
+    return np.broadcast_to((-1.0) ** sum(bits[i] * bits[j] for i, j in edges), (2,) * n) / 2 ** (n / 2)
+
+
+def cluster_state(order):
+    """A chain through the qubits in this order. Its norm is 2 ** -(n // 2 / 2), in either field."""
+    return graph_state(len(order), pairwise(order))

@@ -8,7 +8,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nbopt.kernels import tensor as kernels
 from nbopt.tensor import spectral_norm
-from tests.reference.tensor import contract, determinant, dicke, gaussian, hopm, known_norms, rotated
+from tests.reference.tensor import (
+    cluster_state,
+    contract,
+    determinant,
+    dicke,
+    gaussian,
+    hopm,
+    known_norms,
+    rotated,
+)
 
 each_field = pytest.mark.parametrize("field", ["real", "complex"])
 
@@ -136,3 +145,44 @@ def test_n_iter_counts_the_sweeps_of_the_best_start(method):
     batch = spectral_norm(np.ones((2, 3, 3, 3)), method=method, n_starts=32, batch_ndim=1)
     assert_array_equal(batch.n_iter, [2 * (6 if method == "hopm" else 3) + 2] * 2)
     assert spectral_norm(X[0]).n_iter == 0
+
+
+@pytest.mark.parametrize("n", [11, 16])
+def test_the_bound_is_exact_on_cluster_states_in_any_order(n):
+    for seed in range(4):
+        state = cluster_state(np.random.default_rng(seed).permutation(n))
+        found = spectral_norm(state, field="complex", n_starts=32, random_state=0)
+        assert found.field == "complex"
+        assert found.value <= found.upper_bound == pytest.approx(2 ** -(n // 2 / 2), rel=1e-9)
+    assert f"of {2 ** (n - 1) - 1:,} splits skipped" in found.bound_note
+
+
+def test_given_splits_are_used_by_position_and_by_name(monkeypatch):
+    monkeypatch.setattr("nbopt._impl.tensor.bounds.promising_splits", lambda *_: [])
+    state = xr.DataArray(cluster_state(range(10))[None], dims=list("-abcdefghij")) + 0j
+    assert spectral_norm(state, random_state=0).upper_bound > 0.7
+    for splits in ([range(1, 11, 2)], [(0,), ["a", "c", "e", "g", "i"]], [{-1, -3, -5, -7, -9}]):
+        found = spectral_norm(state, splits=splits, random_state=0)
+        assert found.upper_bound == pytest.approx(2**-2.5)
+        assert "given splits" in found.bound_note
+
+
+@pytest.mark.parametrize("shape", [(26, 27, 28), (13, 101, 15)])
+@pytest.mark.parametrize("n_sweeps", [6, 9])
+def test_packed_sweeps_follow_the_plain_iterates(shape, n_sweeps):
+    generator = np.random.default_rng(0)
+    X, starts = (
+        gaussian(generator, (2, *shape), "real"),
+        [gaussian(generator, (2, 70, n), "real") for n in shape],
+    )
+    found = spectral_norm(X, batch_ndim=1, starts=starts, n_sweeps=n_sweeps, bound=False)
+    for k in range(2):
+        best = max(
+            hopm(X[k], start, n_sweeps)[0] for start in zip(*(each[k] for each in starts), strict=True)
+        )
+        assert found.value[k] == pytest.approx(best, rel=1e-6)
+        assert contract(X[k], [each[k] for each in found.vectors]) == pytest.approx(found.value[k], rel=1e-13)
+    sparse = np.zeros(shape)
+    assert spectral_norm(sparse).value == 0
+    sparse[3, 4, 5], sparse[0, 0, 0] = 2, 1
+    assert spectral_norm(sparse, random_state=0).value == pytest.approx(2, rel=1e-13)

@@ -103,6 +103,24 @@ class TensorBatch:
             raise ValueError(f"starts must have as many vectors for each mode; got {counts}")
         return np.concatenate([parts[mode] for mode in self.long_modes], axis=2)
 
+    def read_splits(self, splits: Any) -> tuple[tuple[int, ...], ...]:
+        """Sets of modes, by name or by position among the modes, as positions in `squeezed_shape`."""
+        order, found = len(self.shape), []
+        names = [self.source.dims[axis] for axis in self.modes] if is_xarray(self.source) else []
+        for modes in splits if np.iterable(splits) else [splits]:
+            if isinstance(modes, str) or not np.iterable(modes):
+                raise TypeError(f"splits must be a list of sets of modes, such as [(0, 2)]; got {splits!r}")
+            places = {
+                names.index(mode)
+                if mode in names
+                else checks.integer(mode, "each mode in splits", at_least=-order, at_most=order - 1) % order
+                for mode in modes
+            }
+            if not 0 < len(places) < order:
+                raise ValueError(f"each of splits must hold some of the modes but not all; got {modes!r}")
+            found.append(tuple(k for k, mode in enumerate(self.long_modes) if mode in places))
+        return tuple(found)
+
     def split(self, vectors: Array) -> list[Array]:
         """Cut vectors that lie end to end into an array for each mode, with the batch's axes."""
         found = dict(

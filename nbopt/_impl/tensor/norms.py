@@ -7,18 +7,18 @@ import numpy as np
 from nbopt._core.errors import warn_unconverged
 from nbopt._core.progress import progress_bar
 from nbopt._impl.tensor.batch import TensorBatch
-from nbopt._impl.tensor.bounds import EPS, choose_grams, upper_bounds
+from nbopt._impl.tensor.bounds import EPS, Splits, plan_bounds, upper_bounds
 from nbopt._impl.tensor.search import SearchSettings, singular_pairs
 from nbopt._types import Array
 
 
 def spectral_norms(
-    batch: TensorBatch, starts: Any, settings: SearchSettings, bound: bool, progress: bool
+    batch: TensorBatch, starts: Any, settings: SearchSettings, splits: Splits | None, progress: bool
 ) -> list[Array]:
     """Return the values, upper bounds, ratios, convergence and sweep counts, then each mode's vectors.
 
-    All have the batch's shape, but the counts are empty if the search gave none. Without `bound`, the values
-    take the place of the bounds.
+    All have the batch's shape, but the counts are empty if the search gave none. If `splits` is None, no
+    bound is wanted, and the values take its place.
     """
     if starts is not None:
         starts = batch.read_starts(starts)
@@ -35,10 +35,10 @@ def spectral_norms(
                 batch.squeezed_shape, starts, settings, advance
             )
         bounds = values
-        if bound and len(batch.squeezed_shape) <= 2:
+        if splits is not None and len(batch.squeezed_shape) <= 2:
             bounds = values * (1 + EPS * (4 * sum(batch.squeezed_shape) + 16))
-        elif bound:
-            bounds = upper_bounds(tensors.on_host(), batch.squeezed_shape, norms)
+        elif splits is not None:
+            bounds = upper_bounds(tensors.on_host(), batch.squeezed_shape, norms, values, splits)
     if settings.n_sweeps is None and not converged.all():
         warn_unconverged(
             f"The value was still rising after {settings.max_iter} sweeps, so it may be a little low. "
@@ -53,9 +53,9 @@ def spectral_norms(
     return [*by_tensor, n_iter.reshape(batch.batch_shape), *batch.split(vectors)]
 
 
-def bound_note(batch: TensorBatch) -> str:
+def bound_note(batch: TensorBatch, splits: Splits) -> str:
     return (
         "SVD"
         if len(batch.squeezed_shape) <= 2
-        else choose_grams(batch.squeezed_shape, batch.field == "real")[1]
+        else plan_bounds(batch.squeezed_shape, batch.field == "real", splits).note
     )

@@ -9,6 +9,7 @@ from nbopt._core import checks
 from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance
 from nbopt._core.threads import run_blocks
+from nbopt._impl.tensor.fused import FusedSweeps, can_fuse
 from nbopt._impl.tensor.start_kernels import (
     N_FINALISTS,
     ROUND_SWEEPS,
@@ -112,9 +113,7 @@ class HostTensors:
                 if starts is None
                 else starts[first : first + step].copy()
             )
-            parts.append(
-                _successive_halving(PowerSweeps(part, shape, settings.method), vectors, settings, advance)
-            )
+            parts.append(_successive_halving(part, shape, vectors, settings, advance))
         return RankOneFits(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -144,16 +143,36 @@ def _default_starts(tensors: Array, shape: tuple[int, ...], random_vectors: Arra
 
 
 def _successive_halving(
-    sweeps: PowerSweeps, vectors: Array, settings: SearchSettings, advance: Advance
+    tensors: Array, shape: tuple[int, ...], vectors: Array, settings: SearchSettings, advance: Advance
 ) -> RankOneFits:
-    each = np.arange(len(vectors))
+    each, sweeps = np.arange(len(vectors)), PowerSweeps(tensors, shape, settings.method)
+    is_fused = can_fuse(
+        tensors, shape, settings.method, settings.n_starts, settings.n_sweeps or settings.round_sweeps
+    )
+    fused = FusedSweeps(tensors, shape) if is_fused else None
+
+    def leading(values: Floats, count: int) -> Array:
+        return vectors[each[:, None], np.argsort(-values, kind="stable")[:, :count]]
+
     for n_kept in settings.rounds()[1:]:
-        values, _, _ = sweeps(vectors, settings.round_sweeps, settings.tol, stop_early=False)
-        vectors = vectors[each[:, None], np.argsort(-values, kind="stable")[:, :n_kept]]
+        if fused:
+            vectors = leading(fused(vectors, settings.round_sweeps), n_kept)
+        else:
+            vectors = leading(
+                sweeps(vectors, settings.round_sweeps, settings.tol, stop_early=False)[0], n_kept
+            )
         advance(len(each))
-    n_sweeps = settings.n_sweeps or settings.max_iter
+    n_sweeps, n_done = (
+        settings.n_sweeps or settings.max_iter,
+        (len(settings.rounds()) - 1) * settings.round_sweeps,
+    )
+    if fused and settings.n_sweeps:
+        # The starts that end best repeat their last sweeps in float64.
+        n_done, n_sweeps = n_sweeps - 2 - n_sweeps % 2, 2 + n_sweeps % 2
+        fused(vectors, n_done)
+        vectors = leading(fused(vectors.copy(), 2), N_FINALISTS)
     values, converged, n_iter = sweeps(vectors, n_sweeps, settings.tol, stop_early=settings.n_sweeps is None)
     advance(len(each))
     best = values.argmax(axis=1)
-    n_iter += (len(settings.rounds()) - 1) * settings.round_sweeps
+    n_iter += n_done
     return RankOneFits(values[each, best], vectors[each, best], converged[each, best], n_iter[each, best])

@@ -1,5 +1,7 @@
 """Power sweeps on the CPU, for a stack of tensors of order 3 or more with no axis of length 1."""
 
+from functools import cached_property
+
 import numpy as np
 
 from nbopt._compiler.interrupts import checkpoint
@@ -18,8 +20,10 @@ class PowerSweeps:
 
     def __init__(self, tensors: Array, shape: tuple[int, ...], method: str) -> None:
         self.tensors, self.layout, self.asvd = tensors, lay_out(np.array(shape)), method == "asvd"
-        large = tensors.shape[1] > MAX_ENTRIES_IN_DOUBLE
-        self.tensors32 = tensors[: len(tensors) if large else 0].view(np.float64).astype(np.float32)
+
+    @cached_property
+    def tensors32(self) -> Array:
+        return self.tensors.view(np.float64).astype(np.float32)
 
     def _job_work(self, n_starts: int) -> int:
         size, is_complex = self.tensors.shape[1], self.tensors.dtype.kind == "c"
@@ -46,6 +50,8 @@ class PowerSweeps:
         job_work, step = self._job_work(n_starts), self.slice_length(n_starts)
         values, converged = np.zeros(vectors.shape[:2]), np.zeros(vectors.shape[:2], bool)
         n_iter = np.zeros(vectors.shape[:2], np.int64)
+        in_single = size > MAX_ENTRIES_IN_DOUBLE and not stop_early and n_sweeps > 3
+        tensors32 = self.tensors32 if in_single else np.empty((0, 0), np.float32)
         for done in range(0, n_sweeps, step):
             checkpoint()
             count = min(step, n_sweeps - done)
@@ -57,7 +63,7 @@ class PowerSweeps:
                 n_blocks,
                 n_blocks,
                 self.tensors,
-                self.tensors32[:0] if stop_early else self.tensors32,
+                tensors32,
                 self.layout,
                 self.asvd,
                 count,

@@ -11,4 +11,5 @@ def run() -> None:
     X = generator.standard_normal((3, 3, 3))
     for field in ("real", "complex"):
         tensor.spectral_norm(X, field=field)
+    tensor.spectral_norm(generator.standard_normal((26, 26, 26)), bound=False)
     kernels.spectral_norm(X, 4, 0)
