@@ -13,6 +13,7 @@ from pathlib import Path
 
 from asv_benches._data import MissingDataError
 from asv_benches._measure import Measurement, Timing, measure
+from asv_benches._scoreboard import draw, scoreboard, table_rows
 from asv_benches._workload import TINY, Figure, Peer, Workload
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
@@ -38,6 +39,7 @@ def main() -> int:
         worse |= WORSE in text
         if options.write:
             write_section(module, without_floors(text))
+            write_scoreboard()
     return int(worse)
 
 
@@ -159,6 +161,13 @@ def write_section(module: str, text: str) -> None:
         page += f"\n## {module}\n\n{opening}\n{closing}\n"
     before, after = page.partition(opening)[0], page.partition(closing)[2]
     PAGE.write_text(f"{before}{opening}\n\n{text}\n\n{closing}{after}", encoding="utf-8")
+
+
+def write_scoreboard() -> None:
+    board = scoreboard(PAGE.read_text(encoding="utf-8"))
+    header = ["Job", "Workloads", "Worst ratio, and its peer", "Best ratio, and its peer"]
+    write_section("scoreboard", "\n".join(markdown(header, table_rows(board))).rstrip())
+    draw(board, PAGE.with_name("scoreboard.svg"))
 
 
 if __name__ == "__main__":
