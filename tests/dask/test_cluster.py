@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from asv_benches._cluster import local_cluster
-from nbopt._impl.cvar.dask.surrogate import StandIn
+from nbopt._impl.cvar.dask.surrogate import Surrogate
 from nbopt._impl.hocrf import estimator as crf
 from nbopt.cvar import CVaRClassifier, CVaRRegressor, cvar
 from nbopt.dictionary import omp
@@ -74,9 +74,11 @@ def test_a_nan_in_the_last_chunk(client):
 
 
 def test_a_killed_worker_changes_no_bit_of_a_regression(client, frame, monkeypatch):
-    expected, killed, minimise = CVaRRegressor(0.5).fit(frame[list("abcd")], frame.y), [], StandIn.minimise
+    expected, killed, minimise = CVaRRegressor(0.5).fit(frame[list("abcd")], frame.y), [], Surrogate.minimise
     assert expected.objective_ == pytest.approx(CVaRRegressor(0.5).fit(X, y).objective_, rel=2e-7)
-    monkeypatch.setattr(StandIn, "minimise", lambda *given: kill_a_worker(client, killed) or minimise(*given))
+    monkeypatch.setattr(
+        Surrogate, "minimise", lambda *given: kill_a_worker(client, killed) or minimise(*given)
+    )
     found = CVaRRegressor(0.5).fit(frame[list("abcd")], frame.y)
     assert killed
     assert_array_equal(found.coef_, expected.coef_)
