@@ -30,7 +30,9 @@ class Counts(NamedTuple):
     @classmethod
     def read(cls, n: int, n_labels: int, n_select: Any, label_limits: Any) -> "Counts":
         total = n if n_select is None else min(checks.integer(n_select, "n_select", at_most=10**30), n)
-        if isinstance(label_limits, Mapping) or hasattr(label_limits, "items"):
+        # A Series with the default index is a list, since 0 is no label.
+        is_named_series = hasattr(label_limits, "items") and [*label_limits.keys()] != [*range(n_labels)]
+        if isinstance(label_limits, Mapping) or is_named_series:
             given = dict(label_limits.items())
             if strays := [label for label in given if label not in range(1, n_labels + 1)]:
                 raise ValueError(f"label_limits names {strays[:5]}, but the labels are 1 to {n_labels}")
