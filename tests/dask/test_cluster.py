@@ -52,7 +52,10 @@ def kill_a_worker(client, killed):
 def test_tails_and_fits_from_parquet(client, frame):
     assert cvar(frame.y, 0.5) == pytest.approx(cvar(y, 0.5), rel=1e-12)
     model = CVaRClassifier().fit(frame[list("abcd")], frame.label)
-    expected = CVaRClassifier().fit(X, np.where(y > np.median(y), "high", "low"))
+    labels = np.where(y > np.median(y), "high", "low")
+    # The two pilots see different samples, so their choices can lie one step apart.
+    assert model.mean_weight_ == pytest.approx(CVaRClassifier().fit(X, labels).mean_weight_, abs=0.051)
+    expected = CVaRClassifier(mean_weight=model.mean_weight_).fit(X, labels)
     assert model.objective_ == pytest.approx(expected.objective_, rel=2e-7)
     assert (model.predict(frame[list("abcd")]).compute() == expected.predict(X)).mean() > 0.999
 
