@@ -1,8 +1,9 @@
 """Numba's pipeline without the work that nbopt's code does not need. The machine code is as good.
 
-A helper is only ever linked into its callers, so it gets no machine code of its own. The arrays inside an
-argument outlive the call, so they are read in place, without reference counts. Garbage collection waits until
-a compilation is over, since each full one walks all that pandas and scikit-learn have imported.
+A helper is only ever linked into its callers, so it is optimised there and gets no machine code of its own.
+The arrays inside an argument outlive the call, so they are read in place, without reference counts. Garbage
+collection waits until a compilation is over, since each full one walks all that pandas and scikit-learn have
+imported.
 """
 
 import gc
@@ -50,6 +51,9 @@ def _without_collection(compile: Any, function: Any) -> Any:
 
 
 class _LinkedOnly(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        """The kernel that links this one optimises both."""
+
     def _finalize_final_module(self) -> None:
         self._finalize_dynamic_globals()
         self._finalized = True
@@ -116,7 +120,7 @@ class _LeanLowering(NativeLowering):
 
 
 _OVERRIDDEN = {
-    JITCodeLibrary: ("_finalize_final_module", "_finalize_dynamic_globals"),
+    JITCodeLibrary: ("_optimize_final_module", "_finalize_final_module", "_finalize_dynamic_globals"),
     Lower: ("init", "lower_inst", "loadvar", "_alloca_var"),
     NativeLowering: ("lowering_class",),
 }
