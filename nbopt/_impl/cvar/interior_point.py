@@ -8,7 +8,7 @@ import numpy as np
 from nbopt._core.progress import Advance
 from nbopt._core.threads import count_blocks, run_blocks
 from nbopt._impl.cvar.interior_point_kernels import ASSEMBLE, Program, sweep
-from nbopt._impl.cvar.mehrotra_kernels import FINISHED, Stopping, begin, next_phase, run
+from nbopt._impl.cvar.mehrotra_kernels import FINISHED, Stopping, begin, next_phase
 from nbopt._impl.cvar.working_set_kernels import first_working_set, grow_working_set
 from nbopt._numeric.selection import upper_tail
 from nbopt._types import Floats, Indices
@@ -30,9 +30,6 @@ def interior_point(
     n_blocks = count_blocks(cost / 4, min(64, n_terms / (8 * size)))
     work, state = begin(program, np.array(w), values, n_blocks)
     record = state.record[0]
-    if n_blocks == 1 or cost < 2e7:
-        run(program, work, state, stopping)
-        advance(int(record["n_iter"]))
     while record["phase"] != FINISHED:
         phase = record["phase"], record["length"], record["barrier"]
         run_blocks(sweep, n_blocks, program, work, *phase, work=cost / 3)

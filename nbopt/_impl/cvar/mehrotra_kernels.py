@@ -1,7 +1,7 @@
 """Mehrotra's predictor and corrector for `interior_point_kernels`: all that happens between two sweeps.
 
 The method is a state machine, so that Python can spread each sweep over threads, and compiled code can `run`
-it.
+it. Python runs `begin` as it stands, which spares a first fit some seconds of compilation.
 """
 
 from typing import NamedTuple
@@ -50,54 +50,60 @@ class State(NamedTuple):
     factor: Floats
 
 
-@jit
+@jit.helper
 def begin(program: Program, w: Floats, values: Floats, n_blocks: int) -> tuple[Workspace, State]:
     """Put tau at the quantile of the terms' `values`, and every other variable well inside its range."""
     n_terms, size = program.rows.shape
-    caps, tail_mass, by_term, by_weight = (
-        program.caps,
-        program.linear[size],
-        np.zeros((12, n_terms)),
-        np.zeros((4, size + 1)),
-    )
+    by_term, by_weight, record = np.zeros((11, n_terms)), np.zeros((4, size + 1)), np.zeros(1, RECORD)
     at = Variables(by_weight[0], by_term[0], by_term[1], by_term[2])
     step = Variables(by_weight[1], by_term[3], by_term[4], by_term[5])
-    upper_duals, excesses, tail_caps, record = by_term[6], by_term[7], by_term[8], np.zeros(1, RECORD)
-    n_soft, all_caps, all_tail_caps = 0, 0.0, 0.0
-    for t in range(n_terms):
-        if caps[t] < np.inf:
-            tail_caps[t] = caps[t] * program.tau_coefficients[t]
-            n_soft, all_caps, all_tail_caps = n_soft + 1, all_caps + caps[t], all_tail_caps + tail_caps[t]
-    tau, cvar = upper_tail(values, tail_caps, float(tail_mass))
-    margin, violation, mean_product = 0.1 * abs(cvar) + 1e-6, 0.0, 0.0
-    for t in range(n_terms):
-        excesses[t] = values[t] - program.tau_coefficients[t] * tau
-        margin += caps[t] * abs(excesses[t]) / all_caps if caps[t] < np.inf else 0.0
-        violation = violation if caps[t] < np.inf else max(violation, excesses[t])
-    for t in range(n_terms):
-        at.slacks[t] = max(-excesses[t], 0.0) + margin + violation
-        if caps[t] < np.inf:
-            at.violations[t] = max(excesses[t], 0.0) + margin + violation
-            at.duals[t] = caps[t] * (
-                min(tail_mass / all_tail_caps, 0.9) if program.tau_coefficients[t] else 0.5
-            )
-            upper_duals[t] = caps[t] - at.duals[t]
-            mean_product += at.duals[t] * at.slacks[t] / n_soft
-    for t in range(n_terms):
-        if caps[t] == np.inf:
-            at.duals[t], upper_duals[t] = mean_product / at.slacks[t], 1.0
-    copy(w, at.x)
-    at.x[size], record[0].n_pairs, record[0].least_error = tau, n_terms + n_soft, np.inf
     blocks = (
         np.zeros((n_blocks, size, size)),
         np.zeros((n_blocks, 3, size + 1)),
         np.zeros((n_blocks, terms.N_SUMS)),
     )
-    work = Workspace(at, step, upper_duals, excesses, by_term[9], by_term[10], *blocks)
-    return work, State(record, at.x.copy(), by_term[11], by_weight[2], np.empty((size + 1, size + 1)))
+    work = Workspace(at, step, by_term[6], by_term[7], by_term[8], by_term[9], *blocks)
+    tail_caps = program.caps.copy()
+    tail_caps[tail_caps == np.inf] = 0.0
+    tail_caps *= program.tau_coefficients
+    tau, cvar = upper_tail(values, tail_caps, program.linear[size])
+    copy(w, at.x)
+    at.x[size] = tau
+    n_pairs = _centre(program, at, work.upper_duals, values, tail_caps, cvar)
+    record[0]["n_pairs"], record[0]["least_error"] = n_pairs, np.inf
+    return work, State(record, at.x.copy(), by_term[10], by_weight[2], np.empty((size + 1, size + 1)))
 
 
 @jit
+def _centre(
+    program: Program, at: Variables, upper_duals: Floats, values: Floats, tail_caps: Floats, cvar: float
+) -> int:
+    """Set the variables of each term, and return the number of complementary pairs."""
+    caps, tau, tail_mass = program.caps, at.x[-1], program.linear[-1]
+    n_soft, all_caps, all_tail_caps, spread, violation = 0, 0.0, 0.0, 0.0, 0.0
+    for t in range(len(caps)):
+        excess = values[t] - program.tau_coefficients[t] * tau
+        if caps[t] < np.inf:
+            n_soft, all_caps, all_tail_caps = n_soft + 1, all_caps + caps[t], all_tail_caps + tail_caps[t]
+            spread += caps[t] * abs(excess)
+        else:
+            violation = max(violation, excess)
+    margin, mean_product = 0.1 * abs(cvar) + 1e-6 + spread / all_caps + violation, 0.0
+    for t in range(len(caps)):
+        excess = values[t] - program.tau_coefficients[t] * tau
+        at.slacks[t] = max(-excess, 0.0) + margin
+        if caps[t] < np.inf:
+            at.violations[t] = max(excess, 0.0) + margin
+            share = min(tail_mass / all_tail_caps, 0.9) if program.tau_coefficients[t] else 0.5
+            at.duals[t], upper_duals[t] = caps[t] * share, caps[t] * (1 - share)
+            mean_product += at.duals[t] * at.slacks[t] / n_soft
+    for t in range(len(caps)):
+        if caps[t] == np.inf:
+            at.duals[t], upper_duals[t] = mean_product / at.slacks[t], 1.0
+    return len(caps) + n_soft
+
+
+@jit.helper
 def run(program: Program, work: Workspace, state: State, stopping: Stopping) -> None:
     record = state.record[0]
     while record.phase != FINISHED:

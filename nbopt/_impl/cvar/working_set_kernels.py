@@ -1,4 +1,7 @@
-"""Choosing the terms that can reach the tail, and their weights in it."""
+"""Choosing the terms that can reach the tail, and their weights in it.
+
+Python runs the choices in NumPy, so only compiled callers wait for them to compile.
+"""
 
 import numpy as np
 
@@ -8,41 +11,34 @@ from nbopt._numeric.vectors import clip
 from nbopt._types import Array, Floats
 
 
-@jit
+@jit.helper
 def first_working_set(values: Floats, caps: Floats, tail_mass: float, size: int) -> Array:
     """Mark half again as many of the worst terms as the tail holds, and some evenly spaced ones."""
-    chosen, edge, count = np.zeros(len(values), np.bool_), upper_tail(values, caps, 1.5 * tail_mass)[0], 0
-    for i in range(len(values)):
-        count += values[i] >= edge
-    edge, stride = upper_tail(values, None, count + 20.0 * size)[0], max(len(values) // (10 * size), 1)
-    for i in range(0, len(values), stride):
-        chosen[i] = True
-    count = 0
-    for i in range(len(values)):
-        chosen[i] |= values[i] >= edge
-        count += chosen[i]
-    for i in range(len(values) if count > 0.7 * len(values) else 0):
-        chosen[i] = True
+    count = (values >= upper_tail(values, caps, 1.5 * tail_mass)[0]).sum()
+    chosen = _worst(values, count + 20 * size)
+    chosen[:: max(len(values) // (10 * size), 1)] = True
+    if chosen.sum() > 0.7 * len(values):
+        chosen[:] = True
     return chosen
 
 
-@jit
+@jit.helper
 def grow_working_set(
     values: Floats, tau: float, caps: Floats, negligible: float, size: int, chosen: Array
 ) -> bool:
     """Add the worst terms if those left out add more than `negligible` above `tau`, and say if they do."""
-    outside, total, n_above, n_chosen = np.empty(len(values)), 0.0, 0, 0
-    for i in range(len(values)):
-        outside[i] = -np.inf if chosen[i] else values[i] - tau
-        total += caps[i] * max(outside[i], 0.0)
-        n_above += outside[i] > 0
-        n_chosen += chosen[i]
-    if not total > negligible:
+    outside = values - tau
+    outside[chosen] = -np.inf
+    if not (caps * np.maximum(outside, 0.0)).sum() > negligible:
         return False
-    edge = upper_tail(outside, None, float(min(2 * n_above + 10 * size, n_chosen)))[0]
-    for i in range(len(values)):
-        chosen[i] |= outside[i] >= edge
+    chosen[_worst(outside, min(2 * (outside > 0).sum() + 10 * size, chosen.sum()))] = True
     return True
+
+
+@jit.helper
+def _worst(values: Floats, count: int) -> Array:
+    # With weights, this is the form of `upper_tail` that every fit has compiled already.
+    return values >= upper_tail(values, np.ones(len(values)), float(count))[0]
 
 
 @jit.helper
