@@ -14,7 +14,8 @@ from tests.contract.case import cases_of
 for module in {}:
     for case in cases_of(module):
         case.run()
-        case.run(case.as_sparse(csr_array))
+        if case.sparse:
+            case.run(case.as_sparse(csr_array))
 """
 # Their training is too slow in Python, and they read feature dicts in a kernel that Python does not run.
 CRFS = ["hocrf", "fcrf"]

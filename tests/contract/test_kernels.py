@@ -27,7 +27,7 @@ def test_compiled_and_cached_callers_agree_with_direct_calls(tmp_path):
     shutil.copy(user_of_kernels.__file__, tmp_path / "program.py")  # beside it, its cache starts empty
     code = "import program; out, hits = program.results(True); print([out.tolist(), hits])"
     for n_hits in (0, 1):
-        # LLVM would otherwise optimise the whole library again, three times over for each parallel loop.
-        found, hits = json.loads(run_python(code, cwd=tmp_path, PYTHONPATH=ROOT, NUMBA_OPT=0))
+        # Level 3 optimises the library thrice for each parallel loop, and level 0 cannot be cached.
+        found, hits = json.loads(run_python(code, cwd=tmp_path, PYTHONPATH=ROOT, NUMBA_OPT=1))
         assert hits == [n_hits] * 3
         assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
