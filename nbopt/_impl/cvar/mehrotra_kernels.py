@@ -66,7 +66,7 @@ def begin(program: Program, w: Floats, values: Floats, n_blocks: int) -> tuple[W
     tail_caps = program.caps.copy()
     tail_caps[tail_caps == np.inf] = 0.0
     tail_caps *= program.tau_coefficients
-    tau, cvar = upper_tail(values, tail_caps, program.linear[size])
+    tau, cvar = upper_tail(values, tail_caps, float(program.linear[size]))
     copy(w, at.x)
     at.x[size] = tau
     n_pairs = _centre(program, at, work.upper_duals, values, tail_caps, cvar)
