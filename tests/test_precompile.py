@@ -5,8 +5,8 @@ import pytest
 import nbopt
 from tests.processes import ROOT, run_python
 
-# Prints the kernels that Python calls, with their types. Those that a compilation asks for are left out,
-# since it is either a user's or one that the cache makes needless.
+# Prints the kernels that are asked of the cache, with their types. Those that a compilation asks for count only
+# if `nested`. The manual does not need them, since that compilation is a user's or one that the cache spares.
 REQUESTED = """
 import contextlib, io, warnings
 from numba.core import event
@@ -18,7 +18,7 @@ class Depth(event.Listener):
     def on_end(self, _): Depth.depth -= 1
 
 def load(self, key, load=cache._Files.load):
-    if not Depth.depth:
+    if {nested} or not Depth.depth:
         requested.add(f"{{self.name}} {{key[0]}}")
     return load(self, key)
 
@@ -38,13 +38,13 @@ MANUAL = """
 
 
 def test_the_manual_needs_no_kernel_that_was_not_precompiled(tmp_path):
-    def requested(body):
-        code = REQUESTED.format(body=body.strip())
+    def requested(body, *, nested):
+        code = REQUESTED.format(body=body.strip(), nested=nested)
         return set(run_python(code, cwd=tmp_path, PYTHONPATH=ROOT, MPLBACKEND="Agg").splitlines())
 
-    needed = requested(MANUAL)
+    needed = requested(MANUAL, nested=False)
     assert len(needed) > 50
-    assert sorted(needed - requested("import nbopt; nbopt.precompile()")) == []
+    assert sorted(needed - requested("import nbopt; nbopt.precompile()", nested=True)) == []
 
 
 def test_an_unknown_module_is_named():

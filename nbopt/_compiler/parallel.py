@@ -23,7 +23,7 @@ def parallel_twin(kernel: Any) -> Callable[..., None]:
 def compile_parallel_twin(kernel: Any, args: tuple[Any, ...]) -> None:
     if not numba.config.DISABLE_JIT:
         loop: Any = parallel_twin(kernel)
-        loop.compile((numba.int64, numba.int64, numba.types.StarArgTuple(tuple(map(numba.typeof, args)))))
+        loop.compile((numba.int64, numba.int64, numba.typeof(args)))
 
 
 def _over_blocks(first: int, last: int, *args: Any) -> None:

@@ -36,6 +36,19 @@ def test_python_threads_are_safe_on_the_layer_that_would_abort():
     assert run_python(code, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS=2) == "1 workqueue"
 
 
+def test_a_precompiled_parallel_loop_is_the_one_that_runs():
+    code = """
+    import numpy as np
+    from nbopt._compiler.parallel import compile_parallel_twin, parallel_twin
+    from nbopt._impl.crf.linear_kernels import sum_columns_block as kernel
+    args = 1, np.zeros((1, 1), np.uint32), np.zeros((1, 1)), np.zeros((1, 1))
+    compile_parallel_twin(kernel, args)
+    parallel_twin(kernel)(0, 0, *args)
+    print(len(parallel_twin(kernel).signatures))
+    """
+    assert run_python(code) == "1"
+
+
 def test_blas_is_held_at_one_thread_and_then_restored():
     before = threadpool_info()
     with use_threads(None):

@@ -156,7 +156,7 @@ def log_determinant(kernel: MatrixLike, *, ridge: float = 1.0) -> LogDeterminant
     It rewards items that differ from each other. It is twice the information that noisy readings at S give
     about a Gaussian process, and for a set of one size it is largest where a determinantal point process has
     its mode. It is monotone and submodular, and an item counts as chosen at any level above 0. A gain takes
-    O(1), and a move O(n |S|).
+    O(1), and a move O(nk) with k items chosen.
 
     Parameters
     ----------
