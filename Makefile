@@ -23,10 +23,11 @@ docs: $(VENV)/.has-docs
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m asv_benches._report $(ONLY) $(if $(WRITE),--write) $(if $(PATIENCE),--patience $(PATIENCE))
 
-# Every workload once under asv, at tiny sizes and without peers. One module also runs its timers and figures.
+# Every workload once, at tiny sizes and without peers. asv starts a process for each row, so it runs one module.
 bench-quick: $(VENV)/.has-dev
+	$(BIN)/python -m asv_benches._quick
 	$(BIN)/asv machine --yes > /dev/null
-	NBOPT_BENCH_QUICK=1 $(BIN)/asv run --python=same --quick --show-stderr --bench Workloads.track_ --bench ^tensor
+	NBOPT_BENCH_QUICK=1 $(BIN)/asv run --python=same --quick --show-stderr --bench ^lattice
 
 release-check: $(VENV)/.has-release
 	$(BIN)/python tools/release_check.py

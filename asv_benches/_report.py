@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import pkgutil
 import platform
 import re
 import sys
@@ -14,16 +13,14 @@ from pathlib import Path
 from asv_benches._data import MissingDataError
 from asv_benches._measure import Measurement, Timing, measure
 from asv_benches._scoreboard import draw, scoreboard, table_rows
-from asv_benches._workload import TINY, Figure, Peer, Workload
+from asv_benches._workload import TINY, Figure, Peer, Workload, module_names
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 WORSE = "**worse**"
 
 
 def main() -> int:
-    modules = [
-        each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)]) if each.name[0] != "_"
-    ]
+    modules = module_names()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", default=modules, help="module, or module.workload")
     parser.add_argument("--write", action="store_true", help=f"replace the modules' tables in {PAGE.name}")

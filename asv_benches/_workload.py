@@ -1,8 +1,10 @@
 """The rows of the table, and the asv benchmarks that are made from them."""
 
 import os
+import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -60,6 +62,11 @@ class Figure:
     measure: Callable[[float], float]
     at_most: float | None = None
     at_least: float | None = None
+
+
+def module_names() -> list[str]:
+    """The modules of this package that hold workloads or figures."""
+    return [each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)]) if each.name[0] != "_"]
 
 
 def asv_workloads(module: str, workloads: Sequence[Workload]) -> type:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from asv_benches._hypergraphs import fresh, random_edges, real
-from asv_benches._workload import QUICK, Figure, Workload, asv_figures, asv_workloads
+from asv_benches._workload import Figure, Workload, asv_figures, asv_workloads
 from nbopt.hypergraph import Hypergraph
 from nbopt.sparsify import Sparsifier, distortion, fit_cut_function, sparsify
 
@@ -156,10 +156,6 @@ FIGURES = [
     ),
     Figure("memory", "Building and halving the 1,000,000 random edges: GB", peak_gigabytes, at_most=2),
 ]
-
-if QUICK:  # each row costs a process, so one of each kind will do
-    WORKLOADS = [each for each in WORKLOADS if each.name in ("ring", "search", "fit")]
-    FIGURES = [each for each in FIGURES if each.name in ("email-eu", "exact", "memory")]
 
 Workloads = asv_workloads(__name__, WORKLOADS)
 Figures = asv_figures(__name__, FIGURES)

@@ -1,12 +1,30 @@
 """The calls with which `nbopt.precompile` compiles the kernels of `nbopt.cvar`."""
 
 from importlib.util import find_spec
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from nbopt import cvar
+from nbopt import cvar, objective
+from nbopt._types import Floats
 from nbopt.kernels import cvar as kernels
+
+
+@objective
+class Deviation(NamedTuple):
+    """Stands for a user's loss, with which it shares the kernels that keep the search's record."""
+
+    y: Floats
+
+    def size(self) -> int:
+        return len(self.y)
+
+    def loss(self, w: Floats, i: int) -> float:
+        return (w[0] - self.y[i]) ** 2
+
+    def add_gradient(self, w: Floats, i: int, scale: float, out: Floats) -> None:
+        out[0] += 2 * scale * (w[0] - self.y[i])
 
 
 def run() -> None:
@@ -16,6 +34,7 @@ def run() -> None:
     for weights in (None, np.arange(1.0, len(X) + 1)):
         cvar.cvar(y, 0.1, sample_weight=weights)
     kernels.cvar(y, 0.1)
+    cvar.minimize(Deviation(y), np.zeros(1), 0.1, random_state=0)
     cvar.min_cvar_portfolio(X, n_points=2)
     kernels.portfolio(X, 0.1, 0.0, 1.0)
     kernels.regress(X, y, 0.1, 0.0)

@@ -18,6 +18,9 @@ def run() -> None:
         fmeasure.SmoothFClassifier().fit(table, Y[:, 0])
     fmeasure.expected_f(p[0])
     fmeasure.decode_joint(Y)
+    scores = generator.random(2000)  # enough to be put in buckets
+    for weights in (None, scores):
+        fmeasure.best_threshold(generator.random(len(scores)) < scores, scores, sample_weight=weights)
     for weights in (None, p[:, 0]):
         fmeasure.best_threshold(Y, p, sample_weight=weights)
     kernels.decode(p[0], 1.0, 0.0)
