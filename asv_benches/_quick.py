@@ -22,7 +22,9 @@ def main() -> None:
                 continue
             with threadpool_limits(1, "blas"):
                 quality = float(workload.quality(data, workload.ours(data, 1)))
-            print(f"{module}.{workload.name}: {quality:.6g} in {time.perf_counter() - began:.1f} s", flush=True)
+            print(
+                f"{module}.{workload.name}: {quality:.6g} in {time.perf_counter() - began:.1f} s", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import pytest
 import nbopt
 from tests.processes import ROOT, run_python
 
-# Prints the kernels that are asked of the cache, with their types. Those that a compilation asks for count only
-# if `nested`. The manual does not need them, since that compilation is a user's or one that the cache spares.
+# Prints the kernels that are asked of the cache, with their types. Those that a compilation asks for count
+# only if `nested`. The manual does not need them: that compilation is a user's, or one that the cache spares.
 REQUESTED = """
 import contextlib, io, warnings
 from numba.core import event
