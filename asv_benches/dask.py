@@ -33,7 +33,7 @@ def seconds(job: Callable[[], Any]) -> float:
     return time.perf_counter() - began
 
 
-def time_fits(model: Any, data: Any, lazy: Any, rounds: int) -> dict[str, float]:
+def timed_fits(model: Any, data: Any, lazy: Any, rounds: int) -> dict[str, float]:
     """Median times without Dask, on one worker and on two, taken in turn after a short fit on each."""
     with local_cluster(1) as one, local_cluster(2) as two:
         jobs = {
@@ -98,7 +98,7 @@ def regression_times(scale: float) -> dict[str, float]:
     table = da.concatenate([da.from_delayed(part, (n_rows, N_COLUMNS + 1), float) for part in parts])
     lazy = [each.map_blocks(np.ascontiguousarray) for each in (table[:, :-1], table[:, -1])]
     X, y = (each.compute() for each in lazy)
-    return time_fits(CVaRRegressor(n_jobs=1), (X, y), lazy, 5)
+    return timed_fits(CVaRRegressor(n_jobs=1), (X, y), lazy, 5)
 
 
 def half_of_conll(count: float, k: int, part: int) -> list[Any]:
@@ -112,7 +112,7 @@ def crf_times(scale: float) -> dict[str, float]:
 
     X, y = chunking("train", 8936 * scale)
     bags = [db.from_delayed([delayed(half_of_conll)(len(X), k, part) for k in range(2)]) for part in range(2)]
-    return time_fits(CRF(n_jobs=1), (X, y), bags, 1)
+    return timed_fits(CRF(n_jobs=1), (X, y), bags, 1)
 
 
 def write_parquet(folder: str, n_files: int, scale: float) -> None:

@@ -174,7 +174,7 @@ def quadratic_shortfall(scale: float) -> float:
     return 100 * max(abs(value / QUADRATIC_OPTIMUM - 1) for value in values)
 
 
-def time_ratio(scale: float) -> float:
+def growth_in_time(scale: float) -> float:
     graph, least = advogato(scale), {10**6: math.inf, 10**9: math.inf}
     problems = {bound: quadratic(graph, bound) for bound in least}
     for bound in list(least) * 15:
@@ -191,7 +191,7 @@ FIGURES = [
     Figure(
         "optimum", "The quadratic, B = 10^6, 10^9, 10^18: % from 23,433.98", quadratic_shortfall, at_most=0.01
     ),
-    Figure("growth", "Its time at B = 10^9 over that at 10^6, without polish", time_ratio, at_most=2),
+    Figure("growth", "Its time at B = 10^9 over that at 10^6, without polish", growth_in_time, at_most=2),
 ]
 
 Workloads = asv_workloads(__name__, WORKLOADS)

@@ -107,7 +107,8 @@ class _LocalPageRank:
         size, degrees = H.n_vertices + H.n_edges, H._degrees[seeds]
         self.state = Diffusion(np.zeros(size, np.uint32), np.empty(size, np.int64), *np.empty((3, size)))
         self.state.slots[seeds] = 1 + np.arange(len(seeds))
-        for column, values in zip(self.state[1:], (seeds, degrees, degrees / degrees.sum(), 0), strict=True):
+        starts = (seeds, degrees, degrees / degrees.sum(), np.zeros(len(seeds)))
+        for column, values in zip(self.state[1:], starts, strict=True):
             column[: len(seeds)] = values
         self.threshold = 1 / float(degrees.sum())
 
