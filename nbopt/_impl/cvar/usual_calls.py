@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nbopt import cvar, objective
+from nbopt import cvar
+from nbopt._core.objective import objective
 from nbopt._types import Floats
 from nbopt.kernels import cvar as kernels
 
