@@ -19,13 +19,15 @@ FULL, THIN, VALUES = (np.int64(ord(letter)) for letter in "ASN")
 @jit.helper
 def damped_cholesky(matrix: Floats) -> None:
     """Overwrite the lower triangle with its Cholesky factor, after raising the diagonal just enough."""
-    size, info, given, ridge = len(matrix), np.ones(1, np.int32), matrix.copy(), 1e-15
-    while info[0] != 0 and ridge < 100:
+    size, info, given, ridge = len(matrix), np.empty(1, np.int32), matrix.copy(), 1e-15
+    while ridge < 100:
         for i in range(size):
             for j in range(i):
                 matrix[i, j] = given[i, j]
             matrix[i, i] = given[i, i] * (1 + ridge) + 1e-300
         _potrf(("U", size, matrix, max(size, 1), info))
+        if info[0] == 0:
+            return
         ridge *= 30
 
 

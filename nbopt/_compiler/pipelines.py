@@ -22,7 +22,10 @@ def helper_pipeline(*arguments: Any) -> Any:
 
 
 def method_pipeline(*arguments: Any) -> Any:
-    """A method may be a user's, and print or use object mode, for which it needs machine code of its own."""
+    """A user's method may print or use object mode, for which it needs machine code of its own."""
+    owner = arguments[3][0].instance_class
+    if owner.__module__.startswith("nbopt."):
+        return helper_pipeline(*arguments)
     try:
         from nbopt._compiler.fusion import Fusing
 
@@ -30,12 +33,12 @@ def method_pipeline(*arguments: Any) -> Any:
         compiler.define_pipelines()
     except _INSIDES_DIFFER:
         compiler = Compiler(*arguments)
-    return _lean(compiler, linked_only=False)
+    return _lean(compiler, linked_only=False, ours=False)
 
 
-def _lean(compiler: Any, *, linked_only: bool) -> Any:
+def _lean(compiler: Any, *, linked_only: bool, ours: bool = True) -> Any:
     with suppress(*_INSIDES_DIFFER):
         from nbopt._compiler.lean import make_lean
 
-        make_lean(compiler, linked_only=linked_only)
+        make_lean(compiler, linked_only=linked_only, ours=ours)
     return compiler

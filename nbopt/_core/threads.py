@@ -19,7 +19,7 @@ import numba
 import threadpoolctl
 
 from nbopt._compiler.interrupts import checkpoint, stop_signal
-from nbopt._compiler.parallel import compile_parallel_twin, parallel_twin
+from nbopt._compiler.parallel import parallel_loop
 from nbopt._core.checks import integer
 from nbopt._core.progress import SLICE_SECONDS, Advance, silent, slices
 
@@ -76,7 +76,7 @@ def run_blocks(kernel: Any, n_blocks: int, *args: Any, work: float, advance: Adv
     Each block writes its own part of the output; the caller then adds up partial sums in order.
     """
     if _precompiling.get() and _requested.get() != 1:
-        compile_parallel_twin(kernel, args)
+        parallel_loop(kernel, args)
     with _claim_threads(n_blocks if work >= SMALL_WORK else 1) as count:
         if count == 1:
             for block in range(n_blocks):
@@ -84,12 +84,12 @@ def run_blocks(kernel: Any, n_blocks: int, *args: Any, work: float, advance: Adv
                 kernel(block, *args)
                 advance(1)
             return
-        previous = numba.get_num_threads()
+        loop, previous = parallel_loop(kernel, args), numba.get_num_threads()
         numba.set_num_threads(count)
         try:
             first = count * max(1, int(n_blocks * 2e8 / work) // count)
             for start, stop in slices(n_blocks, first=first):
-                parallel_twin(kernel)(start, stop, *args)
+                loop(start, stop, args)
                 advance(stop - start)
         finally:
             numba.set_num_threads(previous)

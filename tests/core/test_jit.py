@@ -170,7 +170,7 @@ def test_kernels_compile_where_numba_lacks_what_the_lean_pipeline_overrides():
     from nbopt._compiler import lean
     from nbopt._compiler.jit import jit
     lean._OVERRIDDEN[JITCodeLibrary] += ("renamed",)
-    lean._Borrowing.init = lean._LinkedOnly.__init__ = None
+    lean.LeanLower.init = lean.HelperLibrary.__init__ = None
     helper = jit.helper(lambda x: x + 1)
     print(jit(lambda x: helper(x))(1))
     """

@@ -36,17 +36,22 @@ def test_python_threads_are_safe_on_the_layer_that_would_abort():
     assert run_python(code, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS=2) == "1 workqueue"
 
 
-def test_a_precompiled_parallel_loop_is_the_one_that_runs():
+def test_the_parallel_loop_runs_the_kernel_that_was_compiled_for_the_types_at_hand():
     code = """
     import numpy as np
-    from nbopt._compiler.parallel import compile_parallel_twin, parallel_twin
-    from nbopt._impl.crf.linear_kernels import sum_columns_block as kernel
-    args = 1, np.zeros((1, 1), np.uint32), np.zeros((1, 1)), np.zeros((1, 1))
-    compile_parallel_twin(kernel, args)
-    parallel_twin(kernel)(0, 0, *args)
-    print(len(parallel_twin(kernel).signatures))
+    from nbopt._compiler.jit import jit
+    from nbopt._compiler.parallel import parallel_loop
+    @jit
+    def halve(block, pair, keep):
+        if not keep:
+            pair[1][block] = pair[0][block] / 2
+    for values in (np.arange(4.0), np.arange(8, dtype=np.float32)[::2], np.arange(4.0) + 2):
+        args = (values, np.zeros(4)), False
+        parallel_loop(halve, args)(1, 4, args)
+        print(args[0][1], end="")
+    print(len(halve.signatures))
     """
-    assert run_python(code) == "1"
+    assert run_python(code) == "[0.  0.5 1.  1.5][0. 1. 2. 3.][0.  1.5 2.  2.5]2"
 
 
 def test_blas_is_held_at_one_thread_and_then_restored():

@@ -89,7 +89,7 @@ def fused_sweep_block(
     next mode, the last mode and a panel's rows. `vectors` has shape (n_tensors, n_starts, sum(shape)).
     """
     n_starts, shape = vectors.shape[1], (packs[0].shape[1], packs[1].shape[1], packs[2].shape[1])
-    longest, jobs_each = max(shape) + ROWS, -(-n_starts // (GROUPS * COLUMNS))
+    longest, jobs_each = max(shape[0], shape[1], shape[2]) + ROWS, -(-n_starts // (GROUPS * COLUMNS))
     modes, rows = _aligned(3 * GROUPS, longest), _aligned(GROUPS, longest)
     new_u, new_v, scales = _aligned(GROUPS, longest), _aligned(GROUPS, longest), np.empty((2, COLUMNS))
     first_job, last_job = block_range(block, n_blocks, len(vectors) * jobs_each)
