@@ -406,8 +406,8 @@ def separate(
     --------
     >>> import numpy as np
     >>> from nbopt.subspace import separate
-    >>> stripes, cross = np.outer([1, 1, 1], [1, 0, 1]), np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]])
-    >>> found = separate([stripes + cross, stripes + 3 * cross], random_state=0)
+    >>> stripes, steps = np.outer([1, 1, 1], [1, 0, 1]), np.tri(3)
+    >>> found = separate([stripes + steps, stripes + 3 * steps], random_state=0)
     >>> np.allclose(found.sources[0], stripes / np.linalg.norm(stripes))
     True
     """

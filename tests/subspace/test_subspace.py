@@ -153,3 +153,11 @@ def test_results_say_how_the_iteration_ended(monkeypatch):
         with pytest.warns(ConvergenceWarning, match="did not settle"):
             cut_short = low_rank_basis(data, random_state=0, **options)
         assert (cut_short.converged, cut_short.n_iter) == (False, n_iter)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_space_that_only_touches_rank_one_gives_that_element_once(seed):
+    stripes, cross = np.outer([1, 1, 1], [1, 0, 1]), np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]])
+    found = separate([stripes + cross, stripes + 3 * cross], random_state=seed)
+    assert found.ranks.tolist() == [1, 2]
+    np.testing.assert_allclose(found.sources[0], stripes / np.linalg.norm(stripes), atol=1e-6)

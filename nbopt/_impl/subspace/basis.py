@@ -16,7 +16,7 @@ from nbopt._impl.subspace.noisy import NoisyBasis, NoisySearch
 from nbopt._impl.subspace.published import greedy_basis
 from nbopt._impl.subspace.search import BasisSearch
 from nbopt._impl.subspace.spectra import freedom, identifiable, signal_dimension
-from nbopt._impl.subspace.step_kernels import ranks_and_residuals
+from nbopt._impl.subspace.step_kernels import independent_rows, ranks_and_residuals
 from nbopt._numeric.fields import field_array, rounding_tolerance, scale_rows
 from nbopt._types import Array, Floats, Indices
 
@@ -154,7 +154,7 @@ def _search(noisy: NoisySearch, estimates_noise: bool, whole: bool) -> MeasuredB
     if search.solved() and beyond_chance(found := exact(0)).all():
         return found
     dimension = len(space) if whole else signal_dimension(space)
-    if direct := noisy.directly(dimension):
+    if (direct := noisy.directly(dimension)) and _is_independent(direct):
         return _measure_noisy(direct)
     # A single white component could be a source of high rank, so the whole space is then tried first.
     is_mostly_noise = len(space) > 2 * dimension or (len(space) > dimension + 1 and noisy.is_faint(dimension))
@@ -168,7 +168,14 @@ def _search(noisy: NoisySearch, estimates_noise: bool, whole: bool) -> MeasuredB
     if not is_mostly_noise and not estimate.gaps.all() and (above := noisy.above_noise(dimension)):
         return _measure_noisy(above)
     search.merge_polished(estimate.solution.coefficients.copy())
-    return _measure_noisy(estimate) if estimate.ranks.sum() < search.ranks.sum() else exact(math.inf)
+    is_better = estimate.ranks.sum() < search.ranks.sum() and _is_independent(estimate)
+    return _measure_noisy(estimate) if is_better else exact(math.inf)
+
+
+def _is_independent(found: NoisyBasis) -> bool:
+    """A space that only touches the matrices of a rank can give the same element twice."""
+    rows = np.ascontiguousarray(found.solution.coefficients)
+    return len(independent_rows(rows, np.zeros(len(rows), np.int64), 0.0)) == len(rows)
 
 
 def _measure_exact(space: MatrixSpace, compressed: MatrixSpace, solution: Solution) -> MeasuredBasis:
