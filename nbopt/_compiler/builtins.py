@@ -1,6 +1,6 @@
 """Typing for nbopt's own code: the built-ins that it calls most are emitted in place.
 
-Numba compiles ``max``, ``int`` or ``np.empty`` as a function of its own for each type and constant that it
+Numba compiles ``max`` or ``np.empty`` as a function of its own for each type and constant that it
 meets. It also resolves each operator anew, against dozens of templates, in every round of type inference.
 Here ``max`` and ``min`` take only numbers.
 """
@@ -34,12 +34,6 @@ def _extreme(beats: Any) -> Any:
     return intrinsic(define)
 
 
-@intrinsic
-def _int(context: Any, value: Any) -> Any:
-    kind = types.unliteral(value) if isinstance(value, types.Integer) else types.intp
-    return kind(kind), lambda context, builder, signature, values: values[0]
-
-
 def _allocator(*, zeroed: bool) -> Any:
     def define(context: Any, shape: Any, dtype: Any = None) -> Any:
         item = types.float64 if cgutils.is_nonelike(dtype) else parse_dtype(dtype)
@@ -63,7 +57,6 @@ def _allocator(*, zeroed: bool) -> Any:
 _IN_PLACE = {
     id(max): _extreme(operator.gt),
     id(min): _extreme(operator.lt),
-    id(int): _int,
     id(np.empty): _allocator(zeroed=False),
     id(np.zeros): _allocator(zeroed=True),
 }

@@ -18,10 +18,9 @@ from nbopt._compiler.builtins import lean_typing
 from nbopt._compiler.libraries import HelperLibrary, KernelLibrary, placeholder
 from nbopt._compiler.lowering import LeanLower
 
-# Our code has no closures, ``with`` blocks or array expressions to fuse, and leaves inlining to LLVM.
+# Our code has no ``with`` blocks or array expressions to fuse, and leaves inlining to LLVM.
 _IDLE_PASSES = (
     untyped_passes.WithLifting,
-    untyped_passes.InlineClosureLikes,
     untyped_passes.InlineInlinables,
     typed_passes.InlineOverloads,
     typed_passes.NopythonRewrites,

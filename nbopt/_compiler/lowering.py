@@ -1,7 +1,7 @@
 """From Numba's IR to LLVM's, in a fraction of the instructions.
 
-For each ``a[i]`` Numba copies the array's header to the stack and reads it back. Building, printing and parsing
-such code, only for LLVM to remove it, would be a third of a compilation.
+For each ``a[i]`` Numba copies the array's header to the stack and reads it back. Building, printing and
+parsing such code, only for LLVM to remove it, would be a third of a compilation.
 """
 
 import operator
