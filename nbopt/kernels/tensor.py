@@ -108,7 +108,8 @@ def spectral_norm(X: Array, n_starts: int, seed: int) -> RankOne:
 
 @jit.helper
 def _successive_halving(x: Array, shape: Indices, n_starts: int, seed: int) -> tuple[float, Array, bool]:
-    layout, tensors, block, n_blocks = lay_out(shape), x.reshape(1, len(x)), numba.int64(0), numba.int64(1)
+    layout = lay_out(shape, numba.boolean(False))
+    tensors, block, n_blocks = x.reshape(1, len(x)), numba.int64(0), numba.int64(1)
     length, tensors32 = layout.vectors[-1], np.empty((0, 0), np.float32)
     random_vectors, vectors = np.empty((n_starts, length), x.dtype), np.empty((1, n_starts, length), x.dtype)
     random_starts(shape, seed, random_vectors)

@@ -24,7 +24,18 @@ each_field = pytest.mark.parametrize("field", ["real", "complex"])
 
 @each_field
 @pytest.mark.parametrize(
-    "shape", [(3, 4, 5), (17, 18, 19), (31, 140, 5), (2, 3, 2, 4, 3), (2,) * 9, (5, 1, 3, 2)]
+    "shape",
+    [
+        (3, 4, 5),
+        (17, 18, 19),
+        (31, 140, 5),
+        (2, 3, 2, 4, 3),
+        (2,) * 9,
+        (5, 1, 3, 2),
+        (40, 50, 3),
+        (3, 2, 900),
+        (9,) * 4,
+    ],
 )
 @pytest.mark.parametrize("n_sweeps", [1, 5])
 def test_supplied_starts_follow_the_plain_iterates(shape, field, n_sweeps):
@@ -82,6 +93,18 @@ def test_vectors_and_matrices_have_their_usual_norms(shape, field):
     assert found.value == pytest.approx(np.linalg.norm(np.atleast_1d(X.squeeze()), 2), rel=1e-14)
     assert contract(X, found.vectors) == pytest.approx(found.value)
     assert found.value <= found.upper_bound <= found.value * (1 + 1e-12)
+
+
+@each_field
+@pytest.mark.parametrize("shape", [(70, 200), (200, 70)])
+def test_large_matrices_have_their_usual_norms(shape, field):
+    generator = np.random.default_rng(0)
+    X = np.stack([gaussian(generator, shape, field), np.zeros(shape), np.eye(*shape)])
+    found, norms = spectral_norm(X, batch_ndim=1), np.linalg.norm(X, 2, axis=(1, 2))
+    assert_allclose(found.value, norms, rtol=1e-14)
+    assert_allclose(list(map(contract, X, zip(*found.vectors, strict=True))), norms)
+    assert_allclose([np.linalg.norm(each, axis=1) for each in found.vectors], 1)
+    assert ((norms <= found.upper_bound) & (found.upper_bound <= norms * (1 + 1e-10))).all()
 
 
 def test_the_kernel_from_compiled_code():

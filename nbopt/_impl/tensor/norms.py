@@ -8,7 +8,7 @@ from nbopt._core.errors import warn_unconverged
 from nbopt._core.progress import progress_bar
 from nbopt._impl.tensor.batch import TensorBatch
 from nbopt._impl.tensor.bounds import EPS, Splits, plan_bounds, upper_bounds
-from nbopt._impl.tensor.search import SearchSettings, singular_pairs
+from nbopt._impl.tensor.search import SearchSettings, singular_pairs, takes_whole_svd
 from nbopt._types import Array
 
 
@@ -35,8 +35,11 @@ def spectral_norms(
                 batch.squeezed_shape, starts, settings, advance
             )
         bounds = values
-        if splits is not None and len(batch.squeezed_shape) <= 2:
-            bounds = values * (1 + EPS * (4 * sum(batch.squeezed_shape) + 16))
+        rounding = EPS * (4 * sum(batch.squeezed_shape) + 16)
+        if splits is not None and takes_whole_svd(batch.squeezed_shape):
+            bounds = values * (1 + rounding)
+        elif splits is not None and len(batch.squeezed_shape) == 2:
+            bounds = np.sqrt(values**2 + rounding * norms**2)
         elif splits is not None:
             bounds = upper_bounds(tensors.on_host(), batch.squeezed_shape, norms, values, splits)
     if settings.n_sweeps is None and not converged.all():

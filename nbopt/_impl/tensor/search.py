@@ -4,7 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
+from nbopt._compiler.interrupts import checkpoint
 from nbopt._core import checks
 from nbopt._core.memory import require_memory
 from nbopt._core.progress import Advance
@@ -129,10 +131,31 @@ def draw_starts(shape: tuple[int, ...], dtype: np.dtype, settings: SearchSetting
 def singular_pairs(tensors: Array, shape: tuple[int, ...]) -> RankOneFits:
     """Solve vectors and matrices exactly."""
     require_memory(5 * tensors.nbytes, "The SVD of X", "Use scipy.sparse.linalg.svds for a matrix.")
-    u, sigma, vh = np.linalg.svd(tensors.reshape(len(tensors), shape[0], -1), full_matrices=False)
-    left, right = u[:, :, 0], vh[:, 0]
+    matrices = tensors.reshape(len(tensors), shape[0], -1)
+    if takes_whole_svd(shape):
+        u, sigma, vh = np.linalg.svd(matrices, full_matrices=False)
+        values, left, right = sigma[:, 0], u[:, :, 0], vh[:, 0]
+    else:
+        values, left, right = map(np.array, zip(*map(_top_pair, matrices), strict=True))
     vectors = left * right if len(shape) == 1 else np.hstack([left, right])
-    return RankOneFits(sigma[:, 0], vectors, np.ones(len(tensors), bool), np.zeros(len(tensors), np.int64))
+    return RankOneFits(values, vectors, np.ones(len(tensors), bool), np.zeros(len(tensors), np.int64))
+
+
+def takes_whole_svd(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 1 or (len(shape) == 2 and min(shape) <= 64)
+
+
+def _top_pair(matrix: Array) -> tuple[float, Array, Array]:
+    """From the Gram matrix of the shorter side. Squaring costs the largest singular value no accuracy."""
+    if len(matrix) > matrix.shape[1]:
+        value, right, left = _top_pair(matrix.T)
+        return value, left, right
+    checkpoint()
+    last = len(matrix) - 1
+    left = eigh(matrix @ matrix.conj().T, subset_by_index=[last, last], check_finite=False)[1][:, 0]
+    right = left.conj() @ matrix
+    value = float(np.linalg.norm(right))
+    return value, left, right / value if value else np.eye(1, len(right), dtype=right.dtype)[0]
 
 
 def _default_starts(tensors: Array, shape: tuple[int, ...], random_vectors: Array) -> Array:

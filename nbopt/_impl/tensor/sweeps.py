@@ -19,7 +19,8 @@ class PowerSweeps:
     """BLAS for large tensors and SIMD over starts for small ones, with threads over tensors and starts."""
 
     def __init__(self, tensors: Array, shape: tuple[int, ...], method: str) -> None:
-        self.tensors, self.layout, self.asvd = tensors, lay_out(np.array(shape)), method == "asvd"
+        self.tensors, self.asvd = tensors, method == "asvd"
+        self.layout = lay_out(np.array(shape), self.asvd)
 
     @cached_property
     def tensors32(self) -> Array:

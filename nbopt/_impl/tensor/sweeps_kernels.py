@@ -2,7 +2,8 @@
 
 The modes of a tensor of any order are split into three groups, which makes it a three-way array. Contracting
 one group for all starts is a matrix product, and leaves each start a matrix that serves the updates of both
-other groups. So a sweep of HOPM costs one and a half products, at any order.
+other groups. So a sweep of HOPM costs one and a half products, at any order. Where those matrices would be
+large, because a group is short, the third group is left empty, and a sweep is just two products.
 
 Everything that belongs to the starts is in one flat workspace of rows, with a SIMD lane for each start. It
 holds the conjugates of the vectors, so that contractions need no conjugation.
@@ -37,6 +38,8 @@ MAX_ENTRIES_WITHOUT_BLAS = 4096
 TILE = 128
 # ASVD finds the top singular pair of each matrix by this many warm power steps.
 POWER_STEPS = 3
+# An entry of a start's matrix takes as long as this many entries of the tensor do in a product.
+_ENTRY_COST = 32
 
 
 class Layout(NamedTuple):
@@ -53,7 +56,7 @@ class Layout(NamedTuple):
 
 
 @jit
-def lay_out(shape: Indices) -> Layout:
+def lay_out(shape: Indices, needs_three: bool) -> Layout:
     """Choose the groups that leave the smallest matrices, for an order of at least 3."""
     order = len(shape)
     vectors, products, before = np.zeros(order + 1, np.int64), np.zeros(order, np.int64), np.empty(order + 1)
@@ -68,6 +71,8 @@ def lay_out(shape: Indices) -> Layout:
             if p * q + q * s + s * p < least:
                 least, groups[1], groups[2] = p * q + q * s + s * p, second, third
                 sizes[0], sizes[1], sizes[2] = round(p), round(q), round(s)
+    if not needs_three and before[order] > MAX_ENTRIES_WITHOUT_BLAS:
+        _halve_if_cheaper(before, least, groups, sizes)
     row = vectors[order]
     for group in range(3):
         last, length = groups[group + 1] - 1, sizes[group]
@@ -77,8 +82,22 @@ def lay_out(shape: Indices) -> Layout:
             row += length
             length //= shape[mode]
     matrix = row + max(sizes[0], sizes[1], sizes[2])
-    n_rows = matrix + sizes[0] * sizes[1] * sizes[2] // min(sizes[0], sizes[1], sizes[2])
+    n_rows = matrix
+    if groups[2] < order:
+        n_rows += sizes[0] * sizes[1] * sizes[2] // min(sizes[0], sizes[1], sizes[2])
     return Layout(shape, groups, sizes, vectors, products, row, matrix, n_rows)
+
+
+@jit.helper
+def _halve_if_cheaper(before: Floats, n_entries: float, groups: Indices, sizes: Indices) -> None:
+    """Take two groups, if half a product more costs less than matrices of `n_entries` in all."""
+    order = len(before) - 1
+    for second in range(1, order):
+        p, q = before[second], before[order] / before[second]
+        cost = before[order] / _ENTRY_COST + 2 * (p + q)
+        if cost < n_entries:
+            n_entries, groups[1], groups[2] = cost, second, order
+            sizes[0], sizes[1], sizes[2] = round(p), round(q), 1
 
 
 @jit.helper
@@ -253,8 +272,9 @@ def sweep_block(
     skip = np.int64(-np.int64(buffer.ctypes.data) % 64) // buffer.itemsize  # aligns it to a cache line
     work = buffer[skip : skip + n_rows * lanes]
     squares, previous_values = np.zeros(lanes), np.zeros(lanes)
-    per_matrix = 2 * POWER_STEPS if asvd else 2
-    per_sweep = 3 * per_matrix if asvd else 3
+    in_halves = groups[2] == groups[3]
+    per_matrix = 2 * POWER_STEPS if asvd else 1 if in_halves else 2
+    per_sweep = 3 * per_matrix if asvd else 2 if in_halves else 3
     n_updates = n_sweeps * per_sweep
     first_job, last_job = block_range(block, n_blocks, len(tensors) * jobs_each)
     for job in range(first_job, last_job):
@@ -275,21 +295,24 @@ def sweep_block(
                 group, other = other, group
                 if update % per_matrix == 0:
                     group = 2 * (update // per_matrix) % 3
-                    other, summed = (group + 1) % 3, (group + 2) % 3
+                    other, summed, out = (group + 1) % 3, (group + 2) % 3, matrix
+                    if in_halves:
+                        group, summed, out = update % 2, 1 - update % 2, gradient
                     n_slabs = 1 if summed == 0 else sizes[0] if summed == 1 else sizes[0] * sizes[1]
                     n, vector = sizes[summed], products[groups[summed]]
                     width = 1 if summed == 2 else sizes[2] if summed == 1 else sizes[1] * sizes[2]
                     if len(tensors32) and update + per_matrix <= n_updates - 2 * per_sweep:
-                        _contract_in_single(tensors32[tensor], n_slabs, n, width, work, vector, matrix, lanes)
+                        _contract_in_single(tensors32[tensor], n_slabs, n, width, work, vector, out, lanes)
                     elif len(x) > MAX_ENTRIES_WITHOUT_BLAS:
-                        _contract_by_blas(x, n_slabs, n, width, work, vector, matrix, lanes)
+                        _contract_by_blas(x, n_slabs, n, width, work, vector, out, lanes)
                     else:
-                        _contract_in_registers(x, n_slabs, n, width, work, vector, matrix, lanes)
-                vector = products[groups[other]]
-                if group < other:
-                    _matvec(work, matrix, sizes[group], sizes[other], vector, gradient, lanes)
-                else:
-                    _vecmat(work, matrix, sizes[other], sizes[group], vector, gradient, lanes)
+                        _contract_in_registers(x, n_slabs, n, width, work, vector, out, lanes)
+                if not in_halves:
+                    vector = products[groups[other]]
+                    if group < other:
+                        _matvec(work, matrix, sizes[group], sizes[other], vector, gradient, lanes)
+                    else:
+                        _vecmat(work, matrix, sizes[other], sizes[group], vector, gradient, lanes)
                 last, rest = groups[group + 1] - 1, sizes[group]
                 for mode in range(groups[group], last):
                     n, row = shape[mode], rows[mode]

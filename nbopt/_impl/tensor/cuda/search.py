@@ -61,7 +61,7 @@ class DeviceTensors:
     def search(
         self, shape: tuple[int, ...], starts: Array | None, settings: SearchSettings, advance: Advance
     ) -> RankOneFits:
-        layout, dtype = lay_out(np.array(shape)), self.stack.values.dtype
+        layout, dtype = lay_out(np.array(shape), True), self.stack.values.dtype
         drawn = draw_starts(shape, np.result_type(dtype, float), settings) if starts is None else starts
         n_rows = sum(shape) if fits_in_a_block(layout, np.result_type(dtype, float)) else layout.n_rows
         parts, step = [], max(PART_ENTRIES // max(n_rows * settings.n_starts, self.stack.size), 1)
