@@ -42,10 +42,16 @@ def test_without_hidden_layers_it_nears_the_convex_optimum(loss, n_classes):
     assert model.objective_ == pytest.approx(reference.linear_optimum(model, X, y, weights), rel=0.01)
 
 
-def test_training_on_the_tail_lowers_it():
+@pytest.mark.parametrize(("early_stopping", "share"), [(False, 0.9), ("auto", 1)])
+def test_training_on_the_tail_lowers_it(early_stopping, share):
+    """One run's tail varies by a tenth with its seed, and even with rounding."""
     X, y = table("kin8nm")
-    models = (
-        CVaRMLPRegressor(tail, hidden_layer_sizes=(32,), random_state=0).fit(X, y) for tail in (0.05, 1)
-    )
-    on_tail, on_mean = (reference.cvar((model.predict(X) - y) ** 2, 0.05) for model in models)
-    assert on_tail < 0.9 * on_mean
+
+    def reached(tail, seed):
+        model = CVaRMLPRegressor(
+            tail, hidden_layer_sizes=(32,), early_stopping=early_stopping, random_state=seed
+        )
+        return reference.cvar((model.fit(X, y).predict(X) - y) ** 2, 0.05)
+
+    on_tail, on_mean = (np.mean([reached(tail, seed) for seed in range(10)]) for tail in (0.05, 1))
+    assert on_tail < share * on_mean

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import ElasticNet, QuantileRegressor
 
-from nbopt.cvar import CVaRMLPRegressor, CVaRRegressor, cvar_scorer
+from nbopt.cvar import CVaRClassifier, CVaRMLPRegressor, CVaRRegressor, cvar_scorer
 from nbopt.kernels.cvar import regress
 from tests.cvar import tables
 from tests.cvar.test_linear import EXACT, LOSSES, assert_certified, problem
@@ -93,3 +93,12 @@ def test_the_kernel_is_the_exact_solver(tail, l2):
     assert reference.cvar(losses, tail) + l2 / 2 * fit.coef @ fit.coef == pytest.approx(fit.objective)
     assert regress(X, 3 + X[:, 1], 0.1, 0.0).status == regress(X[:3], y[:3], 0.5, 0.0).status == 0
     assert (regress(X, y[1:], 0.1, 0.0).status, regress(X, y * np.nan, 0.1, 0.0).status) == (-1, -2)
+
+
+def test_many_classes_fit_alike_from_dense_and_sparse_rows():
+    generator = np.random.default_rng(0)
+    X = generator.standard_normal((700, 4)) + 3
+    y = (X @ generator.standard_normal((4, 7)) / 4 + generator.gumbel(size=(700, 7))).argmax(axis=1)
+    dense, csr = (CVaRClassifier(0.5, mean_weight=0.8).fit(each, y) for each in (X, sparse.csr_array(X)))
+    assert dense.objective_ == pytest.approx(reference.objective(dense, X, y))
+    assert dense.objective_ == pytest.approx(csr.objective_, rel=1e-6)

@@ -1,6 +1,6 @@
 """A table seen in the coordinates that the solvers work in, without copying it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,15 +71,19 @@ class Design:
             return True
         return self.size <= 2048 and (self.size <= 512 or self.row_cost > 0.2 * self.n_columns)
 
+    def _suits_panels(self, n_outputs: int) -> bool:
+        return n_outputs >= 6 and not self.is_sparse and 0 < self.n_columns <= 4096
+
     def predict(self, theta: Floats, index: Indices | None = None) -> Floats:
         """``rows @ theta.T``."""
         index = self.everything if index is None else index
         slopes, out = self.basis.slopes(theta), np.empty((len(index), len(theta)))
         work = 4 * out.size * self.row_cost
         n_blocks = count_blocks(work)
-        run_blocks(
-            design_kernels.predict, n_blocks, n_blocks, self.rows, index, slopes.ravel(), out, work=work
-        )
+        kernel = design_kernels.predict
+        if self._suits_panels(len(theta)):
+            kernel, n_blocks = design_kernels.predict_panels, count_blocks(work / 8)
+        run_blocks(kernel, n_blocks, n_blocks, self.rows, index, slopes.ravel(), out, work=work)
         out += self.basis.bias * theta[:, -1] - (slopes @ self.basis.centre if self.is_sparse else 0)
         return out
 
@@ -88,8 +92,11 @@ class Design:
         index = self.everything if index is None else index
         work = 4 * factors.size * self.row_cost
         n_blocks = count_blocks(work, min(64, len(index) * self.row_cost / (32 * self.n_columns)))
+        kernel = design_kernels.combine
+        if self._suits_panels(factors.shape[1]):
+            kernel, factors = design_kernels.combine_panels, np.ascontiguousarray(factors)
         parts = np.zeros((n_blocks, factors.shape[1] * self.n_columns))
-        run_blocks(design_kernels.combine, n_blocks, self.rows, index, factors, parts, work=work)
+        run_blocks(kernel, n_blocks, self.rows, index, factors, parts, work=work)
         by_column, totals = parts.sum(axis=0).reshape(-1, self.n_columns), factors.sum(axis=0)[:, None]
         if self.is_sparse:
             by_column -= totals * self.basis.centre
@@ -131,6 +138,24 @@ class Design:
         )
         out[:, -1] = self.basis.bias
         return out
+
+    def worth_copying(self, index: Indices) -> bool:
+        """Whether these rows are dense, wide, and few enough for a copy to be cheap."""
+        plain = self.basis.matrix is None and not self.is_sparse
+        return plain and self.size > 200 and len(index) * self.size <= 2**27
+
+    def single_precision_product(
+        self, index: Indices, weigh: Callable[[Floats], Floats], diagonal: Floats
+    ) -> Callable[[Floats], Floats]:
+        """``rows.T @ weigh(rows @ v) + diagonal * v`` for one output and a linear `weigh`, from a copy."""
+        rows = self.dense(index, np.float32)
+
+        def product(step: Floats) -> Floats:
+            size = np.abs(step).max() or 1.0
+            factors = weigh(rows @ (step[0] / size).astype(np.float32))
+            return size * (factors.astype(np.float32) @ rows) + diagonal * step
+
+        return product
 
     def chunks(self, length: int, n_outputs: int = 1) -> Iterator[slice]:
         """Cut ``range(length)`` into pieces whose dense rows take a few megabytes."""

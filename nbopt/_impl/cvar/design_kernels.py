@@ -63,6 +63,34 @@ def combine(block: int, rows: Rows, index: Indices, factors: Floats, out: Floats
 
 
 @jit
+def predict_panels(block: int, n_blocks: int, rows: Rows, index: Indices, coef: Floats, out: Floats) -> None:
+    """`predict` by matrix products, for dense rows and several outputs."""
+    start, stop = block_range(block, n_blocks, len(index))
+    panel, unscaled = np.empty((PANEL, len(rows.centre))), np.ones(len(rows.centre))
+    for first in range(start, stop, PANEL):
+        count = min(PANEL, stop - first)
+        for t in range(count):
+            rows.load(index[first + t], unscaled, panel, t)
+        blas.multiply_by_transpose(panel[:count], coef.reshape(out.shape[1], -1), out[first:])
+
+
+@jit
+def combine_panels(block: int, rows: Rows, index: Indices, factors: Floats, out: Floats) -> None:
+    """`combine` by matrix products, for dense rows and several outputs."""
+    start, stop = block_range(block, len(out), len(index))
+    panel, unscaled = np.empty((PANEL, len(rows.centre))), np.ones(len(rows.centre))
+    product = np.empty((factors.shape[1], len(rows.centre)))
+    for first in range(start, stop, PANEL):
+        count = min(PANEL, stop - first)
+        for t in range(count):
+            rows.load(index[first + t], unscaled, panel, t)
+        blas.multiply_transposed(factors[first : first + count], panel[:count], product)
+        terms = product.ravel()
+        for j in range(len(terms)):
+            out[block, j] += terms[j]
+
+
+@jit
 def gram(block: int, rows: Rows, index: Indices, scale: Floats, weights: Floats, out: Floats) -> None:
     """Add the weighted Gram matrix of the scaled rows and a column of ones to ``out[block]``'s lower half."""
     start, stop = block_range(block, len(out), len(index))

@@ -91,6 +91,9 @@ def _cancel_gradient(
         step = factorise(design.gram(masses, index) + np.diag(problem.penalty))(gradient[0])[None]
     elif problem.risk.kinked:  # most slopes are at an end of their range, and would leave it
         return slopes
+    elif design.worth_copying(index):
+        roughly = design.single_precision_product(index, lambda change: masses * change, problem.penalty)
+        step = conjugate_gradients(roughly, gradient, 0.01, 30)
     else:
 
         def product(v: Floats) -> Floats:

@@ -160,7 +160,9 @@ class _Validation:
             if np.isfinite(values).all()
             else np.inf
         )
-        if risk < self.least:
+        # The least of many noisy looks flatters its weights, and the last ones have settled as the rate fell.
+        benefit_of_doubt = 1 + 0.5 / np.sqrt(self.tail * len(self.shares)) if time == 1 else 1
+        if risk < self.least * benefit_of_doubt:
             self.least, self.best_time, self.best_weights = risk, time, network.weights.copy()
         # The falling rate often brings a late gain, which a short patience would lose.
         return time > self.best_time + 0.3 and time > 3 * self.best_time and risk > 1.2 * self.least

@@ -158,7 +158,7 @@ def newton_step(
         else (np.abs(l1_slopes) < problem.l1) * problem.l1 / (_L1_WIDTH * smoothed.width)
     )
     diagonal = diagonal + held
-    if hessian.worth_copying and problem.l1 is None:
+    if hessian.n_outputs == 1 and problem.design.worth_copying(hessian.index) and problem.l1 is None:
         # An earlier step's factor is a good preconditioner, so try for as long as a new one would take.
         product, n_products = hessian.single_precision_product(diagonal), problem.design.size // 8
         step = conjugate_gradients(product, gradient, _CG_TOL, n_products, smoothed.preconditioner)
@@ -201,26 +201,15 @@ class _Hessian:
         size = self.n_outputs * design.size
         self.affordable = design.factorable and (self.n_outputs == 1 or size <= 1500)
 
-    @property
-    def worth_copying(self) -> bool:
-        """Whether the rows are dense, wide, and small enough for a copy to be cheap."""
-        design = self.design
-        plain = self.n_outputs == 1 and design.basis.matrix is None and not design.is_sparse
-        return plain and design.size > 200 and len(self.index) * design.size <= 2**27
-
     def single_precision_product(self, diagonal: Floats) -> Callable[[Floats], Floats]:
         """Products with the Hessian plus `diagonal`, from a copy of the rows that is half as large."""
-        rows, slopes = self.design.dense(self.index, np.float32), self.slopes[:, 0]
+        slopes = self.slopes[:, 0]
         coupling = self.edge_curvatures * slopes
         curvatures, total = self.curvatures[:, 0] + coupling * slopes, self.edge_curvatures.sum() or 1
 
-        def product(step: Floats) -> Floats:
-            size = np.abs(step).max() or 1.0
-            change = rows @ (step[0] / size).astype(np.float32)
-            factors = curvatures * change - coupling * (coupling @ change / total)
-            return size * (factors.astype(np.float32) @ rows) + diagonal * step
-
-        return product
+        return self.design.single_precision_product(
+            self.index, lambda change: curvatures * change - coupling * (coupling @ change / total), diagonal
+        )
 
     def times(self, step: Floats) -> Floats:
         change = self.design.predict(step, self.index)

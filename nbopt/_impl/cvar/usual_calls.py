@@ -45,6 +45,7 @@ def run() -> None:
             cvar.CVaRRegressor(solver=solver, l2=0.1, max_epochs=20, max_iter=5).fit(table, y)
             cvar.CVaRClassifier(solver=solver, max_epochs=20, max_iter=5).fit(table, np.digitize(y, [0, 1]))
         cvar.CVaRRegressor().fit(table, y).partial_fit(table, y)
+    cvar.CVaRClassifier(max_iter=2).fit(X, np.arange(len(X)) % 6)
     cvar.CVaRRegressor(solver="published", max_epochs=1).fit(X, y)
     cvar.CVaRMLPRegressor(max_epochs=1).fit(X, y).predict(X)
     cvar.CVaRMLPClassifier(max_epochs=1).fit(X, y > 0).predict(X)
