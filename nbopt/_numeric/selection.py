@@ -7,7 +7,7 @@ import numpy as np
 
 from nbopt._compiler.jit import jit
 from nbopt._numeric.random_streams import below
-from nbopt._types import Array, Floats
+from nbopt._types import Array, Floats, Indices
 
 # A tail that ends within rounding error of a row's edge ends at that edge: 0.29 of 100 rows is 29.
 ROUNDING = 1e-13
@@ -101,3 +101,12 @@ def quickselect(values: Floats, weights: Floats, count: int, mass: float, stream
             values[count], weights[count] = value, weights[k]
             count += side * value > side * pivot
     return quantile
+
+
+def largest(values: Array, count: int) -> Indices:
+    """The places of the `count` largest values, in no order. Ties make ``argpartition`` ten times slower."""
+    if not 0 < count < len(values):
+        return np.arange(min(count, len(values)))
+    least = np.partition(values, -count)[-count]
+    above = np.flatnonzero(values > least)
+    return np.r_[above, np.flatnonzero(values == least)[: count - len(above)]]

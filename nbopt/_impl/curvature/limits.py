@@ -12,6 +12,7 @@ from nbopt._core.foreign import is_pandas
 from nbopt._impl.submodular.limits_kernels import Remaining
 from nbopt._impl.submodular.objectives.matrices import nonnegative_vector
 from nbopt._impl.submodular.protocol import CheckedObjective
+from nbopt._numeric.selection import largest
 from nbopt._types import Array, Floats, Indices
 
 # Costs of 0.1 and 0.2 fit a budget of 0.3.
@@ -150,8 +151,7 @@ class Limits(NamedTuple):
             top = top[np.lexsort((-gains[top], self.groups[top]))]
             groups = self.groups[top]
             top = top[np.arange(len(top)) - groups.searchsorted(groups) < remaining.quota[groups]]
-        if len(top) > remaining.quota[-1]:
-            top = top[np.argpartition(-gains[top], remaining.quota[-1])[: remaining.quota[-1]]]
+        top = top[largest(gains[top], remaining.quota[-1])]
         if not self.has_budget:
             return float(gains[top].sum()), top
         items = items[np.argsort(self.costs[items] / gains[items])]

@@ -15,6 +15,7 @@ from nbopt._impl.curvature.medoids_kernels import N_LISTED, Pool, keep_three
 from nbopt._impl.submodular.greedy import extend
 from nbopt._impl.submodular.objectives.points import PointSet
 from nbopt._impl.submodular.point import Point
+from nbopt._numeric.selection import largest
 from nbopt._types import Array, Floats, Indices
 
 _TILE_POINTS, _TILE_CENTRES = 1024, 128
@@ -108,7 +109,7 @@ def seed(
         n_picks = int(np.clip(len(chosen) // 4, 1, largest_pool // _SEED_TRIALS))
         if len(pool) > (size := max(_SEED_TRIALS * n_picks, 32)):
             scores = worth[pool] * (nearest[pool] + 1e-30 * ceiling) / generator.exponential(size=len(pool))
-            pool = pool[np.argpartition(-scores, size)[:size]]
+            pool = pool[largest(scores, size)]
         if not len(pool):
             break
         remaining.quota[-1] = min(remaining.quota[-1], n_picks)

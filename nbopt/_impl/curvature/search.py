@@ -13,6 +13,7 @@ from nbopt._impl.submodular.greedy_kernels import new_heap
 from nbopt._impl.submodular.limits_kernels import Remaining
 from nbopt._impl.submodular.point import Point, require_finite_gains
 from nbopt._numeric.random_streams import new_stream
+from nbopt._numeric.selection import largest
 from nbopt._types import Floats, Indices
 
 
@@ -95,8 +96,9 @@ class GreedyRun:
                 return self.subset.value + total_gain
             to_refresh = np.flatnonzero(stale & (gains > 0))
             if len(to_refresh) > size:
-                largest = to_refresh[np.argpartition(-gains[to_refresh], size)[:size]]
-                to_refresh = np.union1d(largest, attaining[stale[attaining]])
+                to_refresh = np.union1d(
+                    to_refresh[largest(gains[to_refresh], size)], attaining[stale[attaining]]
+                )
             gains[to_refresh] = gain_bounds(self.point, self.limits, self.order, to_refresh)
             stale[to_refresh] = False
             size = 2 * size

@@ -44,7 +44,7 @@ def local_search(
     point, candidates = Point(objective), limits.candidates()
     sizes = np.abs(point.move(start))
     min_gain = max(settings.tol * np.median(sizes), 1e-14 * sizes.sum()) if len(start) else 0.0
-    has_overlaps = has_method(objective, "overlaps")
+    has_overlaps = has_method(objective, "overlaps") and len(start) <= _MAX_OVERLAP_ITEMS
     has_costly_moves = len(start) > _N_LEAVING and any(
         isinstance(term, LogDeterminant) for term, _ in terms_of(objective)
     )

@@ -17,6 +17,7 @@ from nbopt._core.progress import Advance, progress_bar, slices
 from nbopt._core.results import Result
 from nbopt._core.threads import use_threads
 from nbopt._impl.hypergraph import constructors, ids
+from nbopt._numeric.selection import largest
 from nbopt._types import Array, Floats, Indices
 from nbopt.hypergraph import Hypergraph
 
@@ -166,7 +167,7 @@ class _CandidateArcs:
         gains /= self.norms
         gains[taken] = 0
         found = np.flatnonzero(gains > max(1e-7 * np.linalg.norm(duals), 0.1 * gains.max()))
-        return found[np.argpartition(-gains[found], count)[:count]] if len(found) > count else found
+        return found[largest(gains[found], count)]
 
     def cuts(self, chosen: Indices) -> Floats:
         tails, heads = np.divmod(chosen, len(self.heads))
