@@ -166,6 +166,15 @@ GRAPH_WORKLOADS = [
         grows=True,
     ),
     Workload(
+        "small_power_law",
+        "`Lx = b`, a power law of 100,000 edges",
+        lambda scale: laplacian_system(partial(power_law, 100_000), max(scale, 0.02)),
+        our_solution,
+        digits,
+        [Peer("SciPy's Jacobi CG", jacobi_cg, None, _SLACK)],
+        maximise=True,
+    ),
+    Workload(
         "grid",
         "`Lx = b`, a grid of 1000 x 1000",
         partial(laplacian_system, grid),

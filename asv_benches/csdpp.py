@@ -294,6 +294,14 @@ WORKLOADS = [
     workload("corel5k", "`CSDPP`, Corel5k", "Corel5k", CSDPP),
     text_workload("hashed", 10_000, 2**20, 50, (11, 2.8), 2),
     text_workload("vocabulary", 10_000, 5000, 50, (1, 1.4), 5),
+    Workload(
+        "narrow",
+        "Exact solver, 5,000 texts, 2,000 columns, 20 labels",
+        lambda scale: Texts(tagged_texts(max(int(5000 * scale), 40), 2000, 20)),
+        partial(one_pass, BY_EXPECTED_F),
+        f1_loss,
+        [Peer("AdaGrad in Numba", partial(by_adagrad, 1.4))],
+    ),
     text_workload("many_labels", 3000, 2**16, 500, (8, 2.8)),
     text_workload("few_labels", 50_000, 2**20, 5, (8, 2)),
 ]

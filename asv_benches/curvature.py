@@ -1,6 +1,7 @@
 """Workloads of nbopt.curvature. Quality is the value of the chosen set, computed by NumPy."""
 
-from functools import cache
+import heapq
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from nbopt.curvature import maximize
 from tests.reference.submodular import greedy_trap
 
 N_SELECT = 100
+IN_NUMPY = "lazy greedy in NumPy"
 
 
 def similarity_of(points: np.ndarray) -> np.ndarray:
@@ -63,12 +65,50 @@ def apricot_loop(similarity: np.ndarray) -> np.ndarray:
     return np.array(selector.ranking)
 
 
-def location(name: str, title: str, data: Any, method: str, peers: list[Peer], **more: Any) -> Workload:
+def lazy_greedy(gains: np.ndarray, gain: Any, take: Any, count: int) -> list[int]:
+    heap, chosen = sorted(zip((-gains).tolist(), range(len(gains)), strict=True)), []
+    while len(chosen) < count and heap:
+        key = -gain(e := heapq.heappop(heap)[1])
+        if not heap or key <= heap[0][0]:
+            chosen.append(e)
+            take(e)
+        else:
+            heapq.heappush(heap, (key, e))
+    return chosen
+
+
+def location_in_numpy(similarity: np.ndarray, count: int = N_SELECT) -> list[int]:
+    best = np.zeros(similarity.shape[1])
+    return lazy_greedy(
+        similarity.sum(axis=1),
+        lambda e: np.maximum(similarity[e] - best, 0).sum(),
+        lambda e: np.maximum(best, similarity[e], out=best),
+        count,
+    )
+
+
+def cover_in_numpy(incidence: sparse.csr_array) -> list[int]:
+    unseen, starts = np.ones(incidence.shape[1]), incidence.indptr
+    return lazy_greedy(
+        np.diff(starts),
+        lambda e: unseen[incidence.indices[starts[e] : starts[e + 1]]].sum(),
+        lambda e: unseen.put(incidence.indices[starts[e] : starts[e + 1]], 0),
+        N_SELECT,
+    )
+
+
+def location(
+    name: str, title: str, data: Any, method: str, peers: list[Peer], count: int = N_SELECT, **more: Any
+) -> Workload:
     def ours(similarity: np.ndarray, n_jobs: int | None) -> np.ndarray:
         return maximize(
-            objectives.facility_location(similarity), N_SELECT, method=method, n_jobs=n_jobs
+            objectives.facility_location(similarity),
+            min(count, len(similarity)),
+            method=method,
+            n_jobs=n_jobs,
         ).selected
 
+    peers = [*peers, Peer(IN_NUMPY, partial(location_in_numpy, count=count))]
     return Workload(name, title, data, ours, served, peers, maximise=True, **more)
 
 
@@ -115,13 +155,15 @@ WORKLOADS = [
     location("blobs_greedy", "Lazy greedy, 10,000 blobs", blobs, "greedy", GREEDY_PEERS, grows=True),
     location("digits", "The default, digits", digits, "auto", DEFAULT_PEERS),
     location("blobs", "The default, 10,000 blobs", blobs, "auto", DEFAULT_PEERS, grows=True),
+    location("few", "The default, 5 of the digits", digits, "auto", [], 5),
+    location("most", "The default, 1,400 of the digits", digits, "auto", [], 1400),
     Workload(
         "cover",
         "The default, coverage of ca-GrQc",
         neighbourhoods,
         lambda incidence, n_jobs: maximize(objectives.coverage(incidence), N_SELECT, n_jobs=n_jobs).selected,
         lambda incidence, selected: np.count_nonzero(incidence[selected].sum(axis=0)),
-        [Peer("submodlib's greedy", submodlib_cover)],
+        [Peer("submodlib's greedy", submodlib_cover), Peer(IN_NUMPY, cover_in_numpy)],
         maximise=True,
     ),
     Workload(

@@ -247,14 +247,16 @@ def with_cvar_limit(scale: float) -> tuple[np.ndarray, float]:
     return returns, 1.3 * min_cvar_portfolio(returns).cvar
 
 
-def wide(name: str, title: str, make: Any, n_rows: int, n_columns: int) -> Workload:
+def wide(
+    name: str, title: str, make: Any, n_rows: int, n_columns: int, l2: float = 1e-3, floor: float | None = 1
+) -> Workload:
     return Workload(
         name,
-        f"{title} {n_rows:,} x {n_columns:,}, `l2=1e-3`, `tol=1e-5`",
+        f"{title} {n_rows:,} x {n_columns:,}, `l2={l2:g}`, `tol=1e-5`",
         lambda scale: make(max(int(n_rows * scale), 600), max(int(n_columns * scale), 60)),
-        lambda data, n_jobs: line(CVaRRegressor(l2=1e-3, tol=1e-5, n_jobs=n_jobs), data),
-        lambda data, fitted: squared_tail(data, fitted) + 1e-3 / 2 * fitted[0] @ fitted[0],
-        [Peer("smoothed L-BFGS", lambda data: peers.smoothed_lbfgs(*data, 0.1, 1e-3), floor=1, slack=1e-5)],
+        lambda data, n_jobs: line(CVaRRegressor(l2=l2, tol=1e-5, n_jobs=n_jobs), data),
+        lambda data, fitted: squared_tail(data, fitted) + l2 / 2 * fitted[0] @ fitted[0],
+        [Peer("smoothed L-BFGS", lambda data: peers.smoothed_lbfgs(*data, 0.1, l2), floor, slack=1e-5)],
     )
 
 
@@ -291,6 +293,7 @@ WORKLOADS = [
         portfolio_tail,
         [Peer("HiGHS with generation", lambda returns: peers.highs_generation(returns, 0.05), floor=2)],
     ),
+    sectors("small_portfolio", 50, 260, 1.5),
     sectors("tall_portfolio", 100, 100_000, 1.5),
     sectors("middling_portfolio", 500, 10_000, 1.5),
     sectors("large_portfolio", 2000, 20_000, 1.5),
@@ -309,6 +312,9 @@ WORKLOADS = [
     ),
     wide("wide", "Dense", peers.wide_table, 12_000, 1200),
     wide("less_wide", "Dense", peers.wide_table, 30_000, 500),
+    wide("small_table", "Dense", peers.wide_table, 1000, 60),
+    wide("square_table", "Dense", peers.wide_table, 3000, 1000, floor=None),
+    wide("short_table", "Dense", peers.wide_table, 2000, 10_000, l2=1, floor=None),
     wide("text", "CSR", peers.text_table, 100_000, 50_000),
     Workload(
         "short_path",

@@ -169,6 +169,14 @@ WORKLOADS = [
         grows=True,
     ),
     Workload(
+        "few",
+        "Coding 100 of those patches",
+        lambda scale: (training(0.02)[:100], signals_and_atoms(0.02)[1]),
+        lambda data, n_jobs: omp(*data, 5, n_jobs=n_jobs),
+        lambda data, codes: error(data[0], codes, data[1]),
+        [Peer("SPAMS omp", spams_coding, slack=1e-4)],
+    ),
+    Workload(
         "denoise",
         "Denoising the camera picture at sigma 25",
         noisy_camera,

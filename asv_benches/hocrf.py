@@ -83,6 +83,28 @@ def serving(name: str, title: str, n_words: int | None, floor: float) -> Workloa
     )
 
 
+def chains(name: str, n_sequences: int, length: int, n_labels: int) -> Workload:
+    """Labels that drift along a ring, and five attributes that each hint at the label 30% of the time."""
+
+    def data(scale: float) -> Labelled:
+        generator, shape = np.random.default_rng(0), (n_sequences, max(int(length * scale), 2), 5)
+        labels = generator.integers(3, size=shape[:2]).cumsum(axis=1) % n_labels
+        hints = np.where(
+            generator.random(shape) < 0.3, labels[..., None], generator.integers(n_labels, size=shape)
+        )
+        X = [[[f"{j}={hint}" for j, hint in enumerate(row)] for row in rows] for rows in hints.tolist()]
+        return X, labels.astype(str).tolist()
+
+    return Workload(
+        name,
+        f"{n_sequences:,} synthetic sequences of {length:,}, {n_labels} labels, fit (loss)",
+        data,
+        lambda data, n_jobs: CRF(n_jobs=n_jobs).fit(*data),
+        lambda data, model: model.loss_,
+        [Peer(PEER, lambda data: crfsuite(*data), slack=1e-4)],
+    )
+
+
 def conll(scale: float) -> tuple[Labelled, Labelled]:
     return chunking("train", 8936 * scale), chunking("test", 2012 * scale)
 
@@ -149,6 +171,9 @@ WORKLOADS = [
     fit("chunk_l2", "Chunk-1k, fit from dicts (loss)", 3),
     fit("chunk_threads", "The same, ours on two threads (loss)", 4.5, threads=2),
     fit("chunk_l1", "Chunk-1k, c1 = c2 = 0.1, 60 iterations (loss)", 3, max_iterations=60, **PENALTIES["L1"]),
+    chains("chains_short", 100, 2, 10),
+    chains("chains_long", 2, 20_000, 10),
+    chains("chains_many_labels", 200, 20, 100),
     tagging("tag_dicts", "Tag the CoNLL-2000 test set from dicts (accuracy)", False, 1.3),
     tagging("tag_encoded", "The same, already encoded (accuracy)", True, 6),
     serving("single", "The same from dicts, one sentence a call (accuracy)", None, 1.5),

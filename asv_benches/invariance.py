@@ -38,6 +38,13 @@ def image_program(scale: float) -> list[Any]:
     return [(A, margins.ravel(), np.full(2 * n_patches, 0.1))]
 
 
+def sparse_program(scale: float) -> list[Any]:
+    """Nearly every row binds, which a dense basis handles worst."""
+    generator, shape = np.random.default_rng(0), (300, max(int(3000 * scale), 20))
+    A = generator.exponential(size=shape) * (generator.random(shape) < 0.02)
+    return [(A, A.sum(axis=1) * generator.uniform(0.1, 0.3, len(A)), np.ones(shape[1]))]
+
+
 def ours(programs: Any, n_jobs: int | None) -> list[np.ndarray]:
     return [largest_box(*program).x for program in programs]
 
@@ -88,6 +95,7 @@ WORKLOADS = [
         for name, title, data, floor in [
             ("digit_programs", "100 programs from digits, 99 x 128", digit_programs, 10),
             ("image_program", "A program of image size, 550 x 4,704", image_program, 50),
+            ("sparse_program", "A program of 300 x 3,000, 2% nonzero", sparse_program, None),
         ]
     ),
     Workload(

@@ -53,6 +53,14 @@ def random_task(scale: float) -> Task:
     return posed(H, np.arange(H.n_vertices) % 2, H.n_vertices // 10, True)
 
 
+def uniform_task(n_vertices: int, n_edges: int, size: int, scale: float) -> Task:
+    generator = np.random.default_rng(0)
+    edges = [generator.choice(n_vertices, size, replace=False) for _ in range(max(int(n_edges * scale), 20))]
+    H = Hypergraph.from_edges([edge.tolist() for edge in edges])
+    task = posed(H, np.arange(H.n_vertices) % 2, H.n_vertices // 10, False)
+    return task._replace(program=hub_form(task))
+
+
 def ours(task: Task, n_jobs: int | None) -> np.ndarray:
     return solve(fresh(task.H), task.b, fixed=task.fixed, regularization=task.a, n_jobs=n_jobs).x.to_numpy()
 
@@ -152,6 +160,17 @@ WORKLOADS = [
     *(
         Workload(name, f"Boundary, {name}", partial(with_program, name, False), ours, objective, peers(floor))
         for name, floor in FLOORS.items()
+    ),
+    *(
+        Workload(
+            f"edges-of-{size}",
+            f"Boundary, {m:,} random edges of {size} on {n:,} vertices",
+            partial(uniform_task, n, m, size),
+            ours,
+            objective,
+            [Peer("PIQP", piqp)],
+        )
+        for n, m, size in [(100, 300, 3), (3000, 100, 500)]
     ),
     Workload(
         "smooth",

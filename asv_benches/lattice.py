@@ -4,6 +4,7 @@ import heapq
 import math
 import random
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,11 +95,11 @@ def with_quadratic(scale: float) -> tuple[sparse.csr_array, objectives.Quadratic
     return (graph := advogato(scale)), quadratic(graph, 10**9)
 
 
-def channels(scale: float) -> tuple[sparse.csr_array, np.ndarray, float]:
+def channels(budget: int, scale: float) -> tuple[sparse.csr_array, np.ndarray, float]:
     """The chance that a unit spent on a person reaches each neighbour, the units' costs, and the budget."""
     graph, generator = advogato(scale).astype(float), np.random.default_rng(0)
     graph.data = generator.uniform(0, 0.02, graph.nnz)
-    return graph, generator.uniform(1, 3, graph.shape[0]), max(50_000 * scale, 10)
+    return graph, generator.uniform(1, 3, graph.shape[0]), max(budget * scale, 10)
 
 
 def reached(data: Any, x: np.ndarray) -> float:
@@ -122,11 +123,11 @@ def unit_greedy(data: Any) -> np.ndarray:
     return x
 
 
-WORKLOADS = [
-    Workload(
-        "budget",
-        "Probabilistic coverage, with costs and a budget of 50,000",
-        channels,
+def allocation(name: str, budget: int) -> Workload:
+    return Workload(
+        name,
+        f"Probabilistic coverage, with costs and a budget of {budget:,}",
+        partial(channels, budget),
         lambda data, n_jobs: (
             maximize(
                 objectives.probabilistic_coverage(data[0]),
@@ -139,7 +140,12 @@ WORKLOADS = [
         reached,
         [Peer("lazy greedy by units in NumPy", unit_greedy)],
         maximise=True,
-    ),
+    )
+
+
+WORKLOADS = [
+    allocation("budget", 50_000),
+    allocation("small_budget", 500),
     Workload(
         "revenue",
         "Revenue, B = 10^4, without polish",

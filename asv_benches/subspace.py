@@ -95,6 +95,14 @@ def alternating_directions(problems: Any) -> list[np.ndarray]:
     return bases
 
 
+LARGE = Workload(
+    "large",
+    "One space of 200 x 200, ranks (3, 3, 3, 3, 3)",
+    lambda scale: [planted((3,) * 5, (max(int(200 * scale), 20),) * 2)[0]],
+    ours,
+    lambda stacks, bases: float(sum(ranks_of(bases[0]))),
+    [Peer("the published algorithm in NumPy", published)],
+)
 SPARSE = Workload(
     "sparse",
     "10 spaces of ten vectors of length 200, a tenth nonzero",
@@ -113,7 +121,7 @@ WORKLOADS = [
         [Peer("the published algorithm in NumPy", published, floor=20 if name in EASY else None)],
     )
     for name, ranks in (EASY | HARD).items()
-] + [SPARSE]
+] + [LARGE, SPARSE]
 FIGURES = [
     *(
         Figure(

@@ -1,8 +1,9 @@
 """Workloads of nbopt.tensor. Quality is the value that the returned vectors attain."""
 
+import math
 import timeit
 import tracemalloc
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,50 @@ from tests.reference.tensor import cluster_state, contract, known_norms, rotated
 
 def cubes(count: float, n: float, seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).standard_normal((max(1, int(count)), *[max(4, round(n))] * 3))
+
+
+def attained(tensors: np.ndarray, modes: Any) -> float:
+    return float(np.mean([abs(contract(X, vectors)) for X, *vectors in zip(tensors, *modes, strict=True)]))
+
+
+def by_halves(tensors: np.ndarray, n_starts: int = 64, n_sweeps: int = 50) -> Any:
+    """All starts in float32, with one product for each half of the modes of the only tensor."""
+    shape, generator = tensors.shape[1:], np.random.default_rng(0)
+    vectors = [generator.standard_normal((n, n_starts), np.float32) for n in shape]
+    middle = min(range(1, len(shape)), key=lambda k: math.prod(shape[:k]) + math.prod(shape[k:]))
+    unfolded, ones = (
+        tensors.astype(np.float32).reshape(math.prod(shape[:middle]), -1),
+        np.ones_like(vectors[0][:1]),
+    )
+    halves = range(middle), range(middle, len(shape))
+
+    def kronecker(modes: range) -> np.ndarray:
+        return reduce(lambda left, k: (left[:, None] * vectors[k]).reshape(-1, n_starts), modes, ones)
+
+    for _ in range(n_sweeps):
+        for matrix, modes, others in ((unfolded, *halves), (unfolded.T, *halves[::-1])):
+            rest = matrix @ kronecker(others)
+            for k in modes:
+                rest = rest.reshape(shape[k], -1, n_starts)
+                gradient = np.einsum("ijs,js->is", rest, kronecker(range(k + 1, modes.stop)))
+                vectors[k] = gradient / (values := np.linalg.norm(gradient, axis=0))
+                rest = np.einsum("ijs,is->js", rest, vectors[k])
+    return [each[None, :, values.argmax()].astype(float) for each in vectors]
+
+
+def uneven(name: str, shape: tuple[int, ...]) -> Workload:
+    options = {"n_starts": 64, "n_sweeps": 50, "bound": False, "random_state": 0}
+    return Workload(
+        name,
+        f"{' x '.join(f'{n:,}' for n in shape)}, 64 starts, 50 sweeps",
+        lambda scale: np.random.default_rng(0).standard_normal(
+            (1, max(int(shape[0] * scale), 2), *shape[1:])
+        ),
+        lambda tensors, n_jobs: spectral_norm(tensors, batch_ndim=1, n_jobs=n_jobs, **options).vectors,
+        attained,
+        [Peer("batched NumPy", by_halves, slack=0.03)],
+        maximise=True,
+    )
 
 
 def sweeps(
@@ -48,13 +93,12 @@ def sweeps(
         best = gradient.norm(dim=1).argmax(dim=1)
         return [each[range(count), :, best].double().numpy() for each in (u, v, w)]
 
-    def attained(tensors: np.ndarray, modes: Any) -> float:
-        return float(
-            np.mean([abs(contract(X, vectors)) for X, *vectors in zip(tensors, *modes, strict=True)])
-        )
-
     # The two draw different starts, and the best of a few dozen varies by some percent.
     peers = [Peer("batched PyTorch", pytorch, floor=1, slack=0.03)]
+    if len(data(0.1)) == 1:
+        peers.append(
+            Peer("batched NumPy", partial(by_halves, n_starts=n_starts, n_sweeps=n_sweeps), slack=0.03)
+        )
     peers += [Peer("tensorly's `power_iteration`", tensorly, floor=floor, slack=0.03)] if floor else []
     return Workload(name, title, data, ours, attained, peers, maximise=True, **more)
 
@@ -76,6 +120,10 @@ WORKLOADS = [
         grows=True,
         thread_floor=1.7,
     ),
+    uneven("picture", (500, 500, 3)),
+    uneven("long", (1000, 30, 30)),
+    uneven("order_4", (20, 20, 20, 20)),
+    uneven("order_10", (3,) * 10),
     Workload(
         "default",
         "100^3 by default, with the bound",
