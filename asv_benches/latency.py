@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 from asv_benches._workload import Figure, asv_figures
 
@@ -13,6 +14,17 @@ from nbopt.cvar import CVaRRegressor
 X = np.random.default_rng(0).standard_normal((500, 5))
 began = time.perf_counter()
 CVaRRegressor().fit(X, X[:, 0] ** 3)
+print(time.perf_counter() - began)
+"""
+
+README_EXAMPLE = """
+import time
+from sklearn.datasets import load_diabetes
+from nbopt.cvar import CVaRRegressor, cvar
+X, y = load_diabetes(return_X_y=True)
+began = time.perf_counter()
+for tail in (1.0, 0.05):
+    cvar((CVaRRegressor(tail).fit(X, y).predict(X) - y) ** 2, 0.05)
 print(time.perf_counter() - began)
 """
 
@@ -40,9 +52,9 @@ def import_milliseconds(scale: float) -> float:
     return 1e3 * sorted(printed_by(code) for _ in range(5))[2]
 
 
-def first_call_seconds(scale: float) -> float:
+def first_call_seconds(code: str, scale: float) -> float:
     with tempfile.TemporaryDirectory() as empty:
-        return printed_by(FIT, NUMBA_CACHE_DIR=empty)
+        return printed_by(code, NUMBA_CACHE_DIR=empty)
 
 
 def later_process_seconds(scale: float) -> float:
@@ -52,7 +64,13 @@ def later_process_seconds(scale: float) -> float:
 
 FIGURES = [
     Figure("import", "`import nbopt`, ms", import_milliseconds, at_most=50),
-    Figure("first_call", "A first fit, with compilation, s", first_call_seconds, at_most=15),
+    Figure("first_call", "A first fit, with compilation, s", partial(first_call_seconds, FIT), at_most=10),
+    Figure(
+        "readme",
+        "The README's example, with compilation, s",
+        partial(first_call_seconds, README_EXAMPLE),
+        at_most=10,
+    ),
     Figure("later_process", "The same fit in a later process, s", later_process_seconds),
     Figure(
         "interrupt",

@@ -120,7 +120,7 @@ def spectral_norm(
     The problem is NP-hard from order 3 on. Many starts run at once, the worse half is dropped every few
     sweeps, and the last eight run until they converge. The norm lies between ``value`` and
     ``upper_bound``. A sweep takes about ``3 * X.size`` operations for each start. Vectors and matrices
-    are solved exactly, by the SVD.
+    are solved exactly.
 
     Parameters
     ----------

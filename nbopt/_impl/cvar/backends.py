@@ -1,10 +1,11 @@
 """What the linear models ask of a device, and the CPU's answers."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from nbopt._core.progress import progress_bar
-from nbopt._core.threads import run_tasks
+from nbopt._core.threads import run_tasks, use_threads
 from nbopt._impl.cvar import sgd, whitening
 from nbopt._impl.cvar.fit import Fit, Fitted, SolveSettings, prepare_basis, solve
 from nbopt._impl.cvar.problem import Problem, Risk, Units
@@ -44,7 +45,9 @@ def _path(X: Any, y: Floats, shares: Floats, risks: Sequence[Risk], settings: So
 
     # The widest tails take longest, so they go first and the threads finish together.
     order = sorted(range(len(risks)), key=lambda k: -risks[k].tail)
-    with progress_bar(settings.progress, len(risks), "fits") as advance:
+    # Small fits are mostly Python, so threads would only contend for its lock.
+    threads = use_threads(1) if X.size < 200_000 else nullcontext()
+    with threads, progress_bar(settings.progress, len(risks), "fits") as advance:
         found = dict(zip(order, run_tasks(fit, order, advance), strict=True))
     return [found[k] for k in range(len(risks))]
 
