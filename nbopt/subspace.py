@@ -513,9 +513,9 @@ def sparse_basis(
 ) -> SparseBasis:
     """Find a basis of the vectors' span with few nonzero entries.
 
-    This is :func:`low_rank_basis` for diagonal matrices, and it is NP-hard too. The result always spans the
-    space, to within its ``residuals``. A pass of the search takes some tens of steps, of ``d**3 * n``
-    operations each.
+    This is :func:`low_rank_basis` for diagonal matrices, and it is NP-hard too. The result spans the space to
+    within its ``residuals``, less any dimensions of pure noise unless `tol` is given. A pass of the search
+    takes some tens of steps, of ``d**3 * n`` operations each.
 
     Parameters
     ----------

@@ -53,7 +53,7 @@ def check_cuda(folder: Path, wheel: str) -> str:
     uv, place = (sys.executable, "-m", "uv"), folder / "cuda"
     run(folder, *uv, "venv", "--python", "3.13", place)
     run(folder, *uv, "pip", "install", "--python", place, f"nbopt[cuda] @ {wheel}", "numpy>=2.5", "pytest")
-    python = venv.EnvBuilder().ensure_directories(place).env_exe
+    python = shutil.which("python", path=venv.EnvBuilder().ensure_directories(place).bin_path)
     tests = "tests/test_cuda_without_a_card.py"
     return run(folder / "clone", python, "-m", "pytest", "-q", "--noconftest", tests).splitlines()[-1]
 

@@ -41,6 +41,9 @@ def named_ends(names: list[str], table: Table) -> tuple[int, int] | None:
     source, target = (
         [k for k, name in enumerate(plain) if end.fullmatch(name)] for end in (_SOURCE, _TARGET)
     )
+    below = [field for number, line in table.sample[1:100] for field in table.split(number, line)]
+    if plain[:2] == ["u", "v"] and below and not any(re.fullmatch(r"[a-zA-Z]\d*", field) for field in below):
+        return 0, 1
     if not (source and target):
         source, target = [0], [1]
         if not (_NUMBERED.fullmatch(",".join(plain[:2])) or plain[2:] == ["weight"]):
@@ -48,7 +51,6 @@ def named_ends(names: list[str], table: Table) -> tuple[int, int] | None:
     # Vertices too may be called "node1" and "node2", or "start" and "end".
     stems = {re.sub(r"(\d+|(?<=_)[ab])$", "", names[k]) for k in (source[0], target[0])}
     like_them = re.compile(rf"({'|'.join(map(re.escape, stems))})(\d*|(?<=_)[a-z])")
-    below = (field for number, line in table.sample[1:100] for field in table.split(number, line))
     is_certain = (plain[source[0]], plain[target[0]]) in (("source", "target"), ("from", "to"))
     return (source[0], target[0]) if is_certain or not any(map(like_them.fullmatch, below)) else None
 

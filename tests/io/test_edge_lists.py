@@ -63,6 +63,8 @@ def test_hyperedges(read, text, options, expected):
         (",source,target|0,ann,bo", {}, "ann>bo"),
         ("u,v,weight|ann,bo,2", {}, "ann>bo*2"),
         ("node1,node2|ann,bo", {}, "ann>bo"),
+        ("u,v|ann,bo", {}, "ann>bo"),
+        ("u,v|v,w", {}, "u>v v>w"),
         ("id_1,id_2|0,1", {}, "0>1"),
         ("node1,node2|node3,node4", {}, "node1>node2 node3>node4"),
         ("start,end|end,x", {}, "start>end end>x"),

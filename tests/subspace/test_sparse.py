@@ -29,3 +29,14 @@ def test_dense_dependent_and_labelled_rows():
     assert plain.same_span(found.basis, dense)
     labelled = sparse_basis(pd.DataFrame([[1, 1, 2], [1, -1, -2]], columns=list("abc")))
     assert (labelled.basis.iloc[0].to_dict(), labelled.optimal) == ({"a": 1, "b": 0, "c": 0}, True)
+
+
+@pytest.mark.parametrize("noise", [1e-8, 1e-4])
+@pytest.mark.parametrize(("n_sources", "n_mixtures", "density"), [(3, 8, 0.15), (3, 4, 0.15), (12, 12, 0.3)])
+def test_only_dimensions_of_pure_noise_are_dropped(n_sources, n_mixtures, density, noise):
+    generator = np.random.default_rng(0)
+    sources = generator.normal(size=(n_sources, 200)) * (generator.random((n_sources, 200)) < density)
+    mixtures = generator.normal(size=(n_mixtures, n_sources)) @ sources
+    basis = sparse_basis(mixtures + noise * generator.normal(size=mixtures.shape), random_state=0).basis
+    assert len(basis) == n_sources
+    assert np.abs(np.corrcoef(basis, sources)[:n_sources, n_sources:]).max(axis=0).min() > 0.99

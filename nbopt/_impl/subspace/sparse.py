@@ -32,7 +32,31 @@ class SparseVectors(NamedTuple):
 def sparse_vectors(
     space: MatrixSpace, patience: int, estimates_noise: bool, generator: np.random.Generator, advance: Advance
 ) -> SparseVectors:
-    """Search until `patience` passes in a row remove no nonzero. `space` holds matrices of one row."""
+    """`space` holds matrices of one row. Its dimensions of pure noise are dropped."""
+    found = _search(space, patience, estimates_noise, generator, advance)
+    if estimates_noise and (dimension := _dimension_above_noise(space, found)) < len(space):
+        return _search(space.first(dimension), patience, estimates_noise, generator, advance)
+    return found
+
+
+def _dimension_above_noise(space: MatrixSpace, found: SparseVectors) -> int:
+    """Count the components above the noise that the sparse elements show off their supports."""
+    is_sparse = 2 * np.count_nonzero(found.basis, axis=1) <= found.basis.shape[1] - len(space)
+    if not is_sparse.any():
+        return len(space)
+    gains = np.linalg.norm(found.basis[is_sparse] @ space.Q[:, 0].conj().T / space.weights, axis=1)
+    levels = space.weights / max(np.median(found.residuals[is_sparse] / gains), 1e-100)
+    if levels[-1] > 2:
+        return len(space)
+    # Short rows were scaled up with their noise, so a wide gap marks its end better than its level does.
+    is_noise = (levels[1:] <= 2) | ((levels[1:] < 30) & (levels[:-1] > 10 * levels[1:]))
+    return 1 + int(is_noise.argmax()) if is_noise.any() else 1
+
+
+def _search(
+    space: MatrixSpace, patience: int, estimates_noise: bool, generator: np.random.Generator, advance: Advance
+) -> SparseVectors:
+    """Search until `patience` passes in a row remove no nonzero."""
     Q, d = space.Q[:, 0], len(space)
     basis = _echelon_basis(Q)
     support = np.abs(basis @ Q) > space.tol
