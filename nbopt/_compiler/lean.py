@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from numba.core import typed_passes, untyped_passes
-from numba.core.codegen import CPUCodegen, JITCodeLibrary
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
@@ -69,7 +69,6 @@ class _LeanLowering(NativeLowering):
 
 
 _OVERRIDDEN = {
-    CPUCodegen: ("_pass_builder",),
     JITCodeLibrary: (
         "_optimize_functions",
         "_optimize_final_module",

@@ -13,6 +13,9 @@ from numba.core.codegen import JITCodeLibrary
 
 class KernelLibrary(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
+        if not hasattr(self._codegen, "_pass_builder"):  # Numba 0.61 has LLVM's older pass manager
+            super()._optimize_functions(module)
+            return
         module.data_layout = self._codegen._data_layout
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()

@@ -87,4 +87,4 @@ def test_bags_of_one_shuffle_stay_together():
     y = sentences.map(lambda pairs: [word.upper() for _, word in pairs])
     assert CRF().fit(X, y).predict([[{"word": "a"}] * 2, [{"word": "b"}]]) == [["A", "A"], ["B"]]
     with pytest.raises(ValueError, match="cannot be matched with y"):
-        CRF().fit(X, y.compute(scheduler="threads"))
+        CRF().fit(X, y.compute())
