@@ -12,6 +12,13 @@ from numba.core.codegen import JITCodeLibrary
 
 
 class KernelLibrary(JITCodeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.name.startswith("_ZN7cpython"):  # the wrapper, which only unpacks Python's arguments
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         if not hasattr(self._codegen, "_pass_builder"):  # Numba 0.61 has LLVM's older pass manager
             super()._optimize_functions(module)
@@ -23,10 +30,6 @@ class KernelLibrary(JITCodeLibrary):
         passes.add_simplify_cfg_pass()
         passes.add_refprune_pass()
         passes.run(module, self._codegen._pass_builder())
-        for function in module.functions:
-            if function.name.startswith("_ZN7cpython"):  # the wrapper, which only unpacks Python's arguments
-                function.add_function_attribute("noinline")
-                function.add_function_attribute("optnone")
 
 
 class HelperLibrary(KernelLibrary):
