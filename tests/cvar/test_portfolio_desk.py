@@ -127,6 +127,42 @@ def test_the_best_ratio_at_its_limits():
         min_cvar_portfolio(FRAME.assign(cash=1e-4), max_ratio=True)
 
 
+@pytest.mark.parametrize(
+    ("limits", "size"),
+    [
+        ({"budget": (0, 1)}, lambda best: 1),
+        ({"budget": (0.5, 3), "bounds": (0, None)}, lambda best: 3),
+        ({"budget": None, "bounds": (0, 0.2)}, lambda best: 0.2 / best.weights.max()),
+        ({"budget": None, "bounds": (0, None), "max_leverage": 2}, lambda best: 2),
+        ({"budget": None, "bounds": (0, None)}, lambda best: 1),
+        ({"budget": (2, None), "bounds": (0, None)}, lambda best: 2),
+        ({"budget": None, "bounds": (0, None), "max_cvar": 0.1}, lambda best: 0.1 / best.cvar),
+        ({"budget": (0, 1), "max_cvar": 0.001}, lambda best: 0.001 / best.cvar),
+        ({"budget": None, "bounds": (0, None), "min_return": 0.01}, lambda best: 0.01 / best.mean_return),
+    ],
+)
+def test_the_best_ratio_is_as_large_as_the_limits_allow(limits, size):
+    best = min_cvar_portfolio(FRAME, max_ratio=True)
+    found = min_cvar_portfolio(FRAME, max_ratio=True, **limits)
+    for name in ("weights", "cvar", "value_at_risk", "mean_return"):
+        assert_allclose(getattr(found, name), size(best) * getattr(best, name), 1e-6, 1e-8 * size(best))
+    assert found.contributions.sum() == pytest.approx(found.cvar)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_best_ratio_with_open_bounds_is_refused_only_if_it_is_short_on_balance(seed):
+    returns = market(np.random.default_rng(seed), 400, 20)
+    # Charnes and Cooper: the least CVaR at a mean return of 1.
+    direction = min_cvar_portfolio(returns, bounds=None, budget=None, min_return=1.0)
+    if direction.weights.sum() < 0:
+        with pytest.raises(ValueError, match="keeps rising with leverage"):
+            min_cvar_portfolio(returns, bounds=None, max_ratio=True)
+    else:
+        found = min_cvar_portfolio(returns, bounds=None, max_ratio=True)
+        assert found.mean_return / found.cvar == pytest.approx(1 / direction.cvar)
+        assert found.weights.sum() == pytest.approx(1)
+
+
 def test_the_kernel_is_the_same_solver():
     returns, upper = np.array(FRAME, order="C"), np.array([0.5, 0.5, 0.4])
     found, expected = portfolio(returns, 0.1, 0.0, upper), min_cvar_portfolio(returns, 0.1, bounds=(0, upper))

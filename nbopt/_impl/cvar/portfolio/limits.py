@@ -74,6 +74,24 @@ class Book(NamedTuple):
         costs = Measure(per_trade=self.costs.per_trade / gain, constant=self.costs.constant / gain / weight)
         return Book(self.lower / weight, self.upper / weight, self.previous / weight, costs, limits)
 
+    def excess(self, w: Floats) -> float:
+        """The most by which `w` misses a limit."""
+        measured = [(limit, limit.measure.at(w, self.previous)) for limit in self.limits]
+        misses = [max(limit.low - value, value - limit.high) for limit, value in measured]
+        return float(max([0.0, (self.lower - w).max(), (w - self.upper).max(), *misses]))
+
+    def multiple_towards(self, w: Floats, wanted: float) -> float:
+        """The factor nearest to `wanted` that keeps `w` as close to the limits as it is, for its size."""
+        rounding, allowed = self.excess(w) + 1e-13 * np.abs(w).sum(), 1.0
+        factor = wanted
+        while abs(wanted / allowed - 1) > 1e-12:
+            if self.excess(factor * w) <= factor * rounding:
+                allowed = factor
+            else:
+                wanted = factor
+            factor = (allowed * wanted) ** 0.5
+        return allowed
+
     def spread_weights(self) -> Floats:
         """A first guess: the previous weights, with the rest of the budget spread evenly."""
         budget = self.limits[0] if self.names[0] == "budget" else Limit("", Measure(), -np.inf, np.inf)

@@ -18,6 +18,9 @@ from nbopt._impl.cvar.portfolio.segments import Segments
 from nbopt._numeric.selection import upper_tail
 from nbopt._types import Floats
 
+# Limits that allow this multiple of a portfolio leave its size free.
+_FAR = 1e9
+
 
 class Allocation(NamedTuple):
     """The fields of `nbopt.cvar.Portfolio`, for one portfolio."""
@@ -121,7 +124,7 @@ class PortfolioProblem:
             best = self.least_cvar(max(min(self.highest_return, largest) / 2, min_return or 0.0))
         while True:
             ratio = best.mean_return / best.cvar
-            found, at_edge = self._solve(book, 1 / ratio, start=best.weights)
+            found, at_edge = self._solve(book, 1 / ratio, start=None if unbounded else best.weights)
             n_iter += found.n_iter
             # For every portfolio, mean / cvar <= ratio * (1 + shortfall / cvar).
             shortfall = max(found.mean_return / ratio - found.cvar + found.gap, 0.0)
@@ -133,13 +136,32 @@ class PortfolioProblem:
                 best, unbounded = found, at_edge
             if not improved or gap <= 1e-2 * self.tol * ratio or n_iter >= 4 * self.max_iter:
                 break
-        if max_cvar is not None and best.cvar > max_cvar:  # along the frontier, the ratio rises to its peak
+        converged = found.converged and shortfall <= self.tol * max(best.cvar, self.unit)
+        if not book.costs.at(0 * best.weights, book.previous):  # so multiples have the same ratio
+            best, is_free = self._sized(best, book, max_cvar)
+            if is_free:  # the shortfall is then that of a portfolio as large as the reach
+                unbounded, feasible = False, book.excess(best.weights / self.weight_unit) <= self.tol
+                converged = feasible and shortfall <= self.tol * REACH * max(best.cvar, self.unit)
+        if max_cvar is not None and best.cvar > (1 + 1e-12) * max_cvar:
+            # Along the frontier, the ratio rises to its peak.
             best = self.highest_return_within(max_cvar, min_return)
             return best._replace(gap=best.gap / best.cvar)
         if unbounded:
             raise ValueError("The ratio has no maximum: it keeps rising with leverage. Tighten bounds.")
-        converged = found.converged and shortfall <= self.tol * max(best.cvar, self.unit)
         return best._replace(gap=gap, converged=converged, n_iter=n_iter)
+
+    def _sized(self, best: Allocation, book: Book, max_cvar: float | None) -> tuple[Allocation, bool]:
+        """The largest multiple within the limits. If the size is free, aim at a leverage of 1 and say so."""
+        w = best.weights / self.weight_unit
+        factor = book.multiple_towards(w, _FAR)
+        if is_free := factor == _FAR:
+            factor = book.multiple_towards(w, 1 / np.abs(best.weights).sum())
+        if max_cvar is not None and max_cvar > 0 and (is_free or factor * best.cvar > max_cvar):
+            factor = book.multiple_towards(w, max_cvar / best.cvar)
+        if abs(factor - 1) < self.tol:
+            return best, is_free
+        sized = ("weights", "cvar", "value_at_risk", "mean_return", "contributions")
+        return best._replace(**{name: factor * getattr(best, name) for name in sized}), is_free
 
     def _book_with(self, min_return: float | None) -> Book:
         if min_return is None:
@@ -184,15 +206,17 @@ class PortfolioProblem:
                 max_risk - fixed_cost,
                 penalty,
             )
-            solution = solve(program, rest, guess, 1e-3 * self.tol, self.max_iter - n_iter, True)
+            is_open = (low > segments.low) | (high < segments.high)
+            # The lower bound multiplies a reduced cost's error by the reach.
+            tol = self.tol * (0.1 / REACH if is_open.any() else 1e-3)
+            solution = solve(program, rest, guess, tol, self.max_iter - n_iter, True)
             x, n_iter = solution.point.x, n_iter + solution.n_iter
             excess = rows @ x - targets
             violation = max(
                 np.where(equal, np.abs(excess), excess).max(initial=0), solution.risk - program.max_risk
             )
             feasible = violation <= max(1e-2 * self.tol, 1e-9) * max(np.abs(x).max(initial=0), 1)
-            open_below, open_above = low > segments.low, high < segments.high
-            farthest = float(np.abs(x[open_below | open_above]).max(initial=0))
+            farthest = float(np.abs(x[is_open]).max(initial=0))
             at_edge = farthest > 0.99 * reach
             if not feasible and not at_edge and penalty == REACH:
                 self._require_feasible(book, max_risk)
