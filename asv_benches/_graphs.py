@@ -1,7 +1,8 @@
 """The workloads of nbopt.laplacian on plain graphs, with their inputs and their peers."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,13 +44,19 @@ def power_law(n_edges: int, scale: float) -> sparse.csr_array:
     return links[kept][:, kept]
 
 
-class System(NamedTuple):
-    """``matrix @ x = b``, ready made for the peers. They stop at `rtol`, the residual that ours reaches."""
+@dataclass
+class System:
+    """``matrix @ x = b``, ready made for the peers."""
 
     H: Hypergraph
     matrix: sparse.csr_array
     b: np.ndarray
-    rtol: float = 0.0
+    ours: Callable[["System", int | None], np.ndarray]
+
+    @cached_property
+    def rtol(self) -> float:
+        """The residual that ours reaches, where peers stop. Found early, it would hide our compilation."""
+        return max(residual(self, self.ours(self, 1)), 1e-10)
 
 
 def residual(system: System, x: np.ndarray) -> float:
@@ -59,16 +66,15 @@ def residual(system: System, x: np.ndarray) -> float:
 def laplacian_system(graph: Callable[[float], sparse.csr_array], scale: float) -> System:
     A = graph(scale)
     b = np.random.default_rng(0).standard_normal(A.shape[0])
-    system = System(Hypergraph.from_adjacency(A), sparse.diags_array(A.sum(axis=1)).tocsr() - A, b - b.mean())
-    return system._replace(rtol=max(residual(system, our_solution(system, 1)), 1e-10))
+    matrix = sparse.diags_array(A.sum(axis=1)).tocsr() - A
+    return System(Hypergraph.from_adjacency(A), matrix, b - b.mean(), our_solution)
 
 
 def pagerank_system(scale: float) -> System:
     """Its x is the PageRank over the degrees."""
     A = power_law(2_000_000, scale)
     matrix, n = sparse.diags_array(A.sum(axis=1)).tocsr() - DAMPING * A, A.shape[0]
-    system = System(Hypergraph.from_adjacency(A), matrix, np.full(n, (1 - DAMPING) / n))
-    return system._replace(rtol=max(residual(system, our_pagerank(system, 1)), 1e-10))
+    return System(Hypergraph.from_adjacency(A), matrix, np.full(n, (1 - DAMPING) / n), our_pagerank)
 
 
 def our_solution(system: System, n_jobs: int | None) -> np.ndarray:

@@ -64,12 +64,12 @@ def measure(module: str, workload: Workload, patience: float) -> Measurement:
             for timing, scale, n_jobs in [(threaded, 1, None), (ours, 1, 1)] + [
                 (tenth, 0.1, 1)
             ] * workload.grows:
-                seconds, timing.quality = us.ask("time", scale, n_jobs)
+                seconds, timing.quality = us.time(scale, n_jobs)
                 timing.times.append(seconds)
             for peer, rival, timing in zip(workload.peers, rivals, peers, strict=True):
                 if timing.stopped_at is None:
                     limit = max(patience * (peer.floor or 50) * ours.seconds, LEAST_LIMIT)
-                    if (answer := rival.ask("time", 1, 1, limit=limit)) is None:
+                    if (answer := rival.time(1, 1, limit)) is None:
                         timing.stopped_at = limit
                     else:
                         timing.times.append(answer[0])
@@ -91,6 +91,11 @@ class _Contestant:
     def __exit__(self, *error: object) -> None:
         self.process.kill()
         self.process.join()
+
+    def time(self, scale: float, n_jobs: int | None, limit: float | None = None) -> Any:
+        """A short job is timed on its second run, since a virtual machine is slow to supply fresh memory."""
+        answer = self.ask("time", scale, n_jobs, limit)
+        return self.ask("time", scale, n_jobs, limit) if answer and answer[0] < 1 else answer
 
     def ask(self, request: str, scale: float, n_jobs: int | None, limit: float | None = None) -> Any:
         """Return the answer, or ``None`` after stopping a run that passed `limit` seconds."""

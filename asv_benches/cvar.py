@@ -244,7 +244,7 @@ def book(name: str, max_turnover: float | None) -> Workload:
 
 def with_cvar_limit(scale: float) -> tuple[np.ndarray, float]:
     returns = peers.sector_returns(max(int(20_000 * scale), 400), 200)
-    return returns, 1.3 * min_cvar_portfolio(returns).cvar
+    return returns, 1.3 * portfolio_tail(returns, peers.highs_generation(returns, 0.05))
 
 
 def wide(
