@@ -5,13 +5,15 @@ upgrade. With this digest in the kernel's name, a change in any file it imports 
 and a change elsewhere is not.
 """
 
-import ast
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 
 _ROOT = Path(__file__).parents[2]
 _LOADED_LATE = ("nbopt._compiler.fusion", "nbopt._compiler.lean")
+# Kernels are first called from threads, where Python 3.11's `ast.parse` can raise a SystemError.
+_IMPORT = re.compile(r"^(?:from|import) (nbopt[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 
 
 @cache
@@ -36,9 +38,6 @@ def _read(module: str) -> tuple[bytes, list[str]]:
         return b"", []
     source = path.read_bytes()
     names = []
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    for origin, members in _IMPORT.findall(source.decode()):
+        names += [origin, *(f"{origin}.{member}" for member in re.findall(r"(?<! as )\b\w+", members))]
     return source, [name for name in names if name.startswith("nbopt.")]
