@@ -415,6 +415,7 @@ def min_cvar_portfolio(
         Maximise the mean return instead, at a CVaR of at most this.
     max_ratio : bool, default=False
         Maximise the mean return over the CVaR instead. Pass returns in excess of the risk-free rate.
+        Of multiples with the same ratio, it takes the largest, or if there is none a leverage nearest 1.
     tol : float, default=1e-7
         The largest gap that counts as converged, relative to the CVaR or to a typical return.
     max_iter : int, default=500

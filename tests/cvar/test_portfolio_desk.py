@@ -147,6 +147,7 @@ def test_the_best_ratio_is_as_large_as_the_limits_allow(limits, size):
     for name in ("weights", "cvar", "value_at_risk", "mean_return"):
         assert_allclose(getattr(found, name), size(best) * getattr(best, name), 1e-6, 1e-8 * size(best))
     assert found.contributions.sum() == pytest.approx(found.cvar)
+    assert found.converged is True
 
 
 @pytest.mark.parametrize("seed", range(20))

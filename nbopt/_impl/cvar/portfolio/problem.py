@@ -155,7 +155,7 @@ class PortfolioProblem:
         w = best.weights / self.weight_unit
         factor = book.multiple_towards(w, _FAR)
         if is_free := factor == _FAR:
-            factor = book.multiple_towards(w, 1 / np.abs(best.weights).sum())
+            factor = book.multiple_towards(w, 1 / float(np.abs(best.weights).sum()))
         if max_cvar is not None and max_cvar > 0 and (is_free or factor * best.cvar > max_cvar):
             factor = book.multiple_towards(w, max_cvar / best.cvar)
         if abs(factor - 1) < self.tol:
